@@ -1,0 +1,1 @@
+"""A fast, exact, resumable NumPy reader for NVIDIA DALI."""
