@@ -1,0 +1,264 @@
+"""Streams samples into one array file per field. docs/packing.md describes the format."""
+
+import errno
+import math
+import os
+import re
+import secrets
+import shutil
+import struct
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+MANIFEST = "sampletrack-pack.txt"
+_VERSION = 1
+_MAX_RANK = 32
+# The shape is known only at the end, so its room is reserved. A page of it aligns direct reads.
+_HEADER_BYTES = 4096
+_FIELD_NAME = re.compile(r"\w[\w-]{0,59}")
+_ITEM_SIZES = {"b": (1,), "i": (1, 2, 4, 8), "u": (1, 2, 4, 8), "f": (2, 4, 8), "c": (8, 16)}
+
+Sample = Mapping[str, ArrayLike]
+
+
+def pack(samples: Iterable[Sample], out_dir: str | os.PathLike[str]) -> None:
+    """Streams `{field: array}` samples into `out_dir/<field>.npy`, holding one at a time.
+
+    Every sample has the same fields, and a field keeps one dtype and rank; shapes may vary.
+    `out_dir` must be new or empty. It appears whole or not at all.
+    """
+    write(samples, out_dir, lambda index: f"sample {index}")
+
+
+def write(
+    samples: Iterable[Sample], out_dir: str | os.PathLike[str], describe: Callable[[int], str]
+) -> int:
+    """Like `pack`, with `describe(index)` naming a sample in errors. Returns the sample count."""
+    if isinstance(samples, Mapping | str | os.PathLike):
+        raise TypeError(
+            f"samples must be an iterable with one {{field: array}} dict per sample, "
+            f"not a {type(samples).__name__}"
+        )
+    with _staged(Path(out_dir)) as folder, ExitStack() as files:
+        fields: dict[str, _Field] = {}
+        count = 0
+        for sample in samples:
+            try:
+                arrays = _arrays(sample)
+                if count == 0:
+                    fields = {name: _Field(folder, name, a, files) for name, a in arrays.items()}
+                if arrays.keys() != fields.keys():
+                    raise ValueError(
+                        f"it has the fields {list(arrays)}, but the first sample has {list(fields)}"
+                    )
+                for name, array in arrays.items():
+                    fields[name].append(array)
+            except ValueError as error:
+                raise ValueError(f"{describe(count)}: {error}") from error
+            except TypeError as error:
+                raise TypeError(f"{describe(count)}: {error}") from error
+            count += 1
+        if count == 0:
+            raise ValueError(f"{out_dir}: there are no samples to pack")
+        for field in fields.values():
+            field.finish()
+        lines = [f"sampletrack pack {_VERSION}", *fields]
+        (folder / MANIFEST).write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
+        _sync(folder / MANIFEST)
+    return count
+
+
+def packed_fields(folder: str | os.PathLike[str]) -> list[str] | None:
+    """The reader's `fields` for a packed folder, or None if `folder` is not one."""
+    path = Path(folder, MANIFEST)
+    try:
+        lines = path.read_text(encoding="utf-8", errors="replace").splitlines()
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    version = re.fullmatch(r"sampletrack pack ([1-9][0-9]{0,8})", lines[0] if lines else "")
+    if version and int(version[1]) > _VERSION:
+        raise ValueError(
+            f"{path}: the data is packed in format {version[1]}, but this release reads format "
+            f"{_VERSION}; upgrade dali-sampletrack"
+        )
+    names = [line for line in lines[1:] if line]
+    if not (version and names and all(map(_FIELD_NAME.fullmatch, names))):
+        raise ValueError(
+            f"{path}: the file is damaged; it should hold the line 'sampletrack pack {_VERSION}' "
+            "and then one field name per line"
+        )
+    return [f"{name}.npy" for name in names]
+
+
+def check_field_name(name: object) -> None:
+    if not isinstance(name, str) or not _FIELD_NAME.fullmatch(name):
+        raise ValueError(
+            f"{name!r} can't be a field name; use 1 to 60 letters, digits, '_' and '-', "
+            "and don't start with '-'"
+        )
+
+
+def _arrays(sample: Sample) -> dict[str, NDArray[Any]]:
+    if not isinstance(sample, Mapping):
+        raise TypeError(f"expected a {{field: array}} dict, not {type(sample).__name__}")
+    if not sample:
+        raise ValueError("it has no fields")
+    return {name: _array(name, value) for name, value in sample.items()}
+
+
+def _array(name: str, value: ArrayLike) -> NDArray[Any]:
+    """The value as it is stored: little-endian and in C order."""
+    try:
+        array = np.asarray(value)
+    except (ValueError, TypeError, RuntimeError) as error:
+        raise ValueError(f"field {name!r} is not an array: {error}") from error
+    if array.itemsize not in _ITEM_SIZES.get(array.dtype.kind, ()):
+        raise ValueError(
+            f"field {name!r} has dtype {array.dtype}; only bool, integers, float16, float32, "
+            "float64, complex64 and complex128 can be packed"
+        )
+    if array.ndim > _MAX_RANK:
+        raise ValueError(f"field {name!r} has rank {array.ndim}, and the limit is {_MAX_RANK}")
+    return np.asarray(array, dtype=array.dtype.newbyteorder("<"), order="C")
+
+
+class _Field:
+    """A stack and a variable-shape field hold the same bytes, so the choice waits for the end."""
+
+    def __init__(self, folder: Path, name: str, first: NDArray[Any], files: ExitStack) -> None:
+        check_field_name(name)
+        self._name, self._dtype, self._first_shape = name, first.dtype, first.shape
+        self._folder, self._files = folder, files
+        self._values = _NpyFile(folder / f"{name}.npy", files)
+        self._shapes: _NpyFile | None = None
+        self._shape_row = struct.Struct(f"<{first.ndim}q")
+        self._count = 0
+        self._elements = 0
+
+    def append(self, array: NDArray[Any]) -> None:
+        if array.dtype != self._dtype:
+            raise ValueError(
+                f"field {self._name!r} is {array.dtype}, but {self._dtype} in the first sample; "
+                "convert all samples to one dtype"
+            )
+        if array.ndim != len(self._first_shape):
+            raise ValueError(
+                f"field {self._name!r} has shape {array.shape}, but {self._first_shape} in the "
+                "first sample; sizes may vary, but the rank may not"
+            )
+        # A stack adds an axis, which a sample at the rank limit has no room for.
+        if self._shapes is None and (array.shape != self._first_shape or array.ndim == _MAX_RANK):
+            self._shapes = _NpyFile(self._folder / f"{self._name}.shapes.npy", self._files)
+            row = self._shape_row.pack(*self._first_shape)
+            for start in range(0, self._count, 4096):
+                self._shapes.write(row * min(4096, self._count - start))
+        if self._shapes is not None:
+            self._shapes.write(self._shape_row.pack(*array.shape))
+        self._values.write(array.data)
+        self._count += 1
+        self._elements += math.prod(array.shape)
+
+    def finish(self) -> None:
+        if self._shapes is None:
+            self._values.finish(self._dtype.str, (self._count, *self._first_shape))
+        else:
+            self._shapes.finish("<i8", (self._count, len(self._first_shape)))
+            self._values.finish(self._dtype.str, (self._elements,))
+
+
+class _NpyFile:
+    """Data first and the header last, so that an unfinished file is not a valid array."""
+
+    def __init__(self, path: Path, files: ExitStack) -> None:
+        self._file = path.open("xb", buffering=1 << 18)
+        files.callback(self._abandon)
+        self._file.seek(_HEADER_BYTES)
+
+    def write(self, data: bytes | memoryview) -> None:
+        try:
+            self._file.write(data)
+        except OSError as error:
+            raise self._named(error) from error
+
+    def finish(self, descr: str, shape: tuple[int, ...]) -> None:
+        length = _HEADER_BYTES - 10
+        text = f"{{'descr': '{descr}', 'fortran_order': False, 'shape': {shape}, }}"
+        header = b"\x93NUMPY\x01\x00" + struct.pack("<H", length) + text.encode().ljust(length - 1)
+        try:
+            self._file.seek(0)
+            self._file.write(header + b"\n")
+            self._file.flush()
+            os.fsync(self._file.fileno())
+            self._file.close()
+        except OSError as error:
+            raise self._named(error) from error
+
+    def _named(self, error: OSError) -> OSError:
+        return OSError(error.errno, error.strerror, self._file.name)
+
+    def _abandon(self) -> None:
+        # On a full disk this flush fails too, and would hide the first error.
+        with suppress(OSError):
+            self._file.close()
+
+
+@contextmanager
+def _staged(out_dir: Path) -> Iterator[Path]:
+    """A hidden sibling of `out_dir`, which takes its place on success and is removed otherwise."""
+    target = Path(os.path.realpath(out_dir))
+    _check_target(target)
+    target.parent.mkdir(parents=True, exist_ok=True)
+    prefix = f".{target.name[:50]}.partial-"
+    for name in os.listdir(target.parent):
+        if name.startswith(prefix):
+            warnings.warn(
+                f"{target.parent / name} is from an unfinished pack; "
+                "delete it unless that pack is still running",
+                stacklevel=5,
+            )
+    folder = target.with_name(prefix + secrets.token_hex(4))
+    folder.mkdir()
+    try:
+        if target.exists():
+            shutil.copymode(target, folder)
+        yield folder
+        _sync(folder)
+        _check_target(target)
+        # The kernel replaces only an empty folder, so even a race destroys nothing.
+        folder.rename(target)
+    except BaseException:
+        shutil.rmtree(folder, ignore_errors=True)
+        raise
+    _sync(target.parent)
+
+
+def _check_target(target: Path) -> None:
+    if not os.path.lexists(target):
+        return
+    if not target.is_dir() or os.listdir(target):
+        raise FileExistsError(
+            f"{target} exists and is not an empty folder; pack never overwrites, "
+            "so remove it or choose another name"
+        )
+    if os.path.ismount(target) or target.samefile(os.curdir):
+        raise ValueError(
+            f"{target} is a mount point or the working directory, which pack can't replace; "
+            "name a new folder inside it"
+        )
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    except OSError as error:
+        if error.errno != errno.EINVAL:  # Some network file systems can't sync a folder.
+            raise OSError(error.errno, error.strerror, str(path)) from error
+    finally:
+        os.close(descriptor)
