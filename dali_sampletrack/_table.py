@@ -1,0 +1,435 @@
+"""What every per-sample table shares: staging, merging over the ranks, and saving."""
+
+from __future__ import annotations
+
+import operator
+import os
+import threading
+import warnings
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import Any, ClassVar, Literal, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from . import _jax_shards, _job, _table_file
+from ._arrays import Framework, cupy, identify
+from ._rendezvous import name_ranks
+from ._table_gpu import Gpu, why_no_gpu
+from ._table_state import Layout, Snapshot, from_state, to_state
+
+Device = Literal["auto", "cpu", "gpu"]
+T = TypeVar("T", bound="Table")
+
+# Dropping entries from a batch would make the host wait for the GPU to learn how many are left.
+# They are sent to these spare slots past the last sample instead, which also counts them.
+IGNORED, NON_FINITE, BAD_INDEX, BAD_LABEL = range(4)
+_SPARE_SLOTS = 4
+
+# Bounds the temporary arrays of a commit.
+_FOLD_SAMPLES = 1 << 20
+
+# One for all tables, so that a table on the host can be pickled.
+step_lock = threading.RLock()
+
+_ADVICE = {
+    "commit()": "Every rank must call it; create a table that only some ranks use with "
+    "distributed=False.",
+    "state_dict()": "While updates are staged, state_dict() and save() merge them, so every rank "
+    "must call update() and then make this call. To save on one rank alone, do it between epochs, "
+    "or create the table with distributed=False.",
+}
+
+
+class Table(ABC):
+    """Committed arrays with one entry per sample, and the updates staged for the next commit.
+
+    A table starts on the host and moves to a GPU when it first meets an array there. Programs often
+    create it before they choose their GPU, and every rank would otherwise settle on GPU 0.
+    """
+
+    _layout: ClassVar[Layout]
+
+    def __init__(self, size: int, *, device: Device = "auto", distributed: bool = True) -> None:
+        if isinstance(size, bool) or not hasattr(size, "__index__"):
+            raise TypeError(f"size must be the number of samples, an integer, not {size!r}")
+        self._size = operator.index(size)
+        if self._size < 1:
+            raise ValueError(f"size must be at least 1, not {size}")
+        _check_device(device)
+        self._device = device
+        self._distributed = distributed
+        self._fingerprint: str | None = None
+        self._commits = 0
+        self._gpu: Gpu | None = None
+        self._columns: dict[str, Any] = {
+            name: np.full(self._size, initial, dtype)
+            for name, (dtype, initial) in self._layout.columns.items()
+        }
+        self._staged: Any = np.zeros((len(self._layout.rows), self._size + _SPARE_SLOTS))
+        # Whether update() was called, even with nothing valid: all ranks must agree on this.
+        self._updated = False
+        # Restored staged rows. Every rank holds all of them, so they join after the merge.
+        self._carried: NDArray[np.float64] | None = None
+
+    def __len__(self) -> int:
+        return self._size
+
+    def __repr__(self) -> str:
+        settings = "".join(f", {name}={value:g}" for name, value in self._settings().items())
+        return f"<{self._layout.kind} of {self._size} samples, {self._commits} commits{settings}>"
+
+    def commit(self) -> None:
+        """Merges the updates that all ranks have staged into the committed values.
+
+        Every rank calls it, and ends with the same table. It waits for the GPU.
+        """
+        with self._exclusive() as xp:
+            merged = self._merge(xp, "commit()", self._staged)
+            non_finite = int(merged[0, self._size + NON_FINITE])
+            for start in range(0, self._size, _FOLD_SAMPLES):
+                part = slice(start, min(start + _FOLD_SAMPLES, self._size))
+                self._fold(
+                    xp,
+                    {name: column[part] for name, column in self._columns.items()},
+                    {name: merged[row, part] for row, name in enumerate(self._layout.rows)},
+                )
+            self._clear_staging()
+            self._commits += 1
+        if non_finite:
+            warnings.warn(
+                f"{self._layout.kind} left out {non_finite} non-finite "
+                f"{'update' if non_finite == 1 else 'updates'} (NaN or infinity) since the last "
+                "commit",
+                RuntimeWarning,
+                stacklevel=2,
+            )
+
+    def state_dict(self) -> dict[str, Any]:
+        """Returns the committed values and the staged updates, as plain Python data.
+
+        It is local unless `update` was called since the last commit or load. Then every rank calls
+        it, and gets the same result.
+        """
+        return to_state(self._snapshot())
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Replaces the table's contents. Every rank loads the same state; their number is free."""
+        self._restore(self._check_state(state))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Atomically writes an `.npz` file. It is local or collective as `state_dict` is."""
+        _table_file.write(self._snapshot(), path)
+
+    @classmethod
+    def load(
+        cls: type[T],
+        path: str | os.PathLike[str],
+        *,
+        device: Device = "auto",
+        distributed: bool = True,
+    ) -> T:
+        """Returns the table that `save` wrote, with the settings it had."""
+        _check_device(device)
+        with _table_file.naming(path):
+            return cls._from_snapshot(_table_file.read(path), device, distributed)
+
+    # What a kind of table defines.
+
+    @abstractmethod
+    def _measure(self, xp: Any, shape: tuple[int, ...], batch: dict[str, Any]) -> Measures:
+        """Turns the arguments of `update` into what is staged. It must not wait for the GPU."""
+
+    @abstractmethod
+    def _fold(self, xp: Any, columns: dict[str, Any], staged: dict[str, Any]) -> None:
+        """Updates a run of the committed arrays in place, from the merged rows for that run."""
+
+    def _settings(self) -> dict[str, float]:
+        return {}
+
+    @classmethod
+    def _arguments(cls, settings: Mapping[str, float]) -> dict[str, Any]:
+        """Returns the constructor's arguments for saved `_settings()`."""
+        return dict(settings)
+
+    # Steps.
+
+    def _update(self, arrays: dict[str, Any]) -> None:
+        """Stages a batch: `index`, `valid` (which may be None) and what `_measure` takes."""
+        if arrays["valid"] is None:
+            del arrays["valid"]
+        for array in arrays.values():
+            identify(array)  # Refuses a tracer before anything is asked of it.
+        batches = [arrays]
+        if any(map(_jax_shards.is_global, arrays.values())):
+            batches = _jax_shards.local_batches(arrays, across_job=self._distributed)
+        with step_lock:
+            for batch in batches:
+                inputs = [identify(array) for array in batch.values()]
+                if gpu := self._gpu_for(inputs):
+                    with gpu.step(inputs) as moved:
+                        self._stage(cupy(), dict(zip(batch, moved, strict=True)))
+                else:
+                    moved = [framework.to_host(array) for framework, array in inputs]
+                    self._stage(np, dict(zip(batch, moved, strict=True)))
+            self._updated = True
+
+    def _stage(self, xp: Any, batch: dict[str, Any]) -> None:
+        shape = batch["index"].shape
+        slots = flat_integers("index", batch["index"])
+        rows, finite, bad_labels = self._measure(xp, shape, batch)
+        valid = None
+        if "valid" in batch:
+            valid = per_sample("valid", batch["valid"], shape).astype(bool, copy=False)
+
+        if xp is np:
+            self._check_index(slots if valid is None else slots[valid])
+            slots = np.where(finite, slots, self._size + NON_FINITE)
+        else:
+            inside = (slots >= 0) & (slots < self._size)
+            slots = xp.where(finite, slots, self._size + NON_FINITE)
+            if bad_labels is not None:
+                slots = xp.where(bad_labels, self._size + BAD_LABEL, slots)
+            slots = xp.where(inside, slots, self._size + BAD_INDEX)
+        if valid is not None:
+            slots = xp.where(valid, slots, self._size + IGNORED)
+
+        xp.add.at(self._staged[0], slots, 1.0)
+        for row, values in enumerate(rows, 1):
+            merge = xp.add if row < len(self._layout.sums) else xp.maximum
+            merge.at(self._staged[row], slots, xp.where(finite, values, 0.0))
+
+    def _check_index(self, index: NDArray[np.int64]) -> None:
+        # Viewed as unsigned, a negative index is too large as well.
+        if index.size and index.view(np.uint64).max() >= self._size:
+            bad = index[(index < 0) | (index >= self._size)][0]
+            raise IndexError(
+                f"index {bad} is out of range for a {self._layout.kind} table of {self._size} "
+                "samples; create the table with the size of the whole dataset"
+            )
+
+    # Placement.
+
+    def _gpu_for(self, inputs: Sequence[tuple[Framework, Any]]) -> Gpu | None:
+        """Returns the table's GPU, having moved there if this is the first input on a GPU."""
+        if self._gpu is None and self._device != "cpu":
+            for framework, array in inputs:
+                if (ordinal := framework.gpu(array)) is not None:
+                    if reason := self._settle(ordinal):
+                        warnings.warn(
+                            f"{self._layout.kind} stays on the CPU, so every step copies to the "
+                            f"host and waits for the GPU: {reason}",
+                            RuntimeWarning,
+                            stacklevel=4,
+                        )
+                    break
+        return self._gpu
+
+    def _settle(self, ordinal: int | None) -> str | None:
+        """Moves to a GPU (by default the current one), or returns why it stays on the CPU."""
+        if reason := why_no_gpu():
+            self._device = "cpu"
+            return reason
+        cp = cupy()
+        with cp.cuda.Device(ordinal) as device:
+            gpu = Gpu(device.id)
+            columns = {name: cp.asarray(column) for name, column in self._columns.items()}
+            staged = cp.asarray(self._staged) if self._updated else cp.zeros(self._staged.shape)
+            gpu.mark_uploaded()
+        self._gpu, self._columns, self._staged = gpu, columns, staged
+        return None
+
+    def _column(self, name: str) -> Any:
+        """Returns a committed array for the user: a CuPy array wherever there is a GPU."""
+        with step_lock:
+            if self._gpu is None and self._device != "cpu":
+                self._settle(None)
+                with self._exclusive():
+                    pass
+            return self._columns[name]
+
+    def _host_columns(self, *names: str) -> dict[str, NDArray[Any]]:
+        """Returns copies of committed arrays."""
+        with self._exclusive():
+            return {name: _host_copy(self._columns[name]) for name in names}
+
+    @contextmanager
+    def _exclusive(self) -> Iterator[Any]:
+        """Yields NumPy or CuPy, with no step in flight on any stream."""
+        with step_lock:
+            idle: AbstractContextManager[None] = (
+                self._gpu.exclusive() if self._gpu else nullcontext()
+            )
+            with idle:
+                yield cupy() if self._gpu else np
+
+    # Merging.
+
+    def _merge(self, xp: Any, call: str, staged: Any) -> Any:
+        """Adds the other ranks' rows and the carried ones to `staged`, or raises on every rank."""
+        spare = _host_copy(self._staged[0, self._size :])
+        report = {
+            "table": repr(self) + (" and restored updates" if self._carried is not None else ""),
+            "updated": self._updated,
+            "bad": [int(spare[BAD_INDEX]), int(spare[BAD_LABEL])],
+        }
+        job = _job.current() if self._distributed else None
+        reports = [report]
+        if job:
+            reports = job.gather(
+                report, f"a table's {call}", patient=call == "commit()", advice=_ADVICE[call]
+            )
+        try:
+            self._check_reports(reports)
+        except IndexError:
+            if call == "commit()":
+                # The entries were never staged, so a caller who carries on can commit the rest.
+                self._staged[0, self._size + BAD_INDEX :].fill(0)
+            raise
+
+        if job and any(report["updated"] for report in reports):
+            sums = len(self._layout.sums)
+            job.reduce(staged[:sums].reshape(-1), "sum")
+            job.reduce(staged[sums:].reshape(-1), "max")
+        self._add_carried(xp, staged)
+        return staged
+
+    def _check_reports(self, reports: list[Any]) -> None:
+        tables = [report["table"] for report in reports]
+        if others := [rank for rank, table in enumerate(tables) if table != tables[0]]:
+            raise ValueError(
+                f"the ranks hold different tables: rank 0 has {tables[0]}, but rank {others[0]} "
+                f"has {tables[others[0]]}. Every rank must create the same tables, restore the "
+                "same state, and commit them in the same order."
+            )
+        faults = (f"indices outside 0..{self._size - 1}", "labels that are not a column of logits")
+        for which, fault in enumerate(faults):
+            counts = [report["bad"][which] for report in reports]
+            if any(counts):
+                ranks = [rank for rank, count in enumerate(counts) if count]
+                where = f" on {name_ranks(ranks)}" if len(reports) > 1 else ""
+                raise IndexError(
+                    f"since its last commit, {self._layout.kind} was given {fault}{where} "
+                    f"({sum(counts)} in all); those entries were left out"
+                )
+
+    def _add_carried(self, xp: Any, staged: Any) -> None:
+        if self._carried is None:
+            return
+        for row, carried in enumerate(self._carried):
+            merge = xp.add if row < len(self._layout.sums) else xp.maximum
+            merge(staged[row], xp.asarray(carried), out=staged[row])
+
+    def _clear_staging(self) -> None:
+        self._staged.fill(0)
+        self._updated = False
+        self._carried = None
+
+    # State.
+
+    def _snapshot(self) -> Snapshot:
+        with self._exclusive() as xp:
+            rows = self._carried
+            if self._updated:
+                rows = _to_host(self._merge(xp, "state_dict()", self._staged.copy()))
+            staged = [] if rows is None else zip(self._layout.rows, rows, strict=True)
+            return Snapshot(
+                kind=self._layout.kind,
+                size=self._size,
+                commits=self._commits,
+                fingerprint=self._fingerprint or "",
+                settings=self._settings(),
+                non_finite=0 if rows is None else int(rows[0, self._size + NON_FINITE]),
+                columns={name: _to_host(column) for name, column in self._columns.items()},
+                staged={name: row[: self._size] for name, row in staged},
+            )
+
+    def _check_state(self, state: Mapping[str, Any]) -> Snapshot:
+        """Raises what `load_state_dict` would, and changes nothing."""
+        try:
+            snapshot = from_state(state, self._layout)
+            if snapshot.size != self._size:
+                raise ValueError(f"it has {snapshot.size} samples, and this table has {self._size}")
+            if self._fingerprint and snapshot.fingerprint not in ("", self._fingerprint):
+                raise ValueError(
+                    f"it belongs to the dataset with fingerprint {snapshot.fingerprint}, and this "
+                    f"table tracks the one with {self._fingerprint}"
+                )
+        except ValueError as error:
+            raise ValueError(f"cannot load this state into {self._layout.kind}: {error}") from None
+        return snapshot
+
+    def _restore(self, snapshot: Snapshot) -> None:
+        with self._exclusive() as xp:
+            for name, column in self._columns.items():
+                column[:] = xp.asarray(snapshot.columns[name])
+            self._clear_staging()
+            if snapshot.staged:
+                self._carried = np.zeros(self._staged.shape)
+                for row, name in enumerate(self._layout.rows):
+                    self._carried[row, : self._size] = snapshot.staged[name]
+                self._carried[0, self._size + NON_FINITE] = snapshot.non_finite
+            self._commits = snapshot.commits
+            self._fingerprint = snapshot.fingerprint or self._fingerprint
+
+    @classmethod
+    def _from_snapshot(cls: type[T], snapshot: Snapshot, device: Device, distributed: bool) -> T:
+        snapshot.check(cls._layout)
+        try:
+            arguments = cls._arguments(snapshot.settings)
+            table = cls(snapshot.size, device=device, distributed=distributed, **arguments)
+        except TypeError:
+            raise ValueError(f"it is damaged: its settings are {snapshot.settings}") from None
+        table._restore(snapshot)
+        return table
+
+
+#: The staged rows after the count, as flat float64 arrays; which entries are finite; and which
+#: have a label out of range, where that could not be raised at once.
+Measures = tuple[list[Any], Any, Any]
+
+
+def flat_integers(name: str, array: Any) -> Any:
+    """Returns a NumPy or CuPy array of any integer type as a flat int64 one."""
+    if array.dtype.kind not in "iu" and array.size:
+        raise TypeError(f"{name} must hold integers, not {array.dtype}")
+    return array.reshape(-1).astype(np.int64, copy=False)
+
+
+def per_sample(name: str, array: Any, shape: tuple[int, ...]) -> Any:
+    """Returns `array` flat, if it has one number for each entry of an index of this shape."""
+    require_real(name, array)
+    if array.shape != shape and squeezed(array.shape) != squeezed(shape):
+        hint = '; compute the loss with reduction="none"' if name == "values" else ""
+        raise ValueError(
+            f"{name} has shape {array.shape}, but index has shape {shape}: there must be one entry "
+            f"for each sample{hint if array.ndim == 0 else ''}"
+        )
+    return array.reshape(-1)
+
+
+def require_real(name: str, array: Any) -> None:
+    if array.dtype.kind not in "fiub" and array.dtype.name != "bfloat16":
+        raise TypeError(f"{name} must hold real numbers, not {array.dtype}")
+
+
+def squeezed(shape: tuple[int, ...]) -> list[int]:
+    """DALI gives a scalar per sample the shape (batch, 1) as often as (batch,)."""
+    return [extent for extent in shape if extent != 1]
+
+
+def _check_device(device: str) -> None:
+    if device not in ("auto", "cpu", "gpu"):
+        raise ValueError(f'device must be "auto", "cpu" or "gpu", not {device!r}')
+    if device == "gpu" and (reason := why_no_gpu()):
+        raise RuntimeError(f'device="gpu" cannot be used: {reason}')
+
+
+def _to_host(array: Any) -> NDArray[Any]:
+    return array if isinstance(array, np.ndarray) else np.asarray(array.get())
+
+
+def _host_copy(array: Any) -> NDArray[Any]:
+    return array.copy() if isinstance(array, np.ndarray) else np.asarray(array.get())

@@ -1,0 +1,103 @@
+"""The GPU that a table lives on: which stream its work runs on, and in what order."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from ._arrays import Framework, cupy
+
+
+def why_no_gpu() -> str | None:
+    """Returns the reason why no table can live on a GPU here, or None if one can."""
+    try:
+        module = cupy()
+    except ImportError as error:
+        return f"CuPy cannot be imported ({error}); install cupy-cuda12x or cupy-cuda13x"
+    try:
+        count = module.cuda.runtime.getDeviceCount()
+    except RuntimeError as error:
+        return f"CuPy finds no usable GPU ({error})"
+    return None if count else "CuPy finds no GPU"
+
+
+class Gpu:
+    """Steps may overlap on any streams, since they only read, or add atomically.
+
+    Everything that overwrites the table runs `exclusive`ly, between two waits for the device.
+    """
+
+    def __init__(self, ordinal: int) -> None:
+        self.ordinal = ordinal
+        self._uploaded: Any = None
+        self._streams_after_upload: set[int] = set()
+        self._borrowed: deque[tuple[Any, object]] = deque()
+
+    @contextmanager
+    def exclusive(self) -> Iterator[None]:
+        with cupy().cuda.Device(self.ordinal) as device:
+            device.synchronize()
+            self._borrowed.clear()
+            yield
+            device.synchronize()
+
+    def mark_uploaded(self) -> None:
+        """Makes every later step wait, on the GPU, for the work queued on the current stream."""
+        self._uploaded = cupy().cuda.get_current_stream().record()
+
+    @contextmanager
+    def step(self, inputs: Sequence[tuple[Framework, Any]]) -> Iterator[list[Any]]:
+        """Yields `inputs` as CuPy arrays, with the caller's stream current. Never waits."""
+        cp = cupy()
+        with cp.cuda.Device(self.ordinal):
+            own = cp.cuda.get_current_stream()
+            homes = [
+                framework.stream(self.ordinal)
+                for framework, array in inputs
+                if framework.gpu(array) is not None
+            ]
+            foreign = [home for home in homes if home is not None and home != own.ptr]
+            stream = _wrap_stream(foreign[0]) if foreign else own
+            if foreign and own.ptr in homes:
+                stream.wait_event(own.record())
+            if self._uploaded is not None and stream.ptr not in self._streams_after_upload:
+                stream.wait_event(self._uploaded)
+                self._streams_after_upload.add(stream.ptr)
+
+            with stream:
+                arrays = [
+                    cp.asarray(_widened(framework.to_host(array)))
+                    if framework.gpu(array) is None
+                    else framework.to_gpu(array, self.ordinal)
+                    for framework, array in inputs
+                ]
+                yield arrays
+
+            # An owner that does not free in this stream's order could reuse the memory too early.
+            while self._borrowed and self._borrowed[0][0].done:
+                self._borrowed.popleft()
+            if any(home != stream.ptr for home in homes):
+                self._borrowed.append((stream.record(), arrays))
+
+
+def _widened(array: Any) -> Any:
+    return array.astype("float32") if array.dtype.name == "bfloat16" else array
+
+
+class _StreamHandle:
+    def __init__(self, pointer: int) -> None:
+        self._pointer = pointer
+
+    def __cuda_stream__(self) -> tuple[int, int]:
+        return 0, self._pointer
+
+
+def _wrap_stream(pointer: int) -> Any:
+    cuda = cupy().cuda
+    if pointer == 0:
+        return cuda.Stream.null
+    if hasattr(cuda.Stream, "from_external"):  # CuPy 14 deprecates ExternalStream.
+        return cuda.Stream.from_external(_StreamHandle(pointer))
+    return cuda.ExternalStream(pointer)
