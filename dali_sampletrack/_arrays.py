@@ -8,6 +8,7 @@ from __future__ import annotations
 import importlib
 import sys
 from collections import deque
+from contextlib import nullcontext
 from functools import lru_cache
 from typing import Any
 
@@ -164,9 +165,11 @@ class _Jax(Framework):
                 f"the table is on GPU {gpu}, which JAX does not use in this process; give the "
                 "table a JAX array before reading its .array, so that it settles on JAX's GPU"
             )
-        if array.dtype.name == "bfloat16":
-            array = array.astype(np.float32)
-        return cupy().from_dlpack(self._jax.device_put(array, devices[0]))
+        with self._outside_any_mesh():
+            array = self._jax.device_put(array, devices[0])
+            if array.dtype.name == "bfloat16":
+                array = array.astype(np.float32)
+        return cupy().from_dlpack(array)
 
     def from_gpu(self, answer: Any, like: Any) -> Any:
         # CuPy's pool would reuse the memory as soon as JAX let go of it, which may be before JAX's
@@ -174,9 +177,16 @@ class _Jax(Framework):
         # The caller gets a second copy, since it may donate the array and the first is watched.
         while self._lent and self._lent[0][0].is_ready():
             self._lent.popleft()
-        copy = self._jax.numpy.copy(self._jax.dlpack.from_dlpack(answer))
-        self._lent.append((copy, answer))
-        return self._jax.device_put(self._jax.numpy.copy(copy), like.sharding)
+        with self._outside_any_mesh():
+            copy = self._jax.numpy.copy(self._jax.dlpack.from_dlpack(answer))
+            self._lent.append((copy, answer))
+            return self._jax.device_put(self._jax.numpy.copy(copy), like.sharding)
+
+    def _outside_any_mesh(self) -> Any:
+        """While the caller's mesh is set, JAX refuses to compute on one of its devices alone."""
+        if hasattr(self._jax, "set_mesh") and not self._jax.sharding.get_abstract_mesh().empty:
+            return self._jax.set_mesh(None)
+        return nullcontext()
 
     @staticmethod
     def _ordinal(device: Any) -> int | None:

@@ -59,7 +59,7 @@ class JaxJob(Job):
         for device in jax.devices():
             first.setdefault(device.process_index, device)
         mesh = Mesh(np.array([first[process] for process in sorted(first)]), ("ranks",))
-        enable_x64 = getattr(jax, "enable_x64", None) or jax.experimental.enable_x64
+        enable_x64 = (jax if hasattr(jax, "enable_x64") else jax.experimental).enable_x64
         # The caller may have set a mesh of its own, which jit would hold against this one.
         with enable_x64(True), getattr(jax, "set_mesh", nullcontext)(mesh):
             rows = jax.make_array_from_single_device_arrays(
