@@ -1,0 +1,46 @@
+// Element types, shapes, and where an array's elements lie in a run of bytes.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace sampletrack {
+
+constexpr size_t kMaxRank = 32;
+
+using Shape = std::vector<int64_t>;
+
+struct DType {
+  char kind = 'u';       // b, i, u or f, as in NumPy
+  int64_t size = 1;      // of one scalar: half of a complex element
+  bool complex = false;  // the array then has a last axis of 2
+
+  std::string name() const;
+  bool operator==(const DType&) const = default;
+};
+
+int64_t volume(std::span<const int64_t> shape);
+
+// Throws if the shape is negative or its byte count would overflow.
+int64_t checked_bytes(std::span<const int64_t> shape, int64_t element_size);
+
+Shape c_strides(const Shape& shape, int64_t element_size);
+std::string shape_text(const Shape& shape);
+
+// C order, Fortran order, a row of either, and a region of any of them are all just strides.
+struct View {
+  DType dtype;
+  bool swapped = false;  // stored in the other byte order
+  Shape shape;
+  Shape strides;  // in bytes
+  int64_t offset = 0;
+
+  int64_t bytes() const { return volume(shape) * dtype.size; }
+  bool is_contiguous() const;
+  View row(int64_t index) const;
+};
+
+}  // namespace sampletrack

@@ -1,0 +1,48 @@
+// The two kinds of error that users can cause, and the text helpers that build their messages.
+#pragma once
+
+#include <cstdint>
+#include <sstream>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+
+namespace sampletrack {
+
+template <typename... Parts>
+std::string concat(const Parts&... parts) {
+  std::ostringstream out;
+  (out << ... << parts);
+  return out.str();
+}
+
+bool is_utf8(std::string_view text);
+
+// Escapes whatever is not printable UTF-8: Python drops a message that it cannot decode.
+std::string printable(std::string_view text);
+
+std::string errno_text(int code);
+
+// One line on standard error.
+void warn(std::string_view message);
+
+// The caller asked for something that no data could satisfy.
+class ArgumentError : public std::invalid_argument {
+ public:
+  template <typename... Parts>
+  explicit ArgumentError(std::string_view first, const Parts&... rest)
+      : std::invalid_argument(printable(concat(first, rest...))) {}
+};
+
+// A file is missing, damaged or unfit. Only these can be masked.
+class DataError : public std::runtime_error {
+ public:
+  template <typename... Parts>
+  explicit DataError(std::string_view first, const Parts&... rest)
+      : std::runtime_error(printable(concat(first, rest...))) {}
+};
+
+// A byte count such as 4096, 64K, 2M or 8G from the environment.
+uint64_t bytes_from_environment(const char* name, uint64_t fallback);
+
+}  // namespace sampletrack

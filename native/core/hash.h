@@ -1,0 +1,37 @@
+// Hashes behind the order and the fingerprint. Users store what they produce: never change them.
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+namespace sampletrack {
+
+constexpr uint64_t kGoldenRatio = 0x9E3779B97F4A7C15;
+
+// A bijection with full avalanche; the constants are SplitMix64's.
+constexpr uint64_t mix(uint64_t x) {
+  x = (x ^ (x >> 30)) * 0xBF58476D1CE4E5B9;
+  x = (x ^ (x >> 27)) * 0x94D049BB133111EB;
+  return x ^ (x >> 31);
+}
+
+class Hash {
+ public:
+  void add(uint64_t value) { state_ = mix((state_ + kGoldenRatio) ^ value); }
+
+  void add(std::string_view text) {
+    add(text.size());
+    for (size_t start = 0; start < text.size(); start += 8) {
+      uint64_t word = 0;
+      for (const char c : text.substr(start, 8)) word = word << 8 | static_cast<uint8_t>(c);
+      add(word);
+    }
+  }
+
+  uint64_t value() const { return state_; }
+
+ private:
+  uint64_t state_ = 0;
+};
+
+}  // namespace sampletrack

@@ -1,0 +1,177 @@
+#include "core/listing.h"
+
+#include <algorithm>
+#include <filesystem>
+#include <set>
+#include <utility>
+
+#include "core/discover.h"
+#include "core/file_list.h"
+#include "core/pairing.h"
+#include "core/pattern.h"
+
+namespace sampletrack {
+namespace {
+
+constexpr const char* kPackManifest = "sampletrack-pack.txt";
+
+void require_local(std::string_view path) {
+  const size_t scheme = path.find("://");
+  if (scheme != std::string_view::npos && path.find('/') == scheme + 1) {
+    throw ArgumentError(path, ": ", path.substr(0, scheme + 3), " paths are not supported; copy ",
+                        "or mount the data, or use fn.readers.numpy");
+  }
+  if (path.find('\0') != std::string_view::npos) {
+    throw ArgumentError(path, ": a path cannot hold a zero byte");
+  }
+}
+
+std::string find_root(const DataOptions& options) {
+  if (options.files && options.file_list) throw ArgumentError("give files or file_list, not both");
+  if (!options.file_root && !options.files && !options.file_list) {
+    throw ArgumentError("give file_root, files or file_list to say where the data is");
+  }
+  if (options.fields && options.fields->empty()) throw ArgumentError("fields is empty");
+  require_local(options.file_list.value_or(""));
+  require_local(options.file_root.value_or(""));
+  if (options.file_root) return options.file_root->empty() ? "." : *options.file_root;
+  const std::string beside = std::filesystem::path(options.file_list.value_or("")).parent_path();
+  return beside.empty() ? "." : beside;
+}
+
+std::string read_whole(const Folder& folder, const std::string& name) {
+  const File file(folder, name.c_str());
+  return file.read_string(0, file.size());
+}
+
+std::optional<Names> given_names(const DataOptions& options, const Folder& root) {
+  Names names;
+  if (options.files) {
+    for (const auto& name : *options.files) {
+      if (name.empty()) throw ArgumentError("files[", names.size(), "] is empty");
+      require_local(name);
+      names.add(name);
+    }
+    if (names.empty()) throw ArgumentError("files is empty");
+    return names;
+  }
+  if (!options.file_list) return std::nullopt;
+  try {
+    names = parse_file_list(read_whole(Folder("."), *options.file_list),
+                            [&root](const std::string& name) { return root.has(name); });
+    if (names.empty()) throw DataError("it lists no files");
+  } catch (const DataError& error) {
+    throw DataError(*options.file_list, ": ", error.what());
+  }
+  for (int64_t i = 0; i < names.size(); i++) require_local(names[i]);
+  return names;
+}
+
+void check_pack_manifest(const DataOptions& options, const Listing& listing) {
+  if (!listing.root.stamp(kPackManifest)) return;
+  std::istringstream lines(read_whole(listing.root, kPackManifest));
+  std::string line;
+  std::getline(lines, line);
+  if (line.substr(0, line.find('\r')) != "sampletrack pack 1") {
+    throw DataError(listing.root_path, "/", kPackManifest, " starts with \"", line.substr(0, 40),
+                    "\", and this release reads \"sampletrack pack 1\"; upgrade dali_sampletrack");
+  }
+  if (options.fields || options.files || options.file_list || options.rows) return;
+  std::string fields;
+  while (std::getline(lines, line))
+    fields += concat(fields.empty() ? "\"" : ", \"", line, ".npy\"");
+  throw ArgumentError(listing.root_path, " is a packed dataset; read it with fields=[", fields,
+                      "]");
+}
+
+// A table of shapes belongs to the stack beside it and is not a stack itself.
+Names without_shape_tables(const Names& names) {
+  std::set<std::string, std::less<>> tables;
+  for (int64_t i = 0; i < names.size(); i++) tables.insert(shapes_name(names[i]));
+  Names kept;
+  for (int64_t i = 0; i < names.size(); i++) {
+    if (!tables.contains(names[i])) kept.add(names[i]);
+  }
+  return kept;
+}
+
+Names find_by_filter(const DataOptions& options, const Listing& listing) {
+  const std::string filter = options.file_filter.value_or("*.npy");
+  std::string archive;
+  Names names = discover(listing.root, listing.root_path, [&](const std::string& path) {
+    if (archive.empty() && path.ends_with(".npz")) archive = path;
+    return matches_filter(filter, path);
+  });
+  if (names.empty()) {
+    throw DataError(listing.root_path, ": no files match \"", filter,
+                    "\" in this folder or below it",
+                    archive.empty() ? ""
+                                    : concat("; to read archives such as ", archive,
+                                             ", pass file_filter=\"*.npz\" or fields"));
+  }
+  return names;
+}
+
+std::vector<FieldFiles> list_fields(const DataOptions& options, const Listing& listing,
+                                    std::optional<Names> given, Problems& problems) {
+  std::vector<FieldSpec> specs;
+  std::vector<FieldSpec> patterns;
+  std::set<std::string, std::less<>> claimed;
+  for (const auto& entry : options.fields.value_or(std::vector<std::string>())) {
+    require_local(entry);
+    const FieldSpec& spec = specs.emplace_back(entry);
+    if (spec.is_pattern()) {
+      patterns.push_back(spec);
+    } else {
+      claimed.insert({spec.path, shapes_name(spec.path)});
+    }
+  }
+  if (given && patterns.empty()) {
+    throw ArgumentError("files and file_list choose among the files that a pattern matches, and ",
+                        "fields has no entry with a *");
+  }
+  std::vector<Names> columns;
+  if (!patterns.empty()) {
+    const auto wanted = [&](const std::string& path) {
+      const auto matches = [&path](const FieldSpec& spec) { return spec.key(path).has_value(); };
+      return !claimed.contains(path) && std::ranges::any_of(patterns, matches) &&
+             (!options.file_filter || matches_filter(*options.file_filter, path));
+    };
+    Names names = given ? std::move(*given) : discover(listing.root, listing.root_path, wanted);
+    if (options.rows) names = without_shape_tables(names);
+    columns = pair_files(patterns, names, listing.root_path, problems);
+  }
+  std::vector<FieldFiles> fields;
+  auto column = columns.begin();
+  for (const auto& spec : specs) {
+    FieldFiles& field = fields.emplace_back();
+    field.entry = spec.text;
+    field.member = spec.member;
+    field.paired = spec.is_pattern();
+    field.stacked = options.rows || !spec.is_pattern();
+    if (spec.is_pattern()) {
+      field.names = std::move(*column++);
+    } else {
+      field.names.add(spec.path);
+    }
+  }
+  return fields;
+}
+
+}  // namespace
+
+Listing::Listing(const DataOptions& options, Problems& problems)
+    : root_path(find_root(options)), root(root_path) {
+  check_pack_manifest(options, *this);
+  std::optional<Names> given = given_names(options, root);
+  if (options.fields) {
+    fields = list_fields(options, *this, std::move(given), problems);
+    return;
+  }
+  FieldFiles& field = fields.emplace_back();
+  field.stacked = options.rows;
+  field.names = given ? std::move(*given) : find_by_filter(options, *this);
+  if (options.rows) field.names = without_shape_tables(field.names);
+}
+
+}  // namespace sampletrack

@@ -1,0 +1,17 @@
+// Pairs the files of several patterns by the text that `*` matched.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "core/listing.h"
+#include "core/pattern.h"
+
+namespace sampletrack {
+
+// One column of names for each pattern, in the order in which the first pattern's files stand in
+// `names`. A file that fits several patterns goes to the longest, so "*.npy" and "*_mask.npy" pair.
+std::vector<Names> pair_files(const std::vector<FieldSpec>& patterns, const Names& names,
+                              const std::string& root_path, Problems& problems);
+
+}  // namespace sampletrack

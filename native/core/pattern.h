@@ -1,0 +1,38 @@
+// Matching file names: `file_filter`, and the entries of `fields`.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace sampletrack {
+
+// The name with its extension in lower case.
+std::string fold_extension(std::string_view name);
+
+std::string_view without_dot_slash(std::string_view name);
+
+// A shell pattern on the file's name, or on its relative path if the pattern has a slash.
+bool matches_filter(const std::string& filter, const std::string& path);
+
+// "x.npy", "masks/*.npy" or "*.npz:image".
+struct FieldSpec {
+  explicit FieldSpec(std::string_view entry);
+
+  bool is_pattern() const { return path.find('*') != std::string::npos; }
+
+  // The text that pairs `name` with its partners: its folders and what `*` matched.
+  std::optional<std::string> key(std::string_view name) const;
+
+  // The name that a file with this key would have.
+  std::string name_for(std::string_view key) const;
+
+  std::string text;
+  std::string path;
+  std::string member;
+};
+
+// "features.npy" gives "features.shapes.npy".
+std::string shapes_name(std::string_view values_name);
+
+}  // namespace sampletrack

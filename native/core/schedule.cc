@@ -1,0 +1,108 @@
+#include "core/schedule.h"
+
+#include <algorithm>
+#include <span>
+#include <utility>
+
+#include "core/error.h"
+#include "core/order.h"
+
+namespace sampletrack {
+
+Schedule::Schedule(int64_t size, const ScheduleOptions& options, ExplicitOrder order)
+    : length_(order ? std::ssize(*order) : size), options_(options), order_(std::move(order)) {
+  if (options.seed < 0) throw ArgumentError("seed must not be negative; got ", options.seed);
+  if (options.num_shards < 1 || options.shard_id < 0 || options.shard_id >= options.num_shards) {
+    throw ArgumentError("shard_id must be at least 0 and below num_shards; got shard_id=",
+                        options.shard_id, ", num_shards=", options.num_shards);
+  }
+  if (options.num_shards > size) {
+    throw ArgumentError("num_shards=", options.num_shards, " is more than the dataset's ", size,
+                        " samples");
+  }
+  if (options.last_batch == LastBatch::kDrop && length_ < global_batch_size()) {
+    throw ArgumentError("drop_last=True would leave nothing: the epoch has ", length_,
+                        " samples and one global batch takes ", global_batch_size());
+  }
+  if (!order_) return;
+  if (options.last_batch == LastBatch::kFill) {
+    throw ArgumentError("a sampler needs pad_last_batch=True or drop_last=True, because the next ",
+                        "epoch's order is not known while this one is read");
+  }
+  const auto outside = [size](int64_t index) { return index < 0 || index >= size; };
+  if (length_ == 0 || std::ranges::any_of(*order_, outside)) {
+    throw ArgumentError("an order needs at least one index, and all of them in [0, ", size, ")");
+  }
+}
+
+int64_t Schedule::epoch_size() const {
+  return options_.last_batch == LastBatch::kDrop ? steps_left(0) * global_batch_size() : length_;
+}
+
+int64_t Schedule::steps_left(int64_t position) const {
+  const int64_t left = std::max<int64_t>(0, length_ - position);
+  const bool partial = left % global_batch_size() != 0 && options_.last_batch != LastBatch::kDrop;
+  return left / global_batch_size() + int64_t{partial};
+}
+
+Cursor Schedule::settle(Cursor cursor) const {
+  if (cursor.epoch < 0 || cursor.epoch > INT64_MAX / 2 || cursor.position < 0 ||
+      cursor.position > length_) {
+    throw ArgumentError("epoch ", cursor.epoch, ", position ", cursor.position,
+                        " is not a place in an order of ", length_, " samples");
+  }
+  return steps_left(cursor.position) == 0 ? Cursor{cursor.epoch + 1, 0} : cursor;
+}
+
+Step Schedule::step(Cursor cursor) const {
+  Step step;
+  deal(cursor.position, step);
+  look_up(cursor.epoch, step);
+  const int64_t end = cursor.position + global_batch_size();
+  step.next = options_.last_batch == LastBatch::kFill
+                  ? Cursor{cursor.epoch + end / length_, end % length_}
+                  : settle({cursor.epoch, std::min(end, length_)});
+  return step;
+}
+
+void Schedule::deal(int64_t start, Step& step) const {
+  const int64_t shard = options_.shard_id;
+  const int64_t shards = options_.num_shards;
+  const int64_t left = options_.last_batch == LastBatch::kFill ? INT64_MAX : length_ - start;
+  const int64_t rounds = std::min(options_.batch_size, left / shards);
+  auto& positions = step.positions;
+  positions.reserve(options_.batch_size);
+  for (int64_t round = 0; round < rounds; round++) {
+    positions.push_back(start + round * shards + shard);
+  }
+  // The odd positions at the end go to the shards that DALI's iterators count as the longer ones.
+  const int64_t odd = left % shards;
+  const int64_t odd_before = shard * odd / shards;
+  if (rounds < options_.batch_size && (shard + 1) * odd / shards > odd_before) {
+    positions.push_back(start + rounds * shards + odd_before);
+  }
+  step.valid.assign(positions.size(), 1);
+  step.valid.resize(options_.batch_size, 0);
+  if (positions.empty())
+    positions.push_back(start >= shards ? start - shards + shard : length_ - 1);
+  positions.resize(options_.batch_size, positions.back());
+}
+
+void Schedule::look_up(int64_t epoch, Step& step) const {
+  step.indices = step.positions;
+  // Positions ascend, and pass the epoch's end only when the batch is filled from the next one.
+  for (auto first = step.indices.begin(); first != step.indices.end();) {
+    const int64_t ahead = *first / length_;
+    auto last = first;
+    for (; last != step.indices.end() && *last - ahead * length_ < length_; ++last) {
+      *last -= ahead * length_;
+      if (order_) *last = (*order_)[*last];
+    }
+    if (!order_ && options_.shuffle) {
+      Permutation(length_, options_.seed, epoch + ahead).apply(std::span(first, last));
+    }
+    first = last;
+  }
+}
+
+}  // namespace sampletrack

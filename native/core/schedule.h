@@ -1,0 +1,63 @@
+// Which samples a shard reads at each step: sharding, padding and the end of an epoch.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+namespace sampletrack {
+
+// The reader's whole state. `position` counts the epoch's samples over all shards.
+struct Cursor {
+  int64_t epoch = 0;
+  int64_t position = 0;
+  bool operator==(const Cursor&) const = default;
+};
+
+enum class LastBatch : uint8_t { kPad, kFill, kDrop };
+
+struct ScheduleOptions {
+  int64_t seed = 0;
+  bool shuffle = true;
+  int64_t shard_id = 0;
+  int64_t num_shards = 1;
+  int64_t batch_size = 1;
+  LastBatch last_batch = LastBatch::kPad;
+};
+
+struct Step {
+  std::vector<int64_t> positions;
+  std::vector<int64_t> indices;
+  std::vector<uint8_t> valid;
+  Cursor next;
+};
+
+// A sampler's order, which replaces the permutation.
+using ExplicitOrder = std::shared_ptr<const std::vector<int64_t>>;
+
+class Schedule {
+ public:
+  Schedule(int64_t size, const ScheduleOptions& options, ExplicitOrder order = nullptr);
+
+  const ScheduleOptions& options() const { return options_; }
+  int64_t global_batch_size() const { return options_.batch_size * options_.num_shards; }
+  bool is_explicit() const { return order_ != nullptr; }
+
+  // The positions that a whole epoch covers.
+  int64_t epoch_size() const;
+  int64_t steps_left(int64_t position) const;
+
+  // The start of the next epoch if no step is left at `cursor`, and otherwise `cursor`.
+  Cursor settle(Cursor cursor) const;
+  Step step(Cursor cursor) const;
+
+ private:
+  void deal(int64_t start, Step& step) const;
+  void look_up(int64_t epoch, Step& step) const;
+
+  int64_t length_;
+  ScheduleOptions options_;
+  ExplicitOrder order_;
+};
+
+}  // namespace sampletrack

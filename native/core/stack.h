@@ -1,0 +1,46 @@
+// A file that holds many samples: the rows of an array, or values with a table of shapes.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/array.h"
+#include "core/file.h"
+
+namespace sampletrack {
+
+// The stack as it was at one moment.
+class StackLayout {
+ public:
+  StackLayout(const Folder& folder, const char* name, std::string_view member);
+
+  int64_t rows() const { return rows_; }
+  View row(int64_t index) const;
+
+  // All rows have one shape.
+  bool is_uniform() const { return !shapes_stamp_; }
+  const View& whole() const { return whole_; }
+  const Stamp& stamp() const { return stamp_; }
+  bool is_deflated() const { return deflated_; }
+
+  // Whether the table of shapes, if there is one, is still the one that was read.
+  bool shapes_are_current(const Folder& folder) const;
+
+ private:
+  void read_shapes(const Folder& folder);
+
+  View whole_;
+  Stamp stamp_;
+  bool deflated_;
+  int64_t rows_ = 0;
+
+  std::string shapes_name_;
+  std::optional<Stamp> shapes_stamp_;
+  size_t rank_ = 0;
+  std::vector<int64_t> shapes_;
+  std::vector<int64_t> offsets_;
+};
+
+}  // namespace sampletrack

@@ -1,0 +1,30 @@
+#include "core/stored_array.h"
+
+#include <utility>
+
+#include "core/inflate.h"
+#include "core/npy.h"
+#include "core/zip.h"
+
+namespace sampletrack {
+
+StoredArray open_array(std::shared_ptr<const Source> file, std::string_view member) {
+  StoredArray array{.view = {}, .source = std::move(file)};
+  if (!is_zip(*array.source)) {
+    array.view = read_npy_header(*array.source, 0, array.source->size());
+    if (!member.empty()) throw DataError("it is a plain array, with no member \"", member, "\"");
+    return array;
+  }
+  const ZipMember found = find_member(*array.source, member);
+  array.archived = true;
+  array.deflated = found.deflated;
+  if (found.deflated) array.source = std::make_shared<InflatingSource>(array.source, found);
+  array.view = read_npy_header(*array.source, found.deflated ? 0 : found.offset, found.size);
+  return array;
+}
+
+int64_t inflate_limit() {
+  return static_cast<int64_t>(bytes_from_environment("SAMPLETRACK_INFLATE_LIMIT", 2ULL << 30));
+}
+
+}  // namespace sampletrack

@@ -1,0 +1,25 @@
+// Finds a member of a .npz archive, ZIP64 included.
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+#include "core/source.h"
+
+namespace sampletrack {
+
+struct ZipMember {
+  int64_t offset = 0;       // of its stored or deflated bytes, which lie inside the archive
+  int64_t stored_size = 0;  // in the archive
+  int64_t size = 0;         // once inflated
+  uint32_t crc = 0;
+  bool deflated = false;
+};
+
+// Like np.load, this goes by the contents and not by the extension.
+bool is_zip(const Source& source);
+
+// `name` may leave out ".npy". An empty name asks for the archive's only member.
+ZipMember find_member(const Source& archive, std::string_view name);
+
+}  // namespace sampletrack
