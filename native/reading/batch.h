@@ -1,0 +1,41 @@
+// One step's samples, as the reading layer hands them to either backend.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "core/schedule.h"
+#include "reading/buffer_pool.h"
+#include "reading/dataset.h"
+
+namespace sampletrack {
+
+// A sample that is located but not read, so that it can go straight to the GPU.
+struct Deferred {
+  int64_t slot;
+  int64_t offset;  // in the dense output
+  Sample sample;
+};
+
+struct Column {
+  DType dtype;
+  size_t rank = 0;
+  std::vector<int64_t> shapes;  // `rank` extents for each slot
+  int64_t bytes = 0;            // of the dense output
+  Buffer host;                  // the samples that are not deferred, end to end
+  std::vector<Deferred> deferred;
+};
+
+struct Masked {
+  int64_t index;
+  std::string error;
+};
+
+struct Batch {
+  Step step;
+  std::vector<Column> columns;
+  std::vector<Masked> masked;
+};
+
+}  // namespace sampletrack

@@ -1,0 +1,23 @@
+// Recycled batch memory. Fresh pages cost more to fault in than a cached file costs to read.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+
+namespace sampletrack {
+
+// It returns to its pool when the last owner lets go, and may outlive the pool.
+using Buffer = std::shared_ptr<std::byte>;
+
+class BufferPool {
+ public:
+  BufferPool();
+  Buffer take(int64_t bytes);
+
+ private:
+  struct Shelf;
+  std::shared_ptr<Shelf> shelf_;
+};
+
+}  // namespace sampletrack

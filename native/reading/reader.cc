@@ -1,0 +1,109 @@
+#include "reading/reader.h"
+
+#include <utility>
+
+namespace sampletrack {
+namespace {
+
+thread_local std::weak_ptr<Reader> announced;
+
+}  // namespace
+
+void announce_reader(const std::shared_ptr<Reader>& reader) { announced = reader; }
+std::shared_ptr<Reader> claim_reader() { return std::exchange(announced, {}).lock(); }
+
+Reader::Reader(const ReaderOptions& options)
+    : dataset_(options.data, options.access, problems_),
+      batch_reader_(dataset_, options.batch),
+      schedule_options_(options.schedule),
+      fixed_regions_(options.region ? std::vector{*options.region} : std::vector<Region>()),
+      read_ahead_(options.per_sample_regions ? 0 : options.read_ahead),
+      schedule_(schedule()),
+      pool_(options.threads) {}
+
+Schedule Reader::schedule(ExplicitOrder order) const {
+  return {dataset_.catalog().size(), schedule_options_, std::move(order)};
+}
+
+void Reader::start_batch(std::vector<Region> regions) {
+  Step step = schedule_.step(planned_);
+  planned_ = step.next;
+  const auto task = std::make_shared<std::packaged_task<Batch()>>(
+      [this, step = std::move(step), regions = std::move(regions)]() mutable {
+        return batch_reader_.read(std::move(step), regions.empty() ? fixed_regions_ : regions,
+                                  pool_);
+      });
+  ahead_.push_back(task->get_future());
+  pool_.submit([task] { (*task)(); });
+}
+
+Batch Reader::next(std::vector<Region> regions) {
+  std::unique_lock lock(mutex_);
+  started_ = true;
+  if (ahead_.empty()) start_batch(std::move(regions));
+  std::future<Batch> first = std::move(ahead_.front());
+  ahead_.pop_front();
+  // A sampler's next epoch is not known yet.
+  while (ahead_.size() < read_ahead_ && !(schedule_.is_explicit() && planned_.position == 0)) {
+    start_batch({});
+  }
+  lock.unlock();
+  first.wait();
+  lock.lock();
+  try {
+    Batch batch = first.get();
+    cursor_ = batch.step.next;
+    return batch;
+  } catch (...) {
+    drop_ahead();
+    throw;
+  }
+}
+
+void Reader::deliver(Batch& batch) {
+  const std::scoped_lock lock(mutex_);
+  for (const auto& [index, error] : batch.masked) {
+    if (warned_.insert(index).second) warn(concat("masked ", error));
+  }
+  if (keeps_steps_) steps_.push_back(std::move(batch.step));
+}
+
+void Reader::drop_ahead() {
+  pool_.drop_waiting_jobs();
+  ahead_.clear();
+  planned_ = cursor_;
+}
+
+void Reader::seek(const Schedule& schedule, Cursor cursor) {
+  const std::scoped_lock lock(mutex_);
+  cursor_ = schedule.settle(cursor);
+  schedule_ = schedule;
+  steps_.clear();
+  drop_ahead();
+}
+
+Checkpoint Reader::checkpoint() const {
+  const std::scoped_lock lock(mutex_);
+  return {schedule_options_.shuffle ? schedule_options_.seed : Checkpoint::kNoShuffle,
+          dataset_.catalog().size(), dataset_.catalog().fingerprint(), cursor_};
+}
+
+void Reader::restore(const Checkpoint& saved) {
+  saved.require_same_order(checkpoint());
+  seek(schedule(), saved.cursor);
+}
+
+bool Reader::keep_steps() {
+  const std::scoped_lock lock(mutex_);
+  return !started_ && !std::exchange(keeps_steps_, true);
+}
+
+std::optional<Step> Reader::take_step() {
+  const std::scoped_lock lock(mutex_);
+  if (steps_.empty()) return std::nullopt;
+  Step step = std::move(steps_.front());
+  steps_.pop_front();
+  return step;
+}
+
+}  // namespace sampletrack

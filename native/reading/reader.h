@@ -1,0 +1,85 @@
+// A shard's stream of batches: everything that the CPU and GPU operators share.
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <future>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <unordered_set>
+#include <vector>
+
+#include "core/checkpoint.h"
+#include "reading/batch_reader.h"
+
+namespace sampletrack {
+
+struct ReaderOptions {
+  DataOptions data;
+  AccessOptions access;
+  ScheduleOptions schedule;
+  BatchOptions batch;
+  std::optional<Region> region;  // the same for every sample
+  bool per_sample_regions = false;
+  int threads = 1;
+  int read_ahead = 2;  // batches
+};
+
+class Reader {
+ public:
+  explicit Reader(const ReaderOptions& options);
+
+  const Dataset& dataset() const { return dataset_; }
+  BatchReader& batch_reader() { return batch_reader_; }
+
+  // This shard's schedule over the permutation, or over a sampler's order.
+  Schedule schedule(ExplicitOrder order = nullptr) const;
+
+  // `regions` is for per-sample regions, which rule out reading ahead.
+  Batch next(std::vector<Region> regions = {});
+
+  // Says that the batch has reached its output, in its final form.
+  void deliver(Batch& batch);
+
+  // Drops what was read ahead. The next batch is the one at `cursor`.
+  void seek(const Schedule& schedule, Cursor cursor);
+
+  Checkpoint checkpoint() const;
+  void restore(const Checkpoint& saved);
+
+  // From now on each delivered step is kept for take_step(), so that the iterator knows a batch's
+  // samples whatever the graph returns. False if batches have been read or are being kept already.
+  bool keep_steps();
+  std::optional<Step> take_step();
+
+ private:
+  void start_batch(std::vector<Region> regions);
+  void drop_ahead();
+
+  Problems problems_{false};
+  Dataset dataset_;
+  BatchReader batch_reader_;
+  const ScheduleOptions schedule_options_;
+  const std::vector<Region> fixed_regions_;
+  const size_t read_ahead_;
+
+  mutable std::mutex mutex_;
+  Schedule schedule_;
+  Cursor cursor_;   // after the batches handed out
+  Cursor planned_;  // after those being read ahead
+  std::deque<std::future<Batch>> ahead_;
+  bool started_ = false;
+  bool keeps_steps_ = false;
+  std::deque<Step> steps_;
+  std::unordered_set<int64_t> warned_;
+
+  ThreadPool pool_;  // Last, so that its threads stop before anything they use is destroyed.
+};
+
+// DALI gives Python no handle on an operator, but Pipeline.reader_meta(name) calls that operator
+// on the caller's thread. The operator announces its reader there, and Python then claims it.
+void announce_reader(const std::shared_ptr<Reader>& reader);
+std::shared_ptr<Reader> claim_reader();
+
+}  // namespace sampletrack

@@ -1,0 +1,78 @@
+#include "reading/stack_cache.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "core/stored_array.h"
+
+namespace sampletrack {
+
+StackCache::StackCache(const Catalog& catalog, bool may_stream)
+    : catalog_(catalog), streams_(catalog.fields().size()) {
+  const int64_t limit = inflate_limit();
+  int64_t room = limit;
+  for (const auto& field : catalog.fields()) entries_.emplace_back(field.stacks.size());
+  for (const bool deflated : {true, false}) {
+    for (size_t f = 0; f < entries_.size(); f++) {
+      const Field& field = catalog.fields()[f];
+      for (int64_t i = 0; i < std::ssize(field.stacks); i++) {
+        const auto& layout = field.stacks[i];
+        if (!layout || layout->is_deflated() != deflated) continue;
+        Entry& entry = entries_[f][i];
+        entry.open.layout = layout;
+        const int64_t bytes = layout->whole().bytes();
+        entry.held = bytes <= room && (deflated || !layout->whole().is_contiguous());
+        if (entry.held) room -= bytes;
+        if (entry.held || !deflated || may_stream) continue;
+        throw DataError(field.names[i], ": with it, the deflated stacks inflate to ",
+                        limit - room + bytes, " bytes, and at most ", limit, " are held in memory ",
+                        "(SAMPLETRACK_INFLATE_LIMIT); convert them once with `sampletrack pack`");
+      }
+    }
+  }
+}
+
+void StackCache::reload(Entry& entry, size_t field, int64_t file) const {
+  const Field& files = catalog_.fields()[field];
+  const StackLayout& old = *entry.open.layout;
+  const Folder& root = catalog_.root();
+  if (root.stamp(files.names[file]) == old.stamp() && old.shapes_are_current(root)) return;
+  auto layout = std::make_shared<StackLayout>(root, files.names[file], files.member);
+  if (layout->rows() != old.rows()) {
+    throw DataError("it had ", old.rows(), " rows when the dataset was opened, and now it has ",
+                    layout->rows());
+  }
+  const bool fits = entry.held && layout->whole().bytes() <= old.whole().bytes();
+  if (layout->is_deflated() && !fits && (entry.held || !old.is_deflated())) {
+    throw DataError("it was rewritten, and would now take more memory to inflate");
+  }
+  entry.held = fits;
+  entry.open = {std::move(layout), nullptr};
+}
+
+std::shared_ptr<const Source> StackCache::open_bytes(size_t field, int64_t file,
+                                                     const StackLayout& layout, bool hold) const {
+  const Field& files = catalog_.fields()[field];
+  const auto opened = std::make_shared<File>(catalog_.root(), files.names[file]);
+  auto bytes = open_array(opened, files.member).source;
+  opened->require_unchanged(layout.stamp());
+  if (!hold) return bytes;
+  bytes = std::make_shared<MemorySource>(*bytes, layout.whole().offset + layout.whole().bytes());
+  opened->require_unchanged(layout.stamp());
+  return bytes;
+}
+
+OpenStack StackCache::get(size_t field, int64_t file, bool refresh) {
+  Entry& entry = entries_[field][file];
+  const std::scoped_lock lock(entry.mutex);
+  if (refresh || (entry.held && !entry.open.bytes)) reload(entry, field, file);
+  const auto& layout = entry.open.layout;
+  if (entry.held && !entry.open.bytes) entry.open.bytes = open_bytes(field, file, *layout, true);
+  if (entry.held || !layout->is_deflated()) return entry.open;
+  Stream& stream = streams_[field];
+  const std::scoped_lock stream_lock(stream.mutex);
+  if (stream.open.layout != layout) stream.open = {layout, open_bytes(field, file, *layout, false)};
+  return stream.open;
+}
+
+}  // namespace sampletrack

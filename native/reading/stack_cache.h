@@ -1,0 +1,47 @@
+// The current layout of each stack, and the bytes of those that cannot be read a row at a time.
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "core/catalog.h"
+
+namespace sampletrack {
+
+struct OpenStack {
+  std::shared_ptr<const StackLayout> layout;
+  std::shared_ptr<const Source> bytes;  // null when rows come straight from the file
+};
+
+class StackCache {
+ public:
+  // Deflated stacks are held in memory up to the inflate limit, and Fortran-order ones in what is
+  // left of it. Past the limit, deflated stacks are an error unless `may_stream`.
+  StackCache(const Catalog& catalog, bool may_stream);
+
+  // With `refresh`, a stack whose file has changed is read anew.
+  OpenStack get(size_t field, int64_t file, bool refresh);
+
+ private:
+  struct Entry {
+    std::mutex mutex;
+    OpenStack open;
+    bool held = false;
+  };
+  struct Stream {
+    std::mutex mutex;
+    OpenStack open;
+  };
+
+  void reload(Entry& entry, size_t field, int64_t file) const;
+  std::shared_ptr<const Source> open_bytes(size_t field, int64_t file, const StackLayout& layout,
+                                           bool hold) const;
+
+  const Catalog& catalog_;
+  std::deque<std::deque<Entry>> entries_;
+  std::deque<Stream> streams_;  // one a field, which bounds the open descriptors
+};
+
+}  // namespace sampletrack

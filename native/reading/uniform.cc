@@ -1,0 +1,119 @@
+#include "reading/uniform.h"
+
+#include <sys/uio.h>
+
+#include <algorithm>
+#include <array>
+
+namespace sampletrack {
+
+UniformReader::UniformReader(const Dataset& dataset, size_t field)
+    : dataset_(dataset),
+      field_index_(field),
+      field_(dataset.catalog().fields()[field]),
+      exemplar_(dataset.exemplar(field)),
+      bytes_(exemplar_.view.bytes()),
+      possible_(!dataset.access().direct && !exemplar_.view.swapped &&
+                exemplar_.view.is_contiguous() &&
+                (field_.stacked ? std::ranges::all_of(field_.stacks, &StackLayout::is_uniform)
+                                : !exemplar_.header.empty())) {}
+
+bool UniformReader::should_try() {
+  if (!possible_) return false;
+  if (pause_ <= 0) return true;
+  pause_--;
+  return false;
+}
+
+void UniformReader::record(bool hit) {
+  constexpr int kLongestPause = 64;
+  const int pause = hit ? 0 : std::min(kLongestPause, 2 * paused_for_ + 1);
+  paused_for_ = pause;
+  pause_ = pause / 2;
+}
+
+bool UniformReader::read(std::span<const int64_t> indices, std::byte* out) const {
+  try {
+    return field_.stacked ? read_rows(indices, out) : read_files(indices, out);
+  } catch (const DataError&) {
+    return false;
+  }
+}
+
+bool UniformReader::read_files(std::span<const int64_t> indices, std::byte* out) const {
+  std::string header(exemplar_.header.size(), '\0');
+  const int64_t total = std::ssize(header) + bytes_;
+  // Within one page, a single read cannot straddle a truncation and a rewrite.
+  const bool can_tear = total > kBlock;
+  for (const int64_t index : indices) {
+    const Descriptor fd = dataset_.catalog().root().open(field_.names[index]);
+    if (!fd) return false;
+    const auto before = can_tear ? stamp_of(fd.get()) : std::nullopt;
+    const std::array<iovec, 2> parts{{{header.data(), header.size()}, {out, size_t(bytes_)}}};
+    if (::preadv(fd.get(), parts.data(), parts.size(), 0) != total) return false;
+    if (header != exemplar_.header) return false;
+    if (can_tear && (!before || stamp_of(fd.get()) != before)) return false;
+    out += bytes_;
+  }
+  return true;
+}
+
+template <typename Visit>
+bool UniformReader::for_each_stack(std::span<const int64_t> indices, const Visit& visit) const {
+  for (size_t first = 0; first < indices.size();) {
+    const int64_t file = field_.place(indices[first]).file;
+    size_t last = first + 1;
+    while (last < indices.size() && field_.place(indices[last]).file == file) last++;
+    if (!visit(file, indices.subspan(first, last - first))) return false;
+    first = last;
+  }
+  return true;
+}
+
+bool UniformReader::read_rows(std::span<const int64_t> indices, std::byte* out) const {
+  return for_each_stack(indices, [&](int64_t file, std::span<const int64_t> rows) {
+    return read_stack(file, rows, std::exchange(out, out + rows.size() * bytes_));
+  });
+}
+
+bool UniformReader::read_stack(int64_t file, std::span<const int64_t> indices,
+                               std::byte* out) const {
+  const auto [layout, held] = dataset_.stacks().get(field_index_, file, false);
+  const View& whole = layout->whole();
+  if (!layout->is_uniform() || whole.dtype != exemplar_.view.dtype || whole.swapped ||
+      !whole.is_contiguous() ||
+      !std::ranges::equal(std::span(whole.shape).subspan(1), exemplar_.view.shape)) {
+    return false;
+  }
+  const auto copy_from = [&](const Source& source) {
+    for (size_t first = 0; first < indices.size();) {
+      size_t last = first + 1;
+      while (last < indices.size() && indices[last] == indices[last - 1] + 1) last++;
+      source.read(whole.offset + (indices[first] - field_.starts[file]) * bytes_,
+                  Bytes(out + first * bytes_, (last - first) * bytes_));
+      first = last;
+    }
+  };
+  const Folder& root = dataset_.catalog().root();
+  if (held) {
+    copy_from(*held);
+    return root.stamp(field_.names[file]) == layout->stamp();
+  }
+  const File opened(root, field_.names[file]);
+  copy_from(opened);
+  return stamp_of(opened.fd()) == layout->stamp();
+}
+
+void UniformReader::prefetch_rows(std::span<const int64_t> indices) const {
+  for_each_stack(indices, [this](int64_t file, std::span<const int64_t> rows) {
+    const StackLayout& layout = *field_.stacks[file];
+    if (layout.is_deflated()) return true;
+    const Descriptor fd = dataset_.catalog().root().open(field_.names[file]);
+    for (const int64_t index : rows) {
+      prefetch(fd, layout.whole().offset + (index - field_.starts[file]) * bytes_, bytes_);
+    }
+    return true;
+  });
+}
+
+}  // namespace sampletrack
