@@ -1,0 +1,101 @@
+#include "gpu/route.h"
+
+#include <algorithm>
+
+#include "core/spans.h"
+
+namespace sampletrack::gpu {
+namespace {
+
+constexpr const char* kCompatibilityMode =
+    "cuFile is in compatibility mode (the nvidia-fs module is not loaded), so it has no direct "
+    "path";
+
+const char* need_for_cpu(const Sample& sample) {
+  if (sample.view.swapped) return "is big-endian";
+  if (!sample.view.is_contiguous()) return "is in Fortran order";
+  return sample.bytes ? "is deflated, or a row of a Fortran-order stack" : nullptr;
+}
+
+int64_t run_bytes(const Sample& sample) {
+  int64_t run = 0;
+  for_each_span(sample.view, sample.box, INT32_MAX, [&run](const Span& span) { run = span.run; });
+  return run;
+}
+
+}  // namespace
+
+GdsMode parse_gds_mode(std::string_view text) {
+  if (text == "auto") return GdsMode::kAuto;
+  if (text == "on") return GdsMode::kOn;
+  if (text == "off") return GdsMode::kOff;
+  throw ArgumentError(R"(gds must be "auto", "on" or "off"; got ")", text, "\"");
+}
+
+GpuOptions::GpuOptions(GdsMode mode)
+    : mode(mode),
+      threshold(
+          static_cast<int64_t>(bytes_from_environment("SAMPLETRACK_GDS_THRESHOLD", 16 << 10))),
+      chunk_bytes(static_cast<int64_t>(bytes_from_environment("SAMPLETRACK_CHUNK_SIZE", 2 << 20))) {
+  if (chunk_bytes < kBlock || chunk_bytes > (1 << 30) || chunk_bytes % kBlock != 0) {
+    throw ArgumentError("SAMPLETRACK_CHUNK_SIZE must be a multiple of 4K, up to 1G; got ",
+                        chunk_bytes);
+  }
+}
+
+void GpuOptions::apply_to(ReaderOptions& reader) const {
+  const int64_t from = mode == GdsMode::kOn ? 0 : std::max<int64_t>(1, threshold);
+  reader.batch.defer_from = from;
+  reader.access.slurp_bytes = std::min(reader.access.slurp_bytes, from);
+}
+
+Route::Route(const Context& context, const GpuOptions& options)
+    : context_(context), options_(options) {
+  if (options.mode == GdsMode::kOn) open_session();
+}
+
+bool Route::open_session() {
+  const std::scoped_lock lock(mutex_);
+  if (session_ || abandoned_) return !abandoned_;
+  try {
+    if (session_.emplace(context_).has_direct_path()) return true;
+  } catch (const GdsError& error) {
+    give_up(error.what());
+    return false;
+  }
+  if (options_.mode == GdsMode::kOn) {
+    announced_ = true;
+    warn(kCompatibilityMode);
+    return true;
+  }
+  session_.reset();
+  give_up(kCompatibilityMode);
+  return false;
+}
+
+bool Route::takes_cufile(const Sample& sample) {
+  if (!may_use_cufile()) return false;
+  const char* need = need_for_cpu(sample);
+  if (options_.mode == GdsMode::kAuto) {
+    return need == nullptr && run_bytes(sample) >= options_.threshold && open_session();
+  }
+  if (need != nullptr) give_up(concat(sample.name, " ", need, ", so the CPU has to decode it"));
+  return true;
+}
+
+void Route::give_up(const std::string& reason) {
+  if (options_.mode == GdsMode::kOn) {
+    throw std::runtime_error(
+        printable(concat("gds=\"on\" cannot be honoured: ", reason,
+                         ". Run `sampletrack doctor` on the data's folder, or use gds=\"auto\".")));
+  }
+  if (abandoned_.exchange(true)) return;
+  warn(concat("reading through pinned memory, not GPUDirect Storage: ", reason,
+              ". `sampletrack doctor` says more, and gds=\"off\" silences this."));
+}
+
+void Route::note_cufile_read() {
+  if (!announced_.exchange(true)) warn("reading through cuFile (GPUDirect Storage)");
+}
+
+}  // namespace sampletrack::gpu

@@ -1,0 +1,56 @@
+// Decides whether a read goes through cuFile or through pinned memory, and tells the user.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "gpu/gds.h"
+#include "reading/reader.h"
+
+namespace sampletrack::gpu {
+
+enum class GdsMode : uint8_t { kAuto, kOn, kOff };
+
+GdsMode parse_gds_mode(std::string_view text);
+
+struct GpuOptions {
+  // The sizes come from SAMPLETRACK_GDS_THRESHOLD and SAMPLETRACK_CHUNK_SIZE.
+  explicit GpuOptions(GdsMode mode);
+
+  // Makes the reader leave the samples that are worth it in their files.
+  void apply_to(ReaderOptions& reader) const;
+
+  GdsMode mode;
+  int64_t threshold;
+  int64_t chunk_bytes;
+};
+
+class Route {
+ public:
+  Route(const Context& context, const GpuOptions& options);
+
+  // Under "on" it is true or it throws.
+  bool takes_cufile(const Sample& sample);
+
+  // cuFile failed. Under "on" that is the user's error; under "auto", staging takes over for good.
+  void give_up(const std::string& reason);
+
+  bool may_use_cufile() const { return options_.mode != GdsMode::kOff && !abandoned_; }
+  void note_cufile_read();
+
+ private:
+  bool open_session();
+
+  const Context& context_;
+  GpuOptions options_;
+  std::mutex mutex_;
+  std::optional<GdsSession> session_;
+  std::atomic<bool> abandoned_ = false;
+  std::atomic<bool> announced_ = false;
+};
+
+}  // namespace sampletrack::gpu

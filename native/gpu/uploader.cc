@@ -1,0 +1,220 @@
+#include "gpu/uploader.h"
+
+#include <algorithm>
+#include <cstring>
+#include <vector>
+
+#include "core/gather.h"
+#include "core/spans.h"
+#include "reading/sample_reader.h"
+
+namespace sampletrack::gpu {
+namespace {
+
+// Reads block, so even a pipeline with one thread keeps several in flight.
+int lane_count(int threads) { return std::clamp(threads, 4, 16); }
+
+}  // namespace
+
+// A part of a sample that fits one slot.
+struct Uploader::Piece {
+  const Sample* sample;
+  Box box;
+  DevicePointer to;
+  int64_t bytes;
+  bool cufile;
+};
+
+// One thread's open files.
+class Uploader::Lane {
+ public:
+  Lane(Uploader& uploader, Stream stream)
+      : uploader_(uploader),
+        stream_(stream),
+        fill_value_(uploader.reader_.batch_reader().options().fill_value),
+        buffered_(uploader.reader_.dataset()),
+        direct_(uploader.reader_.dataset(), true) {}
+
+  void transfer(const Piece& piece) {
+    Route& route = *uploader_.route_;
+    if (piece.cufile && route.may_use_cufile()) {
+      try {
+        return through_cufile(piece);
+      } catch (const GdsError& error) {
+        finish();  // If the file has changed, that is the real cause.
+        route.give_up(concat(piece.sample->name, ": ", error.what()));
+      } catch (const DirectRefused& error) {
+        route.give_up(error.what());
+      }
+    }
+    uploader_.stage(piece.bytes, piece.to, stream_, [&](std::byte* pinned) {
+      buffered_.read(*piece.sample, piece.box, fill_value_, pinned);
+    });
+  }
+
+  void finish() {
+    registered_.reset();
+    direct_.finish();
+    buffered_.finish();
+  }
+
+ private:
+  void through_cufile(const Piece& piece) {
+    const Sample& sample = *piece.sample;
+    if (!direct_.is_on(sample)) registered_.reset();
+    const GdsFile& file = registered_ ? *registered_ : registered_.emplace(direct_.open(sample));
+    if (needs_fill(sample.view, piece.box)) {
+      uploader_.stage(piece.bytes, piece.to, stream_, [&](std::byte* pinned) {
+        fill(Bytes(pinned, piece.bytes), sample.view.dtype, fill_value_);
+      });
+    }
+    for_each_span(sample.view, piece.box, uploader_.chunk_bytes_, [&](const Span& span) {
+      uploader_.staging_->with_slot(stream_, [&](Slot& slot) {
+        const DevicePointer data = file.read(span.offset, span.length, slot.registered());
+        span.for_each_run([&](int64_t from, int64_t to) {
+          copy_on_device(piece.to + to, data + from, span.run, stream_);
+        });
+      });
+      uploader_.cufile_bytes_ += span.length;
+      uploader_.route_->note_cufile_read();
+    });
+  }
+
+  Uploader& uploader_;
+  Stream stream_;
+  float fill_value_;
+  SampleReader buffered_;
+  SampleReader direct_;
+  std::optional<GdsFile> registered_;  // After `direct_`: deregistered before the file closes.
+};
+
+Uploader::Uploader(Reader& reader, const GpuOptions& options, int device_id, int threads)
+    : reader_(reader),
+      chunk_bytes_(options.chunk_bytes),
+      context_(device_id),
+      pool_(lane_count(threads) - 1) {
+  const Context::Scope scope(context_);
+  auto route = std::make_unique<Route>(context_, options);
+  staging_ = std::make_unique<Staging>(2 * lane_count(threads), chunk_bytes_);
+  route_ = std::move(route);
+}
+
+Uploader::~Uploader() {
+  const Context::Scope scope(context_);
+  staging_.reset();
+  route_.reset();
+}
+
+void Uploader::stage(int64_t bytes, DevicePointer to, Stream stream,
+                     const std::function<void(std::byte*)>& produce) {
+  staging_->with_slot(stream, [&](Slot& slot) {
+    produce(slot.pinned());
+    copy_to_device(to, slot.pinned(), bytes, stream);
+  });
+  staged_bytes_ += bytes;
+}
+
+void Uploader::upload_bytes(std::span<const std::byte> bytes, DevicePointer to, Stream stream) {
+  pool_.parallel_for((std::ssize(bytes) + chunk_bytes_ - 1) / chunk_bytes_, [&](int64_t chunk) {
+    const Context::Scope scope(context_);
+    const int64_t start = chunk * chunk_bytes_;
+    const int64_t count = std::min(chunk_bytes_, std::ssize(bytes) - start);
+    stage(count, to + start, stream,
+          [&](std::byte* pinned) { std::memcpy(pinned, &bytes[start], count); });
+  });
+}
+
+// The small samples between two deferred ones travel in one copy.
+void Uploader::upload_host_part(const Column& column, DevicePointer to, Stream stream) {
+  const std::byte* host = column.host.get();
+  int64_t done = 0;
+  const auto upload_until = [&](int64_t end) {
+    upload_bytes(std::span(host, end - done), to + done, stream);
+    host += end - done;
+  };
+  for (const auto& deferred : column.deferred) {
+    upload_until(deferred.offset);
+    done = deferred.offset + deferred.sample.output_bytes();
+  }
+  upload_until(column.bytes);
+}
+
+void Uploader::add_pieces(const Sample& sample, DevicePointer to, std::vector<Piece>& pieces) {
+  if (sample.output_bytes() == 0) return;
+  const bool cufile = route_->takes_cufile(sample);
+  for (Box& box : split(sample.box, chunk_bytes_ / sample.view.dtype.size)) {
+    const int64_t bytes = volume(box.shape) * sample.view.dtype.size;
+    pieces.push_back({&sample, std::move(box), to, bytes, cufile});
+    to += bytes;
+  }
+}
+
+// False if a file was not as it had been located.
+bool Uploader::transfer(std::span<const Piece> pieces, Stream stream) {
+  // Two runs for each lane balance the load and still register a file seldom.
+  const int64_t runs = std::min<int64_t>(std::ssize(pieces), 2L * (pool_.size() + 1));
+  try {
+    pool_.parallel_for(runs, [&](int64_t run) {
+      const Context::Scope scope(context_);
+      Lane lane(*this, stream);
+      const size_t last = (run + 1) * pieces.size() / runs;
+      for (size_t i = run * pieces.size() / runs; i < last; i++) lane.transfer(pieces[i]);
+      lane.finish();
+    });
+  } catch (const DataError&) {
+    return false;
+  }
+  return true;
+}
+
+// The output's shape is fixed by now, so new contents are taken only if they have the old shape.
+void Uploader::transfer_again(Batch& batch, size_t field, const Deferred& deferred,
+                              DevicePointer to, Stream stream) {
+  const int64_t index = batch.step.indices[deferred.slot];
+  for (int attempt = 1;; attempt++) {
+    try {
+      Sample sample = reader_.dataset().locate(field, index, true);
+      if (sample.view.shape != deferred.sample.view.shape) {
+        throw DataError("its shape changed while it was being read");
+      }
+      sample.box = deferred.sample.box;
+      std::vector<Piece> pieces;
+      add_pieces(sample, to, pieces);
+      Lane lane(*this, stream);
+      for (const Piece& piece : pieces) lane.transfer(piece);
+      return lane.finish();
+    } catch (const DataError& error) {
+      if (attempt < kMaxAttempts) continue;
+      const std::string blamed =
+          reader_.dataset().catalog().blame(field, index, error.what()).what();
+      if (!reader_.batch_reader().options().mask_errors) throw DataError(blamed);
+      batch.masked.push_back({index, blamed});
+      break;
+    }
+  }
+  batch.step.valid[deferred.slot] = 0;
+  const int64_t bytes = deferred.sample.output_bytes();
+  for (int64_t start = 0; start < bytes; start += chunk_bytes_) {
+    const int64_t count = std::min(chunk_bytes_, bytes - start);
+    stage(count, to + start, stream, [count](std::byte* pinned) { std::memset(pinned, 0, count); });
+  }
+}
+
+void Uploader::upload(Batch& batch, std::span<const DevicePointer> outputs, Stream stream) {
+  const Context::Scope scope(context_);
+  for (size_t field = 0; field < batch.columns.size(); field++) {
+    const Column& column = batch.columns[field];
+    upload_host_part(column, outputs[field], stream);
+    std::vector<Piece> pieces;
+    for (const auto& deferred : column.deferred) {
+      add_pieces(deferred.sample, outputs[field] + deferred.offset, pieces);
+    }
+    if (transfer(pieces, stream)) continue;
+    for (const auto& deferred : column.deferred) {
+      transfer_again(batch, field, deferred, outputs[field] + deferred.offset, stream);
+    }
+  }
+  reader_.batch_reader().set_deferred_use_cache(!route_->may_use_cufile());
+}
+
+}  // namespace sampletrack::gpu

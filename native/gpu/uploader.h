@@ -1,0 +1,55 @@
+// Moves a batch to GPU memory. All writes to the output are ordered on the caller's stream.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+
+#include "gpu/route.h"
+#include "gpu/staging.h"
+#include "reading/reader.h"
+
+namespace sampletrack::gpu {
+
+class Uploader {
+ public:
+  Uploader(Reader& reader, const GpuOptions& options, int device_id, int threads);
+  Uploader(const Uploader&) = delete;
+  Uploader& operator=(const Uploader&) = delete;
+  ~Uploader();
+
+  // `outputs` has one dense output for each column. A sample that has become unreadable since it
+  // was located is an error or, when masking, zeros with its `valid` cleared.
+  void upload(Batch& batch, std::span<const DevicePointer> outputs, Stream stream);
+
+  void upload_bytes(std::span<const std::byte> bytes, DevicePointer to, Stream stream);
+
+  int64_t cufile_bytes() const { return cufile_bytes_; }
+  int64_t staged_bytes() const { return staged_bytes_; }
+
+ private:
+  struct Piece;
+  class Lane;
+
+  void add_pieces(const Sample& sample, DevicePointer to, std::vector<Piece>& pieces);
+  void upload_host_part(const Column& column, DevicePointer to, Stream stream);
+  bool transfer(std::span<const Piece> pieces, Stream stream);
+  void transfer_again(Batch& batch, size_t field, const Deferred& deferred, DevicePointer to,
+                      Stream stream);
+  void stage(int64_t bytes, DevicePointer to, Stream stream,
+             const std::function<void(std::byte*)>& produce);
+
+  Reader& reader_;
+  int64_t chunk_bytes_;
+  Context context_;
+  // These two need the context to be current when they are made and destroyed.
+  std::unique_ptr<Route> route_;
+  std::unique_ptr<Staging> staging_;
+  std::atomic<int64_t> cufile_bytes_ = 0;
+  std::atomic<int64_t> staged_bytes_ = 0;
+  ThreadPool pool_;
+};
+
+}  // namespace sampletrack::gpu
