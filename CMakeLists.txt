@@ -1,0 +1,86 @@
+cmake_minimum_required(VERSION 3.21)
+project(dali_sampletrack LANGUAGES CXX)
+
+option(SAMPLETRACK_PLUGIN "Build the DALI plugin and the Python binding" ON)
+option(SAMPLETRACK_TESTS "Build the C++ tests" OFF)
+set(SAMPLETRACK_SANITIZE "" CACHE STRING "A value for -fsanitize, such as address,undefined")
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+find_package(Threads REQUIRED)
+find_package(ZLIB)
+if(NOT ZLIB_FOUND)
+  message(FATAL_ERROR "zlib's headers are missing: install zlib1g-dev (Debian, Ubuntu), "
+                      "zlib-devel (Red Hat) or zlib (conda).")
+endif()
+
+if(SAMPLETRACK_PLUGIN)
+  find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+  set(probe_arguments dali)
+else()
+  find_package(Python 3.10 REQUIRED COMPONENTS Interpreter)
+endif()
+execute_process(
+  COMMAND "${Python_EXECUTABLE}" "${PROJECT_SOURCE_DIR}/native/packaging/dali_build.py"
+          ${probe_arguments}
+  OUTPUT_FILE "${PROJECT_BINARY_DIR}/dali.cmake" COMMAND_ERROR_IS_FATAL ANY)
+include("${PROJECT_BINARY_DIR}/dali.cmake")
+
+# The headers come from NVIDIA's wheels, or failing that from a toolkit.
+if(NOT CUDA_INCLUDES MATCHES "cufile")
+  find_path(CUDA_TOOLKIT_INCLUDE cufile.h REQUIRED
+            HINTS ENV CUDA_HOME ENV CUDA_PATH /usr/local/cuda PATH_SUFFIXES include)
+  set(CUDA_INCLUDES "${CUDA_TOOLKIT_INCLUDE};${CUDA_TOOLKIT_INCLUDE}/cccl")
+endif()
+
+if(SAMPLETRACK_PLUGIN)
+  add_compile_definitions(_GLIBCXX_USE_CXX11_ABI=${DALI_ABI})
+endif()
+if(SAMPLETRACK_SANITIZE)
+  add_compile_options(-fsanitize=${SAMPLETRACK_SANITIZE} -fno-sanitize-recover=all -g1
+                      -fno-omit-frame-pointer -D_GLIBCXX_ASSERTIONS)
+  add_link_options(-fsanitize=${SAMPLETRACK_SANITIZE})
+endif()
+
+# One shared library, so that the plugin and the binding see the same readers.
+file(GLOB sources CONFIGURE_DEPENDS native/core/*.cc native/reading/*.cc native/gpu/*.cc)
+add_library(sampletrack SHARED ${sources})
+target_include_directories(sampletrack PUBLIC native)
+target_include_directories(sampletrack SYSTEM PRIVATE ${CUDA_INCLUDES})
+target_compile_options(sampletrack PRIVATE -Wall -Wextra -fno-semantic-interposition)
+target_link_libraries(sampletrack PUBLIC Threads::Threads PRIVATE ZLIB::ZLIB ${CMAKE_DL_LIBS})
+target_precompile_headers(sampletrack PRIVATE
+  <algorithm> <functional> <memory> <mutex> <optional> <span> <sstream> <string> <vector>)
+
+if(SAMPLETRACK_PLUGIN)
+  add_library(dali INTERFACE)
+  target_include_directories(dali SYSTEM INTERFACE "${DALI_INCLUDE}" ${CUDA_INCLUDES})
+  target_link_directories(dali INTERFACE "${DALI_LIB}")
+  target_link_libraries(dali INTERFACE -ldali -ldali_core)
+
+  file(GLOB sources CONFIGURE_DEPENDS native/operator/*.cc)
+  add_library(dali_sampletrack SHARED ${sources})
+  target_compile_options(dali_sampletrack PRIVATE -Wall -Wno-free-nonheap-object)
+  target_link_libraries(dali_sampletrack PRIVATE sampletrack dali)
+
+  execute_process(COMMAND "${Python_EXECUTABLE}" -m nanobind --cmake_dir
+                  OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
+  find_package(nanobind CONFIG REQUIRED)
+  nanobind_add_module(_native NB_SUPPRESS_WARNINGS native/binding/module.cc)
+  target_link_libraries(_native PRIVATE sampletrack)
+  target_compile_definitions(_native PRIVATE
+    SAMPLETRACK_DALI_DISTRIBUTION="${DALI_DISTRIBUTION}"
+    SAMPLETRACK_DALI_VERSION="${DALI_VERSION}" SAMPLETRACK_DALI_CUDA=${DALI_CUDA})
+
+  # libdali needs no path: DALI has loaded it before it loads a plugin.
+  set_target_properties(dali_sampletrack _native PROPERTIES INSTALL_RPATH "$ORIGIN")
+  install(TARGETS sampletrack dali_sampletrack _native LIBRARY DESTINATION dali_sampletrack/_lib)
+endif()
+
+if(SAMPLETRACK_TESTS)
+  enable_testing()
+  add_subdirectory(native/tests)
+endif()

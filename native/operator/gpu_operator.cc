@@ -1,0 +1,55 @@
+// The GPU operator: DALI allocates the outputs, and the uploader fills them on DALI's stream.
+#include "gpu/uploader.h"
+#include "operator/reader_operator.h"
+
+namespace sampletrack {
+
+class GpuReader : public ReaderOperator<dali::GPUBackend> {
+ public:
+  explicit GpuReader(const dali::OpSpec& spec)
+      : GpuReader(spec,
+                  gpu::GpuOptions(gpu::parse_gds_mode(spec.GetArgument<std::string>("gds")))) {}
+
+  bool SetupImpl(std::vector<dali::OutputDesc>& outputs, const dali::Workspace& ws) override {
+    // The workspace knows the device even when the pipeline was given none.
+    if (!uploader_) {
+      uploader_ = std::make_unique<gpu::Uploader>(*reader_, gpu_, ws.output_order().device_id(),
+                                                  num_threads_);
+    }
+    take_batch(outputs, ws);
+    return true;
+  }
+
+  void RunImpl(dali::Workspace& ws) override {
+    std::vector<gpu::DevicePointer> outputs(ws.NumOutput());
+    for (int i = 0; i < ws.NumOutput(); i++) {
+      auto& output = ws.Output<dali::GPUBackend>(i);
+      outputs[i] = reinterpret_cast<gpu::DevicePointer>(contiguous_raw_mutable_data(output));
+    }
+    uploader_->upload(batch_, outputs, ws.stream());
+    size_t i = batch_.columns.size();
+    for (const auto contents : trailing_outputs()) {
+      uploader_->upload_bytes(contents, outputs[i++], ws.stream());
+    }
+    finish_batch(ws);
+  }
+
+ private:
+  GpuReader(const dali::OpSpec& spec, const gpu::GpuOptions& gpu)
+      : ReaderOperator(spec, options(spec, gpu)), gpu_(gpu) {}
+
+  static ReaderOptions options(const dali::OpSpec& spec, const gpu::GpuOptions& gpu) {
+    ReaderOptions options = read_options(spec);
+    gpu.apply_to(options);
+    return options;
+  }
+
+  gpu::GpuOptions gpu_;
+  std::unique_ptr<gpu::Uploader> uploader_;
+};
+
+}  // namespace sampletrack
+
+namespace dali {
+DALI_REGISTER_OPERATOR(sampletrack__NumpyReader, sampletrack::GpuReader, GPU);
+}

@@ -1,0 +1,120 @@
+// What the CPU and GPU operators share: all but where the bytes land.
+#pragma once
+
+#include <any>
+#include <array>
+#include <bit>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "dali/pipeline/operator/checkpointing/op_checkpoint.h"
+#include "dali/pipeline/operator/operator.h"
+#include "operator/arguments.h"
+#include "reading/reader.h"
+
+namespace sampletrack {
+
+inline dali::DALIDataType dali_type(const DType& dtype) {
+  const auto sized = [&dtype](auto... types) {
+    return std::array{types...}[std::countr_zero(static_cast<uint64_t>(dtype.size))];
+  };
+  using enum dali::DALIDataType;
+  if (dtype.kind == 'b') return DALI_BOOL;
+  if (dtype.kind == 'i') return sized(DALI_INT8, DALI_INT16, DALI_INT32, DALI_INT64);
+  if (dtype.kind == 'u') return sized(DALI_UINT8, DALI_UINT16, DALI_UINT32, DALI_UINT64);
+  return sized(DALI_NO_TYPE, DALI_FLOAT16, DALI_FLOAT, DALI_FLOAT64);
+}
+
+template <typename Backend>
+class ReaderOperator : public dali::Operator<Backend> {
+ public:
+  dali::ReaderMeta GetReaderMeta() const override {
+    announce_reader(reader_);
+    const Schedule schedule = reader_->schedule();
+    const ScheduleOptions& options = schedule.options();
+    const bool padded = options.last_batch != LastBatch::kFill;
+    dali::ReaderMeta meta;
+    meta.epoch_size = schedule.epoch_size();
+    meta.epoch_size_padded =
+        padded ? round_up(meta.epoch_size, options.num_shards) : meta.epoch_size;
+    meta.number_of_shards = static_cast<int>(options.num_shards);
+    meta.shard_id = static_cast<int>(options.shard_id);
+    meta.pad_last_batch = int{padded};
+    meta.stick_to_shard = 1;  // A shard has the same length in every epoch.
+    return meta;
+  }
+
+  void SaveState(dali::OpCheckpoint& saved, dali::AccessOrder /*order*/) override {
+    saved.MutableCheckpointState() = reader_->checkpoint();
+  }
+
+  void RestoreState(const dali::OpCheckpoint& saved) override {
+    reader_->restore(saved.CheckpointState<Checkpoint>());
+  }
+
+  std::string SerializeCheckpoint(const dali::OpCheckpoint& saved) const override {
+    return saved.CheckpointState<Checkpoint>().serialize();
+  }
+
+  void DeserializeCheckpoint(dali::OpCheckpoint& saved, const std::string& text) const override {
+    saved.MutableCheckpointState() = Checkpoint::parse(text);
+  }
+
+ protected:
+  ReaderOperator(const dali::OpSpec& spec, const ReaderOptions& options)
+      : dali::Operator<Backend>(spec),
+        reader_(std::make_shared<Reader>(options)),
+        varying_region_(options.per_sample_regions ? options.region : std::nullopt),
+        return_index_(spec.GetArgument<bool>("return_index")),
+        return_valid_(spec.GetArgument<bool>("return_valid")) {}
+
+  // Takes the next batch and describes its outputs.
+  void take_batch(std::vector<dali::OutputDesc>& outputs, const dali::Workspace& ws) {
+    const int size = this->max_batch_size_;
+    batch_ = varying_region_ ? reader_->next(read_regions(*varying_region_, this->spec_, ws, size))
+                             : reader_->next();
+    outputs.clear();
+    for (Column& column : batch_.columns) {
+      outputs.push_back({{std::move(column.shapes), size, static_cast<int>(column.rank)},
+                         dali_type(column.dtype)});
+    }
+    if (return_index_) outputs.push_back({dali::TensorListShape<>(size, 0), DALI_INT64});
+    if (return_valid_) outputs.push_back({dali::TensorListShape<>(size, 0), DALI_BOOL});
+  }
+
+  // The contents of the outputs that follow the fields.
+  std::vector<std::span<const std::byte>> trailing_outputs() const {
+    std::vector<std::span<const std::byte>> contents;
+    if (return_index_) contents.push_back(std::as_bytes(std::span(batch_.step.indices)));
+    if (return_valid_) contents.push_back(std::as_bytes(std::span(batch_.step.valid)));
+    return contents;
+  }
+
+  void finish_batch(dali::Workspace& ws) {
+    const auto& fields = reader_->dataset().catalog().fields();
+    std::string name;
+    for (int i = 0; i < ws.NumOutput(); i++) {
+      const Field& field = fields[i < std::ssize(fields) ? i : 0];
+      auto& output = ws.Output<Backend>(i);
+      for (int slot = 0; slot < this->max_batch_size_; slot++) {
+        field.source_info(batch_.step.indices[slot], name);
+        output.SetSourceInfo(slot, name);
+      }
+    }
+    reader_->deliver(batch_);
+    batch_ = {};
+  }
+
+  std::shared_ptr<Reader> reader_;
+  Batch batch_;
+
+ private:
+  std::optional<Region> varying_region_;
+  bool return_index_;
+  bool return_valid_;
+};
+
+}  // namespace sampletrack
