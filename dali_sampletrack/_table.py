@@ -361,6 +361,23 @@ class Table(ABC):
             raise ValueError(f"cannot load this state into {self._layout.kind}: {error}") from None
         return snapshot
 
+    @contextmanager
+    def _loading(self, state: Mapping[str, Any]) -> Iterator[None]:
+        """Loads `state`, and puts everything back if the block raises."""
+        snapshot = self._check_state(state)
+        with self._exclusive():
+            arrays = [(array, array.copy()) for array in (*self._columns.values(), self._staged)]
+        before = self._updated, self._carried, self._commits, self._fingerprint
+        self._restore(snapshot)
+        try:
+            yield
+        except BaseException:
+            with self._exclusive():
+                for array, contents in arrays:
+                    array[:] = contents
+            self._updated, self._carried, self._commits, self._fingerprint = before
+            raise
+
     def _restore(self, snapshot: Snapshot) -> None:
         with self._exclusive() as xp:
             for name, column in self._columns.items():

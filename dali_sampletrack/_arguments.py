@@ -1,0 +1,41 @@
+"""Checks of the arguments that several public names share."""
+
+from __future__ import annotations
+
+import operator
+import os
+from collections.abc import Iterable
+from typing import Any, Union
+
+PathLike = Union[str, "os.PathLike[str]"]
+Paths = Union[PathLike, Iterable[PathLike]]
+
+
+def natural(name: str, value: Any, bits: int = 63) -> int:
+    """Returns `value` as an int, if it is a non-negative integer that fits."""
+    if isinstance(value, bool) or not hasattr(value, "__index__"):
+        raise TypeError(f"{name} must be an integer, not {value!r}")
+    number = operator.index(value)
+    if not 0 <= number < 1 << bits:
+        raise ValueError(f"{name} must be from 0 to 2**{bits} - 1, not {number}")
+    return number
+
+
+def path(name: str, value: Any) -> str | None:
+    if value is not None and not isinstance(value, (str, bytes, os.PathLike)):
+        raise TypeError(f"{name} must be a string or a path, not {value!r}")
+    return None if value is None else os.fsdecode(value)
+
+
+def paths(name: str, values: Any) -> list[str] | None:
+    """Returns one path, or an ordered collection of them, as a list."""
+    if values is None:
+        return None
+    if isinstance(values, (set, frozenset)):
+        raise TypeError(f"{name} is a set, whose order differs between processes; sort it")
+    if isinstance(values, (str, bytes, os.PathLike)):
+        values = [values]
+    try:
+        return [os.fsdecode(value) for value in values]
+    except TypeError as error:
+        raise TypeError(f"{name} must be a list of strings or paths: {error}") from None

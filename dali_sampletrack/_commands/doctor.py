@@ -1,0 +1,192 @@
+"""Say which read path this machine would use, why, and what to do about each gap."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import tempfile
+import warnings
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import numpy as np
+
+from .. import _plugin
+from .._binding import native
+from .._dataset import Dataset
+from .._table_gpu import why_no_gpu
+
+_BLOCK = 4096
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "path", metavar="PATH", nargs="?", default=".", help="the data's folder (default: .)"
+    )
+    parser.add_argument("--device", type=int, default=0, help="the GPU to try (default: 0)")
+
+
+def run(args: argparse.Namespace) -> int:
+    """Exits with 1 if the plugin cannot load or a trial read is wrong. Having no GPU is not."""
+    path = Path(args.path)
+    if not path.exists():
+        raise FileNotFoundError(f"{args.path}: no such file or folder")
+    healthy = _check_versions()
+    has_gpu = _check_gpu()
+    _check_cupy(has_gpu)
+    gap = _check_cufile()
+    with tempfile.TemporaryDirectory() as scratch, _trial_file(path) as trial:
+        # cuFile would leave its log in the working folder.
+        os.environ.setdefault("CUFILE_LOGFILE_PATH", os.path.join(scratch, "cufile.log"))
+        direct_gap = _check_direct(path, trial)
+        if not has_gpu:
+            _say("Read path", 'device="cpu" only, because there is no GPU')
+            return int(not healthy)
+        gap = gap or _check_driver(args.device)
+        file = trial or _write_trial(scratch)
+        staged, through_cufile = (_compare(file, mode, args.device) for mode in ("off", "on"))
+    healthy = healthy and staged is True and through_cufile is not False
+    gap = gap or direct_gap or (None if through_cufile else "the trial read through cuFile failed")
+    if not staged:
+        _say("Read path", 'device="cpu" only, because the trial read to the GPU failed')
+    elif gap:
+        _say("Read path", f"pinned staging, because {gap}")
+    else:
+        _say(
+            "Read path",
+            f"cuFile for reads of {native().gds_threshold():,} bytes or more, and pinned staging "
+            "for smaller ones",
+            "cuFile can still fall back on its own; `gds_stats -p PID -l 3` counts its POSIX reads",
+        )
+    return int(not healthy)
+
+
+def _say(topic: str, finding: str, advice: str = "") -> None:
+    print(f"{topic:<14}{finding}", flush=True)
+    if advice:
+        print(f"{'':<14}-> {advice}", flush=True)
+
+
+def _check_versions() -> bool:
+    _say("DALI", _plugin.installed_dali() or "not installed")
+    problem = _plugin.version_problem()
+    _say("Plugin", f"{_plugin.package_version()}, built for {_plugin.built_for()}", problem or "")
+    return problem is None
+
+
+def _check_gpu() -> bool:
+    try:
+        version, devices = native().describe_driver()
+    except RuntimeError as error:
+        _say("Driver", str(error))
+        _say("GPU", "none", "if there is one, install its driver, or start Docker with --gpus all")
+        return False
+    _say("Driver", f"CUDA {version // 1000}.{version % 1000 // 10}")
+    _say("GPU", ", ".join(f"{number}: {name}" for number, name in enumerate(devices)))
+    return True
+
+
+def _check_cupy(has_gpu: bool) -> None:
+    advice = f"pip install cupy-cuda{native().dali_cuda}x"
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            import cupy
+    except ImportError as error:
+        _say("CuPy", f"cannot be imported: {str(error).strip().splitlines()[0]}", advice)
+        return
+    if has_gpu and (reason := why_no_gpu()):
+        _say("CuPy", f"{cupy.__version__}, but tables stay on the CPU: {reason}", advice)
+    else:
+        _say("CuPy", cupy.__version__)
+
+
+def _check_cufile() -> str | None:
+    try:
+        path, version = native().describe_cufile()
+    except RuntimeError as error:
+        _say("cuFile", str(error))
+        return "cuFile is not installed"
+    _say("cuFile", f"{version // 1000}.{version % 1000 // 10} at {path}" if version else path)
+    return None
+
+
+def _check_driver(device: int) -> str | None:
+    advice = "load the nvidia-fs module (package nvidia-gds), and check it with `gdscheck -p`"
+    try:
+        if native().cufile_has_direct_path(device):
+            _say("GDS", "cuFile has a direct path")
+            return None
+    except RuntimeError as error:
+        _say("GDS", str(error), f"{advice}; in Docker, add -v /run/udev:/run/udev:ro")
+        return "cuFile's driver does not open"
+    _say("GDS", "compatibility mode: cuFile would only make POSIX reads", advice)
+    return "cuFile is in compatibility mode"
+
+
+@contextmanager
+def _trial_file(path: Path) -> Iterator[Path | None]:
+    """A small array on PATH's file system: a new one, or in a read-only folder one of its own."""
+    folder = path if path.is_dir() else path.parent
+    with ExitStack() as stack:
+        try:
+            hidden = tempfile.TemporaryDirectory(prefix=".sampletrack-doctor-", dir=folder)
+            trial: Path | None = _write_trial(stack.enter_context(hidden))
+        except OSError:
+            files = (file for file in folder.rglob("*.npy") if file.is_file())
+            trial = next((file for file in files if 0 < file.stat().st_size <= 64 << 20), None)
+        yield trial
+
+
+def _write_trial(folder: str) -> Path:
+    path = Path(folder, "trial.npy")
+    np.save(path, np.random.default_rng(0).integers(0, 256, 1 << 18, np.uint8))
+    return path
+
+
+def _check_direct(path: Path, trial: Path | None) -> str | None:
+    if trial is None:
+        _say("Direct reads", f"unknown: {path} is read-only and has no small .npy file to try")
+        return "direct reads could not be tried"
+    system = _file_system(trial)
+    advice = "move the data to ext4 or XFS on NVMe, or to a network file system that supports GDS"
+    memory = np.empty(2 * _BLOCK, np.uint8)
+    aligned = memory[-memory.ctypes.data % _BLOCK :][:_BLOCK]
+    try:
+        descriptor = os.open(trial, os.O_RDONLY | os.O_DIRECT)
+        try:
+            os.preadv(descriptor, [aligned.data], 0)
+        finally:
+            os.close(descriptor)
+    except OSError as error:
+        _say("Direct reads", f"no: {path} ({system}) refuses O_DIRECT: {error.strerror}", advice)
+        return f"{path} refuses direct reads"
+    unfit = system in ("tmpfs", "ramfs", "overlay", "zfs", "btrfs") or system.startswith("fuse")
+    caveat = f"{system} is not known to support GDS, so cuFile may fall back; {advice}"
+    _say("Direct reads", f"yes: {path} ({system}) takes O_DIRECT", caveat if unfit else "")
+    return None
+
+
+def _file_system(path: Path) -> str:
+    device = path.stat().st_dev
+    number = f"{os.major(device)}:{os.minor(device)}"
+    for line in Path("/proc/self/mountinfo").read_text(errors="replace").splitlines():
+        if line.split()[2] == number:
+            return line.partition(" - ")[2].split()[0]
+    return "unknown file system"
+
+
+def _compare(file: Path, mode: str, device: int) -> bool | None:
+    """Whether the bytes that reach the GPU are the file's; None if they did not get there."""
+    topic = "Staged read" if mode == "off" else "cuFile read"
+    dataset = Dataset(files=[file])
+    try:
+        arrived = native().read_through_gpu(dataset._native_options(), mode, device)
+    except RuntimeError as error:
+        _say(topic, f"failed: {str(error).partition('. Run `sampletrack')[0]}")
+        return None
+    same: bool = arrived == dataset[0].tobytes()
+    verdict = "match the file" if same else "DIFFER from the file"
+    _say(topic, f"{len(arrived):,} bytes {verdict}", "" if same else "do not train on this path")
+    return same

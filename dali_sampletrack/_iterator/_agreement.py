@@ -1,0 +1,92 @@
+"""Checks that all shards, in this process and in the others, read one order."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from .. import _job
+from ._course import Course
+from ._state import seed_text
+
+_ADVICE = (
+    "Every rank must create and start the same iterators. For one that a single rank uses, give "
+    "its reader num_shards=1."
+)
+
+
+class Agreement:
+    """Each check is made once, as early as the job allows."""
+
+    def __init__(self, course: Course, sampled: bool) -> None:
+        self._course = course
+        self._shards = [
+            {
+                "shard_id": feed.meta["shard_id"],
+                "settings": {
+                    **course.identity(feed),
+                    "num_shards": feed.meta["number_of_shards"],
+                    "batch_size": feed.batch_size,
+                    "samples in an epoch": feed.meta["epoch_size"],
+                    "pad_last_batch": bool(feed.meta["pad_last_batch"]),
+                    "sampler": sampled,
+                },
+            }
+            for feed in course.feeds
+        ]
+        _compare([(f"pipeline {i}", shard["settings"]) for i, shard in enumerate(self._shards)])
+        ids = [feed.meta["shard_id"] for feed in course.feeds]
+        if len(set(ids)) < len(ids):
+            raise ValueError(f"the pipelines have the shard_ids {ids}; each needs its own")
+        # A process that holds every shard, such as one that validates alone, asks no other.
+        self._spread = course.feeds[0].meta["number_of_shards"] > len(ids)
+        self._settings_checked = self._start_checked = False
+        self.check_settings()
+
+    def check_settings(self) -> None:
+        if self._settings_checked or not self._spread or not (job := _job.current()):
+            return
+        ranks = job.gather(self._shards, "the iterator's check of seed and data", advice=_ADVICE)
+        _compare([(f"rank {rank}", shards[0]["settings"]) for rank, shards in enumerate(ranks)])
+        ids = [[shard["shard_id"] for shard in shards] for shards in ranks]
+        count = self._course.feeds[0].meta["number_of_shards"]
+        if unread := sorted(set(range(count)).difference(*ids)):
+            raise ValueError(
+                f"no rank reads shard {unread[0]} of num_shards={count}; by rank, the shard_ids "
+                f"are {ids}"
+            )
+        self._settings_checked = True
+
+    def check_start(self) -> None:
+        """Runs before the first batch, when restores are done and the first order is drawn."""
+        if self._start_checked:
+            return
+        self.check_settings()
+        course = self._course
+        if self._spread and (job := _job.current()):
+            place = {
+                "epoch": course.epoch,
+                "position": course.position,
+                "sampler's order": course.order_digest(),
+            }
+            places = job.gather(place, "the iterator's first batch", advice=_ADVICE)
+            _compare([(f"rank {rank}", place) for rank, place in enumerate(places)])
+        self._start_checked = True
+
+
+def _compare(members: list[tuple[str, dict[str, Any]]]) -> None:
+    """Names the first member that differs from the majority."""
+    for key in members[0][1]:
+        values = [settings[key] for _, settings in members]
+        if len(set(values)) == 1:
+            continue
+        usual = max(values, key=values.count)
+        odd = next(i for i, value in enumerate(values) if value != usual)
+        mine, theirs = (
+            seed_text(value) if key == "seed" else f"{key} {value}"
+            for value in (values[odd], usual)
+        )
+        raise ValueError(
+            f"{members[odd][0]} has {mine}, but {members[values.index(usual)][0]} has {theirs}, so "
+            "they would repeat some samples and miss others. All shards need the same seed, "
+            "dataset, reader settings and checkpoint, and a sampler may only use ctx.rng."
+        )
