@@ -100,6 +100,7 @@ ReaderOptions read_options(const OpSpec& spec) {
                   given<std::string>(spec, "file_list"),   given<std::string>(spec, "file_filter"),
                   given_list<std::string>(spec, "fields"), spec.GetArgument<bool>("rows")};
   options.access.direct = spec.GetArgument<bool>("use_o_direct");
+  options.access.may_map = !spec.GetArgument<bool>("dont_use_mmap");
   options.schedule = read_schedule(spec);
   const auto on_error = spec.GetArgument<std::string>("on_error");
   if (on_error != "raise" && on_error != "mask") {

@@ -116,7 +116,7 @@ class BatchReader::Job {
     std::atomic<bool> hit = true;
     for_each_run(f, [&](int64_t first, int64_t last) {
       std::byte* out = column.host.get() + first * state.usual_bytes;
-      if (hit && !state.uniform.read(indices(first, last), out)) hit = false;
+      if (hit && !state.uniform.read(indices(first, last), out, !cold_)) hit = false;
     });
     state.uniform.record(hit);
     if (!hit) return false;

@@ -32,7 +32,8 @@ struct Exemplar {
 };
 
 struct AccessOptions {
-  bool direct = false;      // O_DIRECT
+  bool direct = false;  // O_DIRECT
+  bool may_map = true;
   bool may_stream = false;  // see StackCache
   // A file up to this size is read whole with its header, which saves opening it twice.
   int64_t slurp_bytes = 32 << 10;

@@ -48,6 +48,7 @@ void StackCache::reload(Entry& entry, size_t field, int64_t file) const {
   }
   entry.held = fits;
   entry.open = {std::move(layout), nullptr};
+  entry.mapping.reset();
 }
 
 std::shared_ptr<const Source> StackCache::open_bytes(size_t field, int64_t file,
@@ -73,6 +74,21 @@ OpenStack StackCache::get(size_t field, int64_t file, bool refresh) {
   const std::scoped_lock stream_lock(stream.mutex);
   if (stream.open.layout != layout) stream.open = {layout, open_bytes(field, file, *layout, false)};
   return stream.open;
+}
+
+std::shared_ptr<const MappedFile> StackCache::mapping(size_t field, int64_t file,
+                                                      const StackLayout& layout) {
+  Entry& entry = entries_[field][file];
+  const std::scoped_lock lock(entry.mutex);
+  if (entry.open.layout.get() != &layout) return nullptr;
+  if (entry.mapping) return *entry.mapping;
+  try {
+    const File opened(catalog_.root(), catalog_.fields()[field].names[file]);
+    require_same(opened.stamp(), layout.stamp());
+    return entry.mapping.emplace(std::make_shared<MappedFile>(opened));
+  } catch (const DataError&) {
+    return entry.mapping.emplace();
+  }
 }
 
 }  // namespace sampletrack

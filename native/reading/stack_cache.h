@@ -4,9 +4,11 @@
 #include <deque>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <vector>
 
 #include "core/catalog.h"
+#include "reading/mapped_file.h"
 
 namespace sampletrack {
 
@@ -24,11 +26,15 @@ class StackCache {
   // With `refresh`, a stack whose file has changed is read anew.
   OpenStack get(size_t field, int64_t file, bool refresh);
 
+  // The file that `layout` describes, mapped; null if that is no longer current or cannot be done.
+  std::shared_ptr<const MappedFile> mapping(size_t field, int64_t file, const StackLayout& layout);
+
  private:
   struct Entry {
     std::mutex mutex;
     OpenStack open;
     bool held = false;
+    std::optional<std::shared_ptr<const MappedFile>> mapping;  // empty until it has been tried
   };
   struct Stream {
     std::mutex mutex;

@@ -1,11 +1,24 @@
 #include "reading/uniform.h"
 
 #include <sys/uio.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
 
 namespace sampletrack {
+namespace {
+
+// A mapping pays where rows are small enough for the system call to matter, and where its pages
+// stay cached from one epoch to the next.
+bool is_worth_mapping(const Field& field, int64_t row_bytes) {
+  constexpr int64_t kLargestRow = 32 << 10;
+  constexpr size_t kMostStacks = 1024;
+  if (!field.stacked || row_bytes > kLargestRow || field.stacks.size() > kMostStacks) return false;
+  return field.size() * row_bytes <= ::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE) / 4;
+}
+
+}  // namespace
 
 UniformReader::UniformReader(const Dataset& dataset, size_t field)
     : dataset_(dataset),
@@ -16,7 +29,8 @@ UniformReader::UniformReader(const Dataset& dataset, size_t field)
       possible_(!dataset.access().direct && !exemplar_.view.swapped &&
                 exemplar_.view.is_contiguous() &&
                 (field_.stacked ? std::ranges::all_of(field_.stacks, &StackLayout::is_uniform)
-                                : !exemplar_.header.empty())) {}
+                                : !exemplar_.header.empty())),
+      worth_mapping_(possible_ && dataset.access().may_map && is_worth_mapping(field_, bytes_)) {}
 
 bool UniformReader::should_try() {
   if (!possible_) return false;
@@ -32,9 +46,10 @@ void UniformReader::record(bool hit) {
   pause_ = pause / 2;
 }
 
-bool UniformReader::read(std::span<const int64_t> indices, std::byte* out) const {
+bool UniformReader::read(std::span<const int64_t> indices, std::byte* out, bool warm) const {
   try {
-    return field_.stacked ? read_rows(indices, out) : read_files(indices, out);
+    if (!field_.stacked) return read_files(indices, out);
+    return read_rows(indices, out, warm && worth_mapping_ && MappedFile::is_guarded());
   } catch (const DataError&) {
     return false;
   }
@@ -70,14 +85,14 @@ bool UniformReader::for_each_stack(std::span<const int64_t> indices, const Visit
   return true;
 }
 
-bool UniformReader::read_rows(std::span<const int64_t> indices, std::byte* out) const {
+bool UniformReader::read_rows(std::span<const int64_t> indices, std::byte* out, bool mapped) const {
   return for_each_stack(indices, [&](int64_t file, std::span<const int64_t> rows) {
-    return read_stack(file, rows, std::exchange(out, out + rows.size() * bytes_));
+    return read_stack(file, rows, std::exchange(out, out + rows.size() * bytes_), mapped);
   });
 }
 
-bool UniformReader::read_stack(int64_t file, std::span<const int64_t> indices,
-                               std::byte* out) const {
+bool UniformReader::read_stack(int64_t file, std::span<const int64_t> indices, std::byte* out,
+                               bool mapped) const {
   const auto [layout, held] = dataset_.stacks().get(field_index_, file, false);
   const View& whole = layout->whole();
   if (!layout->is_uniform() || whole.dtype != exemplar_.view.dtype || whole.swapped ||
@@ -85,23 +100,24 @@ bool UniformReader::read_stack(int64_t file, std::span<const int64_t> indices,
       !std::ranges::equal(std::span(whole.shape).subspan(1), exemplar_.view.shape)) {
     return false;
   }
-  const auto copy_from = [&](const Source& source) {
-    for (size_t first = 0; first < indices.size();) {
-      size_t last = first + 1;
-      while (last < indices.size() && indices[last] == indices[last - 1] + 1) last++;
-      source.read(whole.offset + (indices[first] - field_.starts[file]) * bytes_,
-                  Bytes(out + first * bytes_, (last - first) * bytes_));
-      first = last;
-    }
-  };
+  const auto mapping =
+      mapped && !held ? dataset_.stacks().mapping(field_index_, file, *layout) : nullptr;
   const Folder& root = dataset_.catalog().root();
-  if (held) {
-    copy_from(*held);
-    return root.stamp(field_.names[file]) == layout->stamp();
+  std::optional<File> opened;
+  const Source* source = held ? held.get() : mapping.get();
+  if (source == nullptr) source = &opened.emplace(root, field_.names[file]);
+
+  const auto offset = [&](size_t i) {
+    return whole.offset + (indices[i] - field_.starts[file]) * bytes_;
+  };
+  for (size_t first = 0; first < indices.size();) {
+    size_t last = first + 1;
+    while (last < indices.size() && indices[last] == indices[last - 1] + 1) last++;
+    if (mapping && last + 1 < indices.size()) mapping->hint(offset(last + 1), bytes_);
+    source->read(offset(first), Bytes(out + first * bytes_, (last - first) * bytes_));
+    first = last;
   }
-  const File opened(root, field_.names[file]);
-  copy_from(opened);
-  return stamp_of(opened.fd()) == layout->stamp();
+  return (opened ? stamp_of(opened->fd()) : root.stamp(field_.names[file])) == layout->stamp();
 }
 
 void UniformReader::prefetch_rows(std::span<const int64_t> indices) const {

@@ -19,14 +19,16 @@ class UniformReader {
   void record(bool hit);
 
   // False if any sample was not as assumed, for whatever reason. The general path finds out why.
-  bool read(std::span<const int64_t> indices, std::byte* out) const;
+  // `warm` says that the data is expected in the page cache.
+  bool read(std::span<const int64_t> indices, std::byte* out, bool warm) const;
 
   void prefetch_rows(std::span<const int64_t> indices) const;
 
  private:
   bool read_files(std::span<const int64_t> indices, std::byte* out) const;
-  bool read_rows(std::span<const int64_t> indices, std::byte* out) const;
-  bool read_stack(int64_t file, std::span<const int64_t> indices, std::byte* out) const;
+  bool read_rows(std::span<const int64_t> indices, std::byte* out, bool mapped) const;
+  bool read_stack(int64_t file, std::span<const int64_t> indices, std::byte* out,
+                  bool mapped) const;
 
   template <typename Visit>
   bool for_each_stack(std::span<const int64_t> indices, const Visit& visit) const;
@@ -37,6 +39,7 @@ class UniformReader {
   const Exemplar& exemplar_;
   int64_t bytes_;
   bool possible_;
+  bool worth_mapping_;
   std::atomic<int> pause_ = 0;
   std::atomic<int> paused_for_ = 0;
 };
