@@ -5,10 +5,10 @@ from __future__ import annotations
 import operator
 import os
 from collections.abc import Iterable
-from typing import Any, Union
+from typing import Any
 
-PathLike = Union[str, "os.PathLike[str]"]
-Paths = Union[PathLike, Iterable[PathLike]]
+PathLike = str | os.PathLike[str]
+Paths = PathLike | Iterable[PathLike]
 
 
 def natural(name: str, value: Any, bits: int = 63) -> int:

@@ -86,7 +86,7 @@ def test_a_terminal_shows_progress(source, monkeypatch):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["src", "out"], "0_y.npy (sample 1): field 'data' is uint8, but int16"),
+        (["src", "out"], "0_y.npy (sample 1): it is uint8 of shape (), but 0_x.npy is int16"),
         (["missing", "out"], "missing"),
         (["src", "src", "--fields", "*_x.npy"], "never overwrites"),
         (["src", "out", "--names", "a", "b"], "--names needs 1"),

@@ -90,7 +90,7 @@ class BatchMaker:
 
     def _padded(self, name: str, output: Any, shapes: Any, gpu: int | None, copy: bool) -> Any:
         shape = (len(shapes), *shapes.max(axis=0).tolist())
-        parts = [
+        parts: list[tuple[Any, Any]] = [
             ((slot, *map(slice, extents)), output[slot])
             for slot, extents in enumerate(shapes.tolist())
         ]
