@@ -19,7 +19,7 @@ class Agreement:
 
     def __init__(self, course: Course, sampled: bool) -> None:
         self._course = course
-        self._shards = [
+        self._shards: list[dict[str, Any]] = [
             {
                 "shard_id": feed.meta["shard_id"],
                 "settings": {

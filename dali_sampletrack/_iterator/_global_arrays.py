@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+from contextlib import nullcontext
 from typing import Any
 
+import numpy as np
+
+from .. import _job
 from ._feed import Feed
 
 
@@ -36,6 +40,29 @@ class GlobalArrays:
             device: range(distinct.index(span) * len(span), (distinct.index(span) + 1) * len(span))
             for device, span in spans.items()
         }
+        if not sharding.is_fully_addressable:
+            self._check_replicas(distinct, [feed.meta["shard_id"] for feed in feeds])
+
+    def _check_replicas(self, spans: list[range], shard_ids: list[int]) -> None:
+        """JAX trusts that processes which hold the same rows put the same data in them."""
+        job = _job.current()
+        assert job is not None
+        size = self._batch_size
+        mine = []
+        for i, span in enumerate(spans):
+            first, stop = i * len(span), (i + 1) * len(span)
+            shards = shard_ids[first // size : (stop - 1) // size + 1]
+            mine.append([span.start, shards, first % size])
+        holders: dict[int, tuple[int, Any]] = {}
+        for process, parts in enumerate(job.gather(mine, "the iterator's check of its sharding")):
+            for start, *source in parts:
+                other, expected = holders.setdefault(start, (process, source))
+                if source != expected:
+                    raise ValueError(
+                        f"sharding gives processes {other} and {process} the same rows of the "
+                        f"global batch, which they would fill from the shards {expected[0]} and "
+                        f"{source[0]}; processes that hold the same rows need the same shard_ids"
+                    )
 
     def join(self, batches: list[dict[str, Any]]) -> dict[str, Any]:
         return {name: self._join(name, [batch[name] for batch in batches]) for name in batches[0]}
@@ -58,8 +85,21 @@ class GlobalArrays:
 
     def _piece(self, parts: list[Any], device: Any, inner: tuple[slice, ...]) -> Any:
         rows, size = self._local_rows[device], self._batch_size
+        places = [
+            (parts[i], (slice(max(rows.start - i * size, 0), rows.stop - i * size), *inner))
+            for i in range(rows.start // size, (rows.stop - 1) // size + 1)
+        ]
+        if isinstance(parts[0], np.ndarray):
+            cuts = [part[place] for part, place in places]
+            return self._jax.device_put(cuts[0] if len(cuts) == 1 else np.concatenate(cuts), device)
         cuts = []
-        for i in range(rows.start // size, (rows.stop - 1) // size + 1):
-            own = slice(max(rows.start - i * size, 0), rows.stop - i * size)
-            cuts.append(self._jax.device_put(parts[i][(own, *inner)], device))
-        return cuts[0] if len(cuts) == 1 else self._jax.numpy.concatenate(cuts)
+        for part, place in places:
+            with self._working_on(part.device):
+                cuts.append(self._jax.device_put(part[place], device))
+        with self._working_on(device):
+            return cuts[0] if len(cuts) == 1 else self._jax.numpy.concatenate(cuts)
+
+    def _working_on(self, device: Any) -> Any:
+        """Sets aside the caller's current mesh, under which JAX refuses one device's arrays."""
+        mesh = self._jax.sharding.Mesh(np.array([device]), ("local",))
+        return getattr(self._jax, "set_mesh", nullcontext)(mesh)
