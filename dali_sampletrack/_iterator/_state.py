@@ -28,7 +28,7 @@ def seed_text(seed: int) -> str:
 
 def check(state: Any, identity: Mapping[str, Any], sampled: bool, tables: int) -> None:
     """Raises ValueError unless `state` can be resumed by an iterator with these properties."""
-    _check_form(state)
+    check_form(state)
     if state["seed"] != identity["seed"]:
         raise ValueError(
             f"it was saved with {seed_text(state['seed'])}, and this reader has "
@@ -49,7 +49,7 @@ def check(state: Any, identity: Mapping[str, Any], sampled: bool, tables: int) -
         )
 
 
-def _check_form(state: Any) -> None:
+def check_form(state: Any) -> None:
     if not isinstance(state, Mapping) or state.get("format") != FORMAT:
         raise ValueError("it is not the result of an Iterator's state_dict()")
     version = state.get("version")

@@ -1,0 +1,217 @@
+"""Keeps an `Iterator` in step with a Lightning `Trainer`, through checkpoints too."""
+
+from __future__ import annotations
+
+import math
+import warnings
+from typing import Any
+
+try:
+    from lightning.pytorch import Callback, LightningModule, Trainer
+except ModuleNotFoundError as error:
+    raise ImportError("dali_sampletrack.lightning needs `pip install lightning`") from error
+
+from ._iterator import Iterator, _state
+
+__all__ = ["LoaderCheckpoint"]
+
+
+class LoaderCheckpoint(Callback):  # type: ignore[misc]
+    """Ends the training loader's epochs, and saves and restores it with its tables.
+
+    Args:
+        loader: The iterator that the trainer reads, directly or through a wrapper that passes on
+            each batch as it comes. By default, the one that the trainer is given.
+    """
+
+    def __init__(self, loader: Iterator | None = None) -> None:
+        if loader is not None and not isinstance(loader, Iterator):
+            raise TypeError(
+                f"loader must be a dali_sampletrack.Iterator, not a {type(loader).__name__}"
+            )
+        self._given = loader is not None
+        self._loader = loader
+        # A loaded state, until there is a loader to put it in.
+        self._pending: dict[str, Any] | None = None
+
+    def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
+        self._pending = None
+
+    def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        loader = self._find(trainer)
+        self._restore(loader)
+        loader.set_epoch(trainer.current_epoch)
+        if trainer.reload_dataloaders_every_n_epochs and not _lengths_agree(trainer, loader):
+            # Lightning took the length before the loader was restored.
+            trainer.fit_loop._last_train_dl_reload_epoch = -math.inf
+            trainer.fit_loop.setup_data()
+            if self._find(trainer) is not loader:
+                raise RuntimeError(_ONE_ITERATOR)
+        _check(trainer, loader)
+
+    def on_train_epoch_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        loader = self._find(trainer)
+        loader.set_epoch(trainer.current_epoch)
+        _check(trainer, loader)
+
+    def on_validation_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        self._end_epoch_if_over(trainer)
+
+    def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        self._end_epoch_if_over(trainer)
+
+    def on_fit_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        # With nothing left to train, Lightning never called on_train_start.
+        if self._pending and trainer.train_dataloader is not None:
+            self._restore(self._find(trainer))
+
+    def on_save_checkpoint(
+        self, trainer: Trainer, pl_module: LightningModule, checkpoint: dict[str, Any]
+    ) -> None:
+        self._end_epoch_if_over(trainer)
+        state = self._pending
+        if state is None and self._loader is not None:
+            state = self._loader.state_dict()
+            if trainer.train_dataloader is self._loader:
+                # Lightning saves a copy of its own. One object in both places is pickled once.
+                checkpoint["loops"]["fit_loop"]["state_dict"]["combined_loader"] = [state]
+        checkpoint["callbacks"][self.state_key] = {"loader": state}
+
+    def on_load_checkpoint(
+        self, trainer: Trainer, pl_module: LightningModule, checkpoint: dict[str, Any]
+    ) -> None:
+        # test(ckpt_path="best") must not rewind the training tables.
+        if trainer.state.fn != "fit":
+            return
+        if self.state_key not in checkpoint["callbacks"]:
+            raise ValueError(
+                "cannot resume from this checkpoint: it was saved without LoaderCheckpoint. To "
+                "start from its model alone, use load_from_checkpoint()."
+            )
+        self._pending = state = checkpoint["callbacks"][self.state_key]["loader"]
+        if state is None:
+            return
+        try:
+            _state.check_form(state)
+        except ValueError as error:
+            raise ValueError(f"cannot resume the loader from this checkpoint: {error}") from None
+        loop = checkpoint["loops"]["fit_loop"]
+        if loop["state_dict"].get("combined_loader") == [state]:
+            del loop["state_dict"]["combined_loader"]
+        _warn_of_lost_batches(loop, state, trainer.accumulate_grad_batches)
+        _align_counters(loop, state)
+        if self._given and self._loader is not None:
+            self._restore(self._loader)
+
+    def _find(self, trainer: Trainer) -> Iterator:
+        found = trainer.train_dataloader
+        if self._given:
+            assert self._loader is not None
+            if isinstance(found, Iterator) and found is not self._loader:
+                raise ValueError(
+                    "LoaderCheckpoint was given one iterator, and the trainer reads another; "
+                    "LoaderCheckpoint() with no argument follows the trainer's"
+                )
+        elif isinstance(found, Iterator):
+            self._loader = found
+        else:
+            raise TypeError(
+                f"the trainer reads a {type(found).__name__}, not a dali_sampletrack.Iterator; if "
+                "that wraps one, name it with LoaderCheckpoint(loader)"
+            )
+        # A loader that was built before the process group has not met the other ranks yet.
+        self._loader._agreement.check_settings()
+        return self._loader
+
+    def _restore(self, loader: Iterator) -> None:
+        state, self._pending = self._pending, None
+        if state is None:
+            return
+        loader._agreement.check_settings()
+        saved, now = state["global_batch_size"], loader._course.global_batch_size
+        if state["started"] and saved != now:
+            raise ValueError(
+                f"cannot resume in the middle of epoch {state['epoch']} with a global batch size "
+                f"of {now}: the checkpoint has {saved}, and Lightning counts an epoch in batches. "
+                f"Keep batch_size * num_shards at {saved}, or resume from the end of an epoch."
+            )
+        loader.load_state_dict(state)
+
+    def _end_epoch_if_over(self, trainer: Trainer) -> None:
+        # max_steps and max_time also call the epoch's last hooks, but leave it to be resumed.
+        if self._loader is not None and trainer.state.fn == "fit" and trainer.is_last_batch:
+            self._loader.end_epoch()
+
+
+_ONE_ITERATOR = (
+    "when the number of batches changes between epochs, train_dataloader() must return the same "
+    "iterator on every call; build it once and keep it"
+)
+
+
+def _lengths_agree(trainer: Trainer, loader: Iterator) -> bool:
+    limit, length = trainer.limit_train_batches, len(loader)
+    due = min(length, limit) if isinstance(limit, int) else int(length * limit)
+    return bool(trainer.num_training_batches == due)
+
+
+def _check(trainer: Trainer, loader: Iterator) -> None:
+    replicas = (trainer.distributed_sampler_kwargs or {}).get("num_replicas", 1)
+    if (shards := loader._course.feeds[0].meta["number_of_shards"]) < replicas:
+        raise ValueError(
+            f"the reader has num_shards={shards}, but Lightning trains {replicas} replicas, which "
+            "would repeat samples; pass shard_id=trainer.global_rank and "
+            "num_shards=trainer.world_size"
+        )
+    if _lengths_agree(trainer, loader):
+        return
+    if trainer.train_dataloader is not loader:
+        advice = "the trainer must read this loader alone, and a wrapper must pass on its len()"
+    elif trainer.reload_dataloaders_every_n_epochs == 1:
+        advice = _ONE_ITERATOR
+    else:
+        advice = "pass reload_dataloaders_every_n_epochs=1 to the Trainer"
+    raise RuntimeError(
+        f"the loader has {len(loader)} batches in epoch {loader.epoch}, but Lightning has planned "
+        f"for {trainer.num_training_batches}; {advice}"
+    )
+
+
+def _batches_read(state: dict[str, Any]) -> int:
+    return int(state["position"] // state["global_batch_size"]) if state["started"] else 0
+
+
+def _warn_of_lost_batches(loop: dict[str, Any], state: dict[str, Any], accumulate: int) -> None:
+    batches = loop["epoch_loop.batch_progress"]["current"]
+    lost = batches["ready"] - batches["processed"]
+    if state["started"]:
+        lost = _batches_read(state) - batches["processed"] // accumulate * accumulate
+    if lost:
+        warnings.warn(
+            "this checkpoint was saved in the middle of an optimizer step, and Lightning does not "
+            f"save gradients: {lost} batch(es) count as read but may not have reached the model",
+            RuntimeWarning,
+            stacklevel=2,
+        )
+
+
+def _align_counters(loop: dict[str, Any], state: dict[str, Any]) -> None:
+    """Rewrites Lightning's saved progress to say where the loader stands.
+
+    Lightning infers where to go on from which counters had been raised when it saved. It infers
+    wrongly after a stop by max_steps, after an epoch of another length than the next, and in any
+    run that was itself resumed from an epoch's last batch. Two forms are always read rightly: an
+    epoch that is begun and not processed, and one that is not begun.
+    """
+    epoch, read = state["epoch"], _batches_read(state)
+    batches = loop["epoch_loop.batch_progress"]
+    if loop["epoch_progress"]["current"]["processed"] < epoch:
+        # Lightning counts a batch's logging step after the hooks that save.
+        loop["epoch_loop.state_dict"]["_batches_that_stepped"] += 1
+    begun = epoch + state["started"]
+    for counters in loop["epoch_progress"].values():
+        counters.update(ready=begun, started=begun, processed=epoch, completed=epoch)
+    if not read or batches["current"]["processed"] != read:
+        batches["current"] = dict.fromkeys(batches["current"], read)
+        batches["total"] = dict.fromkeys(batches["total"], batches["total"]["ready"])
+    batches["is_last_batch"] = False
