@@ -41,6 +41,7 @@ struct Driver : Library {
   decltype(cuMemFree)* const free = require("cuMemFree_v2");
   decltype(cuMemcpyHtoDAsync)* const to_device = require("cuMemcpyHtoDAsync_v2");
   decltype(cuMemcpyDtoDAsync)* const on_device = require("cuMemcpyDtoDAsync_v2");
+  decltype(cuMemcpy2DAsync)* const rows_on_device = require("cuMemcpy2DAsync_v2");
   decltype(cuMemcpyDtoH)* const to_host = require("cuMemcpyDtoH_v2");
 };
 
@@ -120,6 +121,23 @@ void copy_to_device(DevicePointer to, const std::byte* pinned, int64_t bytes, St
 
 void copy_on_device(DevicePointer to, DevicePointer from, int64_t bytes, Stream stream) {
   check(driver().on_device(to, from, bytes, stream), "cuMemcpyDtoDAsync");
+}
+
+void copy_rows_on_device(Rows to, Rows from, int64_t width, int64_t count, Stream stream) {
+  CUDA_MEMCPY2D copy{};
+  copy.srcMemoryType = copy.dstMemoryType = CU_MEMORYTYPE_DEVICE;
+  copy.srcDevice = from.first;
+  copy.srcPitch = from.pitch;
+  copy.dstDevice = to.first;
+  copy.dstPitch = to.pitch;
+  copy.WidthInBytes = width;
+  copy.Height = count;
+  const CUresult result = driver().rows_on_device(&copy, stream);
+  if (result != CUDA_ERROR_INVALID_VALUE) return check(result, "cuMemcpy2DAsync");
+  // The driver may refuse a pitch that cuMemAllocPitch did not choose.
+  for (int64_t row = 0; row < count; row++) {
+    copy_on_device(to.first + row * to.pitch, from.first + row * from.pitch, width, stream);
+  }
 }
 
 void copy_to_host(std::byte* to, DevicePointer from, int64_t bytes, Stream stream) {

@@ -93,6 +93,13 @@ class DeviceMemory {
 void copy_to_device(DevicePointer to, const std::byte* pinned, int64_t bytes, Stream stream);
 void copy_on_device(DevicePointer to, DevicePointer from, int64_t bytes, Stream stream);
 
+struct Rows {
+  DevicePointer first;
+  int64_t pitch;
+};
+
+void copy_rows_on_device(Rows to, Rows from, int64_t width, int64_t count, Stream stream);
+
 // Waits for the stream first. Only diagnostics and tests use it.
 void copy_to_host(std::byte* to, DevicePointer from, int64_t bytes, Stream stream);
 

@@ -1,7 +1,6 @@
 #include "gpu/gds.h"
 
 #include <cufile.h>
-#include <dlfcn.h>
 #include <fcntl.h>
 #include <unistd.h>
 
@@ -15,15 +14,17 @@
 namespace sampletrack::gpu {
 namespace {
 
-// The loader's own search, then NVIDIA's wheels beside this package, then toolkits.
+// The loader's own search, then NVIDIA's wheels beside DALI or this package, then toolkits.
 std::vector<std::string> cufile_candidates() {
   const std::string name = "libcufile.so.0";
   std::vector<std::string> paths{name};
-  Dl_info self{};
-  if (::dladdr(reinterpret_cast<void*>(&cufile_candidates), &self) != 0) {
-    const auto packages = std::filesystem::path(self.dli_fname).parent_path() / "../../nvidia";
+  for (const char* neighbour : {"libdali.so", "libsampletrack.so"}) {
+    const std::filesystem::path folder =
+        std::filesystem::path(loaded_path(neighbour)).parent_path();
+    if (folder.empty()) continue;
     for (const char* wheel : {"cufile", "cu13"}) {
-      paths.push_back((packages / wheel / "lib" / name).lexically_normal());
+      const std::string path = (folder / "../../nvidia" / wheel / "lib" / name).lexically_normal();
+      if (std::ranges::count(paths, path) == 0) paths.push_back(path);
     }
   }
   for (const char* variable : {"CUDA_HOME", "CUDA_PATH"}) {
@@ -60,7 +61,7 @@ const CuFile& cufile() {
 }
 
 std::string code_text(int64_t code) {
-  const bool known = code > CUFILEOP_BASE_ERR && code <= CU_FILE_IO_MAX_ERROR;
+  const bool known = code > CUFILEOP_BASE_ERR && code < CU_FILE_IO_MAX_ERROR;
   return concat(known ? cufileop_status_error(static_cast<CUfileOpError>(code)) : "unknown error",
                 " (cuFile error ", code, ")");
 }
@@ -103,14 +104,17 @@ GdsSession::GdsSession(const Context& context) {
   const Context::Scope scope(context);
   const std::scoped_lock lock(cufile().session_mutex);
   const InputKeeper keeper;
-  check(cufile().open(), "cuFileDriverOpen");
+  const CUfileError_t opened = cufile().open();
+  counted_ = opened.err != CU_FILE_DRIVER_ALREADY_OPEN;
+  if (counted_) check(opened, "cuFileDriverOpen");
   // The spare room is for a later cuFile that has added fields.
   struct {
     CUfileDrvProps_t known;
     std::byte spare[1024];
   } properties{};
   if (cufile().properties(&properties.known).err != CU_FILE_SUCCESS) return;
-  constexpr unsigned kNvmePeerToPeer = 1U << 11;  // which needs no kernel module
+  // This path needs no kernel module. Older headers lack CU_FILE_NVME_P2P_SUPPORTED.
+  constexpr unsigned kNvmePeerToPeer = 1U << 11;
   const auto& module = properties.known.nvfs;
   direct_path_ = module.major_version != 0 || module.minor_version != 0 ||
                  (module.dstatusflags & kNvmePeerToPeer) != 0;
@@ -119,12 +123,15 @@ GdsSession::GdsSession(const Context& context) {
 GdsSession::~GdsSession() {  // NOLINT(bugprone-exception-escape): cuFile is loaded by now
   const std::scoped_lock lock(cufile().session_mutex);
   const InputKeeper keeper;
-  if (cufile().close != nullptr) cufile().close();
+  if (counted_ && cufile().close != nullptr) cufile().close();
 }
 
-GdsBuffer::GdsBuffer(int64_t bytes)
+GdsBuffer::GdsBuffer(int64_t bytes) try
     : memory_(bytes + kBlock), base_(round_up(static_cast<int64_t>(memory_.data()), kBlock)) {
   check(cufile().register_buffer(as_pointer(base_), bytes, 0), "cuFileBufRegister");
+} catch (const CudaError& error) {
+  // The model may have taken the GPU's memory, and pinned staging needs none.
+  throw GdsError(error.what());
 }
 
 GdsBuffer::~GdsBuffer() {  // NOLINT(bugprone-exception-escape)
@@ -149,7 +156,7 @@ DevicePointer GdsFile::read(int64_t offset, int64_t count, const GdsBuffer& buff
   for (int64_t at = start, stalls = 0;;) {
     const int64_t got = cufile().read(handle_, as_pointer(buffer.data()), end - at, at, at - start);
     const int code = errno;
-    if (got == 0) throw DataError("it shrank while it was being read");
+    if (got == 0) throw GdsError("cuFileRead returned no data");
     if (got == -1 && code != EINTR) {
       throw GdsError(concat("cuFileRead failed: ", errno_text(code), " (errno ", code, ")"));
     }

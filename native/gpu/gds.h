@@ -37,6 +37,7 @@ class GdsSession {
   bool has_direct_path() const { return direct_path_; }
 
  private:
+  bool counted_ = false;  // false if cuFile says that somebody else holds the driver open
   bool direct_path_ = false;
 };
 

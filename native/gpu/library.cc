@@ -4,8 +4,23 @@
 #include <link.h>
 
 #include <cstdlib>
+#include <memory>
 
 namespace sampletrack::gpu {
+namespace {
+
+std::string path_of(void* handle) {
+  const link_map* map = nullptr;
+  return ::dlinfo(handle, RTLD_DI_LINKMAP, static_cast<void*>(&map)) == 0 ? map->l_name : "";
+}
+
+}  // namespace
+
+std::string loaded_path(const char* name) {
+  const std::unique_ptr<void, int (*)(void*)> handle(::dlopen(name, RTLD_LAZY | RTLD_NOLOAD),
+                                                     ::dlclose);
+  return handle ? path_of(handle.get()) : "";
+}
 
 Library::Library(const char* variable, const std::vector<std::string>& candidates) {
   const char* chosen = std::getenv(variable);
@@ -13,9 +28,7 @@ Library::Library(const char* variable, const std::vector<std::string>& candidate
   for (const auto& name : chosen && *chosen ? std::vector<std::string>{chosen} : candidates) {
     handle_ = ::dlopen(name.c_str(), RTLD_NOW | RTLD_LOCAL);
     if (handle_ != nullptr) {
-      const link_map* map = nullptr;
-      const bool known = ::dlinfo(handle_, RTLD_DI_LINKMAP, static_cast<void*>(&map)) == 0;
-      path_ = known ? map->l_name : name;
+      path_ = path_of(handle_);
       return;
     }
     const std::string why = ::dlerror();

@@ -15,6 +15,9 @@ class CudaError : public std::runtime_error {
   explicit CudaError(const std::string& message) : std::runtime_error(printable(message)) {}
 };
 
+// Where the library with this name was loaded from. Empty if it has not been loaded.
+std::string loaded_path(const char* name);
+
 // It is never unloaded: the driver and cuFile leave threads and exit handlers behind.
 class Library {
  public:

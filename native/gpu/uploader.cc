@@ -14,6 +14,18 @@ namespace {
 // Reads block, so even a pipeline with one thread keeps several in flight.
 int lane_count(int threads) { return std::clamp(threads, 4, 16); }
 
+// A region's runs can be a few bytes each, so the innermost axis goes in one call.
+void scatter(const Span& span, DevicePointer in, DevicePointer out, Stream stream) {
+  if (span.axes.empty()) return copy_on_device(out + span.target, in, span.run, stream);
+  const Axis& rows = span.axes.back();
+  Span planes = span;
+  planes.axes = span.axes.first(span.axes.size() - 1);
+  planes.for_each_run([&](int64_t from, int64_t to) {
+    copy_rows_on_device({out + to, rows.to_stride}, {in + from, rows.from_stride}, span.run,
+                        rows.extent, stream);
+  });
+}
+
 }  // namespace
 
 // A part of a sample that fits one slot.
@@ -35,21 +47,49 @@ class Uploader::Lane {
         buffered_(uploader.reader_.dataset()),
         direct_(uploader.reader_.dataset(), true) {}
 
-  void transfer(const Piece& piece) {
-    Route& route = *uploader_.route_;
-    if (piece.cufile && route.may_use_cufile()) {
-      try {
-        return through_cufile(piece);
-      } catch (const GdsError& error) {
-        finish();  // If the file has changed, that is the real cause.
-        route.give_up(concat(piece.sample->name, ": ", error.what()));
-      } catch (const DirectRefused& error) {
-        route.give_up(error.what());
-      }
+  void transfer(std::span<const Piece> pieces) {
+    while (!pieces.empty()) {
+      pieces = pieces.subspan(try_cufile(pieces[0]) ? 1 : stage_neighbours(pieces));
     }
-    uploader_.stage(piece.bytes, piece.to, stream_, [&](std::byte* pinned) {
-      buffered_.read(*piece.sample, piece.box, fill_value_, pinned);
+    finish();
+  }
+
+ private:
+  bool wants_cufile(const Piece& piece) const {
+    return piece.cufile && uploader_.route_->may_use_cufile();
+  }
+
+  bool try_cufile(const Piece& piece) {
+    if (!wants_cufile(piece)) return false;
+    try {
+      through_cufile(piece);
+      return true;
+    } catch (const GdsError& error) {
+      finish();  // If the file has changed, that is the real cause.
+      uploader_.route_->give_up(concat(piece.sample->name, ": ", error.what()));
+    } catch (const DirectRefused& error) {
+      uploader_.route_->give_up(error.what());
+    }
+    return false;
+  }
+
+  // Takes as many pieces as adjoin in the output and fit one slot, and returns their number.
+  size_t stage_neighbours(std::span<const Piece> pieces) {
+    const DevicePointer to = pieces[0].to;
+    int64_t bytes = pieces[0].bytes;
+    size_t count = 1;
+    for (const Piece& next : pieces.subspan(1)) {
+      const bool fits = next.to == to + bytes && bytes + next.bytes <= uploader_.chunk_bytes_;
+      if (!fits || wants_cufile(next)) break;
+      bytes += next.bytes;
+      count++;
+    }
+    uploader_.stage(bytes, to, stream_, [&](std::byte* pinned) {
+      for (const Piece& piece : pieces.first(count)) {
+        buffered_.read(*piece.sample, piece.box, fill_value_, pinned + (piece.to - to));
+      }
     });
+    return count;
   }
 
   void finish() {
@@ -58,7 +98,6 @@ class Uploader::Lane {
     buffered_.finish();
   }
 
- private:
   void through_cufile(const Piece& piece) {
     const Sample& sample = *piece.sample;
     if (!direct_.is_on(sample)) registered_.reset();
@@ -70,12 +109,8 @@ class Uploader::Lane {
     }
     for_each_span(sample.view, piece.box, uploader_.chunk_bytes_, [&](const Span& span) {
       uploader_.staging_->with_slot(stream_, [&](Slot& slot) {
-        const DevicePointer data = file.read(span.offset, span.length, slot.registered());
-        span.for_each_run([&](int64_t from, int64_t to) {
-          copy_on_device(piece.to + to, data + from, span.run, stream_);
-        });
+        scatter(span, file.read(span.offset, span.length, slot.registered()), piece.to, stream_);
       });
-      uploader_.cufile_bytes_ += span.length;
       uploader_.route_->note_cufile_read();
     });
   }
@@ -97,6 +132,7 @@ Uploader::Uploader(Reader& reader, const GpuOptions& options, int device_id, int
   auto route = std::make_unique<Route>(context_, options);
   staging_ = std::make_unique<Staging>(2 * lane_count(threads), chunk_bytes_);
   route_ = std::move(route);
+  reader_.batch_reader().set_deferred_use_cache(!route_->may_use_cufile());
 }
 
 Uploader::~Uploader() {
@@ -111,7 +147,6 @@ void Uploader::stage(int64_t bytes, DevicePointer to, Stream stream,
     produce(slot.pinned());
     copy_to_device(to, slot.pinned(), bytes, stream);
   });
-  staged_bytes_ += bytes;
 }
 
 void Uploader::upload_bytes(std::span<const std::byte> bytes, DevicePointer to, Stream stream) {
@@ -156,10 +191,9 @@ bool Uploader::transfer(std::span<const Piece> pieces, Stream stream) {
   try {
     pool_.parallel_for(runs, [&](int64_t run) {
       const Context::Scope scope(context_);
-      Lane lane(*this, stream);
+      const size_t first = run * pieces.size() / runs;
       const size_t last = (run + 1) * pieces.size() / runs;
-      for (size_t i = run * pieces.size() / runs; i < last; i++) lane.transfer(pieces[i]);
-      lane.finish();
+      Lane(*this, stream).transfer(pieces.subspan(first, last - first));
     });
   } catch (const DataError&) {
     return false;
@@ -180,9 +214,7 @@ void Uploader::transfer_again(Batch& batch, size_t field, const Deferred& deferr
       sample.box = deferred.sample.box;
       std::vector<Piece> pieces;
       add_pieces(sample, to, pieces);
-      Lane lane(*this, stream);
-      for (const Piece& piece : pieces) lane.transfer(piece);
-      return lane.finish();
+      return Lane(*this, stream).transfer(pieces);
     } catch (const DataError& error) {
       if (attempt < kMaxAttempts) continue;
       const std::string blamed =

@@ -1,11 +1,11 @@
 // Moves a batch to GPU memory. All writes to the output are ordered on the caller's stream.
 #pragma once
 
-#include <atomic>
 #include <cstdint>
+#include <functional>
 #include <memory>
-#include <optional>
 #include <span>
+#include <vector>
 
 #include "gpu/route.h"
 #include "gpu/staging.h"
@@ -26,9 +26,6 @@ class Uploader {
 
   void upload_bytes(std::span<const std::byte> bytes, DevicePointer to, Stream stream);
 
-  int64_t cufile_bytes() const { return cufile_bytes_; }
-  int64_t staged_bytes() const { return staged_bytes_; }
-
  private:
   struct Piece;
   class Lane;
@@ -47,8 +44,6 @@ class Uploader {
   // These two need the context to be current when they are made and destroyed.
   std::unique_ptr<Route> route_;
   std::unique_ptr<Staging> staging_;
-  std::atomic<int64_t> cufile_bytes_ = 0;
-  std::atomic<int64_t> staged_bytes_ = 0;
   ThreadPool pool_;
 };
 
