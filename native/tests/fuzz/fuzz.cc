@@ -1,0 +1,151 @@
+// fuzz RUNS [SEED]: gives each parser that many mutated inputs. A parser may accept an input or
+// throw a printable DataError. Anything else is a finding, and the same arguments repeat it.
+#include <algorithm>
+#include <cctype>
+#include <iostream>
+#include <set>
+
+#include "core/file_list.h"
+#include "core/gather.h"
+#include "core/stored_array.h"
+#include "fuzz/mutator.h"
+#include "support/files.h"
+
+namespace sampletrack::test {
+namespace {
+
+using namespace std::string_literals;
+
+struct Target {
+  std::string name;
+  // Returns a summary of what it accepted.
+  std::string (*parse)(const std::string& input);
+  std::vector<std::string> inputs;
+  std::vector<std::string> words;
+};
+
+void require(bool holds, const char* invariant) {
+  if (!holds) throw std::logic_error(invariant);
+}
+
+std::string read_array(const std::string& input, std::string_view member) {
+  const StoredArray array = open_array(std::make_shared<TextSource>(input), member);
+  const View& view = array.view;
+  require(
+      view.offset >= 0 && view.bytes() >= 0 && view.bytes() <= array.source->size() - view.offset,
+      "the array lies inside its source");
+  require(view.shape.size() <= kMaxRank + 1, "the rank is limited");
+  // Reading from memory lets the sanitizer see a stride that leaves the data.
+  const MemorySource whole(*array.source, array.source->size());
+  std::vector<std::byte> out(view.bytes());
+  gather(whole, view, Box::whole(view.shape), 0, out.data());
+  if (!view.shape.empty() && view.shape[0] > 0) {
+    const View row = view.row(view.shape[0] - 1);
+    gather(*array.source, row, Box::whole(row.shape), 0, out.data());
+  }
+  return concat(view.dtype.name(), std::string(view.shape.size(), ','), view.swapped ? ">" : "",
+                view.is_contiguous() ? "" : "F", array.deflated ? "z" : "");
+}
+
+std::string read_list(const std::string& input) {
+  const Names names =
+      parse_file_list(input, [](const std::string& name) { return name.size() % 5 == 0; });
+  for (int64_t i = 0; i < names.size(); i++) require(*names[i] != 0, "no name is empty");
+  return std::string(names.size(), 'n');
+}
+
+std::string widened(std::string_view text, size_t width, bool big_endian) {
+  std::string out;
+  const std::string zeros(width - 1, '\0');
+  for (const char c : text) out += big_endian ? zeros + c : c + zeros;
+  return out;
+}
+
+std::vector<Target> targets() {
+  const std::string small = noisy_npy("<f4", {2, 3}, 1);
+  const std::string regular = npy("<i2", {40, 5}, std::string(400, 'a'));
+  const Members one{{"x.npy", small}};
+  const Members two{{"y.npy", small}, {"x.npy", regular}};
+  const std::string list = "a.npy\r\n\"b c.npy\",\n# note\n.\\d\\\\e.NPZ\r";
+  return {
+      {"npy",
+       [](const std::string& input) { return read_array(input, ""); },
+       {small, noisy_npy(">c8", {2, 1, 3}, 2, true), npy("|b1", {}, "\1", false, 2),
+        npy("<u8", {0, 4000000000}, "", true, 3), noisy_npy("|u1", Shape(32, 1), 3),
+        "\x93NUMPY\1\0\x3B\0{\"shape\":(+2L,),#\nu'descr':'half','fortran_order':False}   abcd"s},
+       {"'descr'",     "'shape'", "True", "False", "(",
+        ")",           ",",       "[",    "#",     "'",
+        "0",           "0,",      "-1",   "7",     "9223372036854775807,",
+        "4294967296,", "c16",     "f8",   "O",     ">"}},
+      {"zip",
+       [](const std::string& input) { return read_array(input, input.size() % 4 ? "x" : ""); },
+       {npz(one, false), npz(one, true), npz(two, false, true) + " ", npz(two, true, true),
+        npz(two, true) + "comment"},
+       {"PK\1\2", "PK\3\4", "PK\5\6", "PK\6\6", "PK\6\7", "\xFF\xFF\xFF\xFF", "\1\0\x08\0"s,
+        "\x08\0"s, "/", "x.npy"}},
+      {"file list",
+       read_list,
+       {list, "\xEF\xBB\xBF“é.npy” ;\n\xE9\x80.npy", "\xFF\xFE" + widened(list, 2, false),
+        widened(list, 2, true) + "\xD8\x3D\xDE\x01", "\0\0\xFE\xFF"s + widened(list, 4, true)},
+       {"\n", "\r", "\"", "'", "“", "”", "\\", ",", " ", "#", ".npy", "\0"s, "\xD8", "\xDC",
+        "\xC2\xA0", "\xEF\xBB\xBF"}},
+  };
+}
+
+// Stands in for coverage: an input that gets a new kind of answer is kept and mutated further.
+std::string kind_of(std::string_view answer) {
+  std::string kind;
+  for (const char c : answer.substr(0, answer.find_first_of("\"{"))) {
+    if (std::isdigit(static_cast<uint8_t>(c)) == 0 && kind.size() < 40) kind += c;
+  }
+  return kind;
+}
+
+bool fuzz(Target target, int64_t runs, uint64_t seed) {
+  constexpr size_t kMostInputs = 300;
+  Mutator mutator(seed);
+  const std::vector<std::string> seeds = target.inputs;
+  std::set<std::string> kinds;
+  int64_t accepted = 0;
+  for (int64_t run = 0; run < runs; run++) {
+    const std::string input = mutator.mutate(run % 2 ? seeds : target.inputs, target.words);
+    std::string answer;
+    try {
+      try {
+        answer = target.parse(input);
+        accepted++;
+      } catch (const DataError& error) {
+        answer = error.what();
+        require(!answer.empty() && printable(answer) == answer, "the message is printable");
+      }
+    } catch (const std::exception& error) {
+      std::cout << target.name << ", run " << run << ": " << error.what() << "\n"
+                << printable(input) << "\n";
+      return false;
+    }
+    if (kinds.insert(kind_of(answer)).second && target.inputs.size() < kMostInputs) {
+      target.inputs.push_back(input);
+    }
+  }
+  std::cout << target.name << ": " << runs << " inputs, " << accepted << " accepted, "
+            << kinds.size() << " kinds of answer\n";
+  // If nearly all inputs were refused, or none, the run would not have tested the parser.
+  return accepted > runs / 100 && accepted < runs;
+}
+
+}  // namespace
+}  // namespace sampletrack::test
+
+int main(int argc, char** argv) {
+  const int64_t runs = argc > 1 ? std::strtoll(argv[1], nullptr, 10) : 0;
+  const uint64_t seed = argc > 2 ? std::strtoull(argv[2], nullptr, 10) : 0;
+  if (runs <= 0) {
+    std::cerr << "usage: fuzz RUNS [SEED]\n";
+    return 2;
+  }
+  bool passed = true;
+  for (const auto& target : sampletrack::test::targets()) {
+    passed = sampletrack::test::fuzz(target, runs, seed) && passed;
+  }
+  return passed ? 0 : 1;
+}

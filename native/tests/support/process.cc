@@ -1,0 +1,51 @@
+#include "support/process.h"
+
+#include <cstdlib>
+#include <filesystem>
+
+namespace sampletrack::test {
+
+std::string error_of(const std::function<void()>& action) {
+  try {
+    action();
+  } catch (const std::exception& error) {
+    return error.what();
+  }
+  return "";
+}
+
+std::string messages_of(const std::function<void()>& action) {
+  testing::internal::CaptureStderr();
+  const std::string error = error_of(action);
+  std::string messages = testing::internal::GetCapturedStderr();
+  EXPECT_EQ(error, "");
+  return messages;
+}
+
+testing::AssertionResult mentions(const std::string& text,
+                                  std::initializer_list<std::string> parts) {
+  for (const auto& part : parts) {
+    if (text.find(part) != std::string::npos) continue;
+    return testing::AssertionFailure() << '"' << part << "\" is not in \"" << text << '"';
+  }
+  return testing::AssertionSuccess();
+}
+
+int64_t open_descriptors() {
+  return std::distance(std::filesystem::directory_iterator("/proc/self/fd"), {});
+}
+
+ScopedVariable::ScopedVariable(const char* name, const char* value) : name_(name) {
+  if (const char* before = std::getenv(name)) before_ = before;
+  ::setenv(name, value, 1);
+}
+
+ScopedVariable::~ScopedVariable() {
+  if (before_) {
+    ::setenv(name_, before_->c_str(), 1);
+  } else {
+    ::unsetenv(name_);
+  }
+}
+
+}  // namespace sampletrack::test
