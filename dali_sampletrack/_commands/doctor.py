@@ -28,17 +28,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    """Exits with 1 if the plugin cannot load or a trial read is wrong. Having no GPU is not."""
+    """Returns 1 if the plugin cannot load or a trial read goes wrong, but 0 with no GPU."""
     path = Path(args.path)
     if not path.exists():
         raise FileNotFoundError(f"{args.path}: no such file or folder")
     healthy = _check_versions()
-    has_gpu = _check_gpu()
+    has_gpu = _check_gpu(args.device)
     _check_cupy(has_gpu)
-    gap = _check_cufile()
     with tempfile.TemporaryDirectory() as scratch, _trial_file(path) as trial:
-        # cuFile would leave its log in the working folder.
+        # Before cuFile is loaded: it would leave its log in the working folder.
         os.environ.setdefault("CUFILE_LOGFILE_PATH", os.path.join(scratch, "cufile.log"))
+        gap = _check_cufile()
         direct_gap = _check_direct(path, trial)
         if not has_gpu:
             _say("Read path", 'device="cpu" only, because there is no GPU')
@@ -50,6 +50,8 @@ def run(args: argparse.Namespace) -> int:
     gap = gap or direct_gap or (None if through_cufile else "the trial read through cuFile failed")
     if not staged:
         _say("Read path", 'device="cpu" only, because the trial read to the GPU failed')
+    elif through_cufile is False:
+        _say("Read path", 'pass gds="off", because cuFile returns wrong bytes')
     elif gap:
         _say("Read path", f"pinned staging, because {gap}")
     else:
@@ -57,7 +59,8 @@ def run(args: argparse.Namespace) -> int:
             "Read path",
             f"cuFile for reads of {native().gds_threshold():,} bytes or more, and pinned staging "
             "for smaller ones",
-            "cuFile can still fall back on its own; `gds_stats -p PID -l 3` counts its POSIX reads",
+            "cuFile can still fall back on its own; with cufile_stats on in cufile.json, "
+            "`gds_stats -p PID -l 3` counts its POSIX reads",
         )
     return int(not healthy)
 
@@ -75,7 +78,7 @@ def _check_versions() -> bool:
     return problem is None
 
 
-def _check_gpu() -> bool:
+def _check_gpu(device: int) -> bool:
     try:
         version, devices = native().describe_driver()
     except RuntimeError as error:
@@ -84,6 +87,8 @@ def _check_gpu() -> bool:
         return False
     _say("Driver", f"CUDA {version // 1000}.{version % 1000 // 10}")
     _say("GPU", ", ".join(f"{number}: {name}" for number, name in enumerate(devices)))
+    if not 0 <= device < len(devices):
+        raise ValueError(f"--device is {device}, but the GPUs are numbered 0 to {len(devices) - 1}")
     return True
 
 
@@ -134,9 +139,20 @@ def _trial_file(path: Path) -> Iterator[Path | None]:
             hidden = tempfile.TemporaryDirectory(prefix=".sampletrack-doctor-", dir=folder)
             trial: Path | None = _write_trial(stack.enter_context(hidden))
         except OSError:
-            files = (file for file in folder.rglob("*.npy") if file.is_file())
-            trial = next((file for file in files if 0 < file.stat().st_size <= 64 << 20), None)
+            trial = next(filter(_suits_trial, folder.rglob("*.npy")), None)
         yield trial
+
+
+def _suits_trial(file: Path) -> bool:
+    """A file that is damaged, or that the CPU must decode, would be blamed on the GPU."""
+    try:
+        array = np.load(file, mmap_mode="r")
+    except (OSError, ValueError, EOFError):
+        return False
+    if not isinstance(array, np.ndarray):
+        return False
+    plain = array.dtype.kind in "biuf" and array.itemsize <= 8 and array.dtype.isnative
+    return plain and array.flags.c_contiguous and 0 < array.nbytes <= 64 << 20
 
 
 def _write_trial(folder: str) -> Path:
