@@ -5,10 +5,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from dali_sampletrack._cli import main
 from test_pack import PACK_V1, contents, pack_v1_samples, unpack
 
 import dali_sampletrack as st
+from dali_sampletrack._cli import main
 from dali_sampletrack._commands.pack import default_names
 from dali_sampletrack._pack import packed_fields
 

@@ -15,8 +15,7 @@ namespace {
 uint64_t half_bits(float value) {
   const uint64_t sign = std::signbit(value) ? 0x8000 : 0;
   if (std::isnan(value)) return 0x7E00;
-  if (std::isinf(value)) return sign | 0x7C00;
-  const float magnitude = std::min(std::abs(value), 65504.0F);
+  const float magnitude = std::min(std::abs(value), 65536.0F);  // which encodes as infinity
   const int exponent = magnitude == 0 ? -14 : std::max(std::ilogb(magnitude), -14);
   // The leading bit of a normal number carries into the exponent field.
   const auto significand = std::lrint(std::ldexp(magnitude, 10 - exponent));
@@ -35,7 +34,7 @@ uint64_t integer_bits(float value, const DType& dtype) {
 }
 
 uint64_t element_bits(float value, const DType& dtype) {
-  if (dtype.kind == 'b') return uint64_t{value != 0};
+  if (dtype.kind == 'b') return uint64_t{std::round(value) != 0};
   if (dtype.kind != 'f') return integer_bits(value, dtype);
   if (dtype.size == 2) return half_bits(value);
   return dtype.size == 4 ? std::bit_cast<uint32_t>(value) : std::bit_cast<uint64_t>(double{value});

@@ -1,0 +1,27 @@
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def numbered(tmp_path_factory):
+    """numbered(n) is a shared, read-only folder of n files, in which file i is full of i."""
+    made = {}
+
+    def make(count):
+        if count not in made:
+            made[count] = tmp_path_factory.mktemp(f"numbered{count}")
+            for i in range(count):
+                np.save(made[count] / f"{i:05d}.npy", np.full((2, 3), i, np.int32))
+        return made[count]
+
+    return make

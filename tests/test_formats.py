@@ -1,0 +1,183 @@
+"""Arrays and archives, against np.load."""
+
+import io
+import struct
+import zipfile
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as some
+from hypothesis.extra import numpy as arrays
+from make_cases import STANDARD, handwritten, npy, sample
+from pipelines import assert_same, names, reader, samples
+
+import dali_sampletrack as st
+
+CODES = ["?", "i1", "u1"] + [
+    order + code
+    for order in "<>"
+    for code in ["i2", "i4", "i8", "u2", "u4", "u8", "f2", "f4", "f8", "c8", "c16"]
+]
+
+
+def write(path, array, form, version=None):
+    if form == "npy":
+        path.write_bytes(npy(array, version))
+    else:
+        with path.open("wb") as file:
+            (np.savez if form == "stored" else np.savez_compressed)(file, array)
+
+
+FORMS = some.sampled_from(["npy", "stored", "deflated"])
+
+
+@settings(max_examples=200)
+@given(some.data(), some.sampled_from(CODES), some.integers(0, 4), FORMS, some.booleans())
+def test_random_files_equal_np_load(tmp_path_factory, data, code, rank, form, direct):
+    root = tmp_path_factory.mktemp("random")
+    shapes = arrays.array_shapes(min_dims=rank, max_dims=rank, min_side=0, max_side=9)
+    expected = []
+    for i in range(3):
+        array = data.draw(arrays.arrays(code, shapes))
+        array = np.array(array, order=data.draw(some.sampled_from("CF")))
+        write(
+            root / f"{i}.npy", array, form, data.draw(some.sampled_from([(1, 0), (2, 0), (3, 0)]))
+        )
+        loaded = np.load(root / f"{i}.npy")
+        expected.append(loaded if form == "npy" else loaded["arr_0"])
+    batch = samples(reader(3, file_root=root, use_o_direct=direct).run()[0])
+    for ours, listed, theirs in zip(batch, st.Dataset(root), expected, strict=True):
+        assert_same(ours, theirs)
+        assert_same(listed, theirs)
+
+
+@settings(max_examples=100)
+@given(
+    arrays.arrays(some.sampled_from(CODES), arrays.array_shapes(max_dims=4)),
+    some.sampled_from("CF"),
+    FORMS,
+)
+def test_random_stacks_equal_their_rows(tmp_path_factory, array, order, form):
+    root = tmp_path_factory.mktemp("stack")
+    write(root / "x.npy", np.array(array, order=order), form)
+    batch = samples(reader(len(array), file_root=root, fields=["x.npy"], seed=1).run()[0])
+    for ours, index in zip(batch, st.order(len(array), 1), strict=True):
+        assert_same(ours, array[index, ...])
+        assert_same(st.Dataset(root, rows=True)[index], array[index, ...])
+
+
+@pytest.mark.parametrize("form", ["npy", "stored", "deflated"])
+@pytest.mark.parametrize("code", ["<f4", ">i2", ">c16"])
+def test_large_fortran_arrays(tmp_path, monkeypatch, form, code):
+    array = np.asfortranarray(np.random.default_rng(0).integers(0, 999, (90, 70, 50)).astype(code))
+    write(tmp_path / "a.npy", array, form)
+    assert_same(samples(reader(file_root=tmp_path).run()[0])[0], array)
+    monkeypatch.setenv("SAMPLETRACK_INFLATE_LIMIT", "1K")  # The stack is then not held in memory.
+    assert_same(st.Dataset(tmp_path, rows=True)[37], array[37])
+
+
+@pytest.mark.parametrize(
+    "descr", ["f4", "=f4", "|f4", "<f", "float32", "single", "i", ">I", "?", "e", "H", "B"]
+)
+def test_other_spellings_of_a_dtype(tmp_path, descr):
+    (tmp_path / "a.npy").write_bytes(handwritten(STANDARD.replace("<f4", descr), b"\1\0" * 24))
+    assert_same(st.Dataset(tmp_path)[0], np.load(tmp_path / "a.npy"))
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b"hello, world", "not a .npy file"),
+        (b"\x93NUMPY\x04\x00" + bytes(100), "version 4.0"),
+        (b"\x93NUMPY\x02\x00" + struct.pack("<I", 2**31) + bytes(100), "limit is 65536"),
+        (
+            handwritten(STANDARD.replace("(3, 4)", str((1,) * 33))),
+            "33 dimensions, and the limit is 32",
+        ),
+        (handwritten(STANDARD.replace("(3, 4)", "(3, -4)")), "not a tuple of sizes"),
+        (handwritten(STANDARD.replace("(3, 4)", str((2**40, 2**40, 0)))), "no array can have"),
+        (handwritten(STANDARD.replace("'shape'", "'size'")), "unknown key"),
+        (handwritten("{'descr': '<f4', 'shape': (3, 4)}"), "a key is missing"),
+        (handwritten(STANDARD.replace("False", "__import__('os')")), "header is damaged"),
+        (handwritten(STANDARD.replace("<f4", "<V2")), "dtype <V2"),
+        (b"\x93NUMPY\x01\x00\x04\x00\xff\xfe{\0", r"\\xff\\xfe{\\x00"),
+    ],
+)
+def test_bad_headers(tmp_path, content, cause):
+    (tmp_path / "a.npy").write_bytes(content)
+    with pytest.raises(RuntimeError, match=rf"a.npy \(sample 0\): .*{cause}"):
+        reader(file_root=tmp_path).run()
+
+
+def archive(method=zipfile.ZIP_DEFLATED, comment=b"", **members):
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w", method) as opened:
+        opened.comment = comment
+        for name, array in members.items():
+            opened.writestr(f"{name}.npy", npy(array))
+    return buffer.getvalue()
+
+
+@pytest.mark.parametrize("method", [zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED])
+def test_zip64_records_and_a_comment(tmp_path, monkeypatch, method):
+    with monkeypatch.context() as patch:
+        patch.setattr(zipfile, "ZIP64_LIMIT", 10)
+        content = archive(method, b"a comment", x=sample(), y=sample(50))
+    assert b"PK\6\6" in content
+    (tmp_path / "a.npz").write_bytes(content)
+    x, y = reader(file_root=tmp_path, fields=["*.npz:y", "*.npz:x.npy"]).run()
+    assert_same(samples(x)[0], np.load(tmp_path / "a.npz")["y"])
+    assert_same(samples(y)[0], sample())
+    assert names(x) == ["a.npz"]
+
+
+def test_a_member_beyond_4_gib(tmp_path):
+    with (tmp_path / "a.npz").open("wb") as file, zipfile.ZipFile(file, "w") as opened:
+        opened.writestr("first.npy", npy(sample()))
+        opened.start_dir = file.seek(5 << 30)
+        opened.writestr("far.npy", npy(sample(9)))
+    assert_same(st.Dataset(tmp_path, fields=["*.npz:far"])[0], np.load(tmp_path / "a.npz")["far"])
+    (tmp_path / "a.npz").unlink()
+
+
+def with_field(content, offset, value):
+    at = content.index(b"PK\1\2") + offset
+    return content[:at] + struct.pack("<I", value) + content[at + 4 :]
+
+
+@pytest.mark.parametrize(
+    ("content", "field", "cause"),
+    [
+        (archive(x=sample(), y=sample()), "*.npz", r"2 arrays \(x, y\); name one"),
+        (archive(x=sample()), "*.npz:z", 'no member "z"; it holds x'),
+        (archive(), "*.npz", "holds no array"),
+        (archive(x=sample())[:-30], "*.npz", "no directory"),
+        (archive(zipfile.ZIP_BZIP2, x=sample()), "*.npz", "compression method 12"),
+        (with_field(archive(x=sample()), 16, 0), "*.npz", "checksum does not match"),
+        (with_field(archive(x=sample()), 24, 2**31), "*.npz", "impossible"),
+        (with_field(archive(x=sample()), 8, 1), "*.npz", "encrypted"),
+        (archive(x=np.array([{}])), "*.npz", "pickles are never loaded"),
+        (npy(sample()), "*.npz:x", "a plain array"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_bad_archives(tmp_path, content, field, cause):
+    (tmp_path / "a.npz").write_bytes(content)
+    with pytest.raises(RuntimeError, match=rf"a.npz \(sample 0\): .*{cause}"):
+        reader(file_root=tmp_path, fields=[field]).run()
+
+
+def test_the_inflate_limit(tmp_path, monkeypatch):
+    array = np.arange(40_000).reshape(100, 400)
+    np.savez_compressed(tmp_path / "a.npz", x=array)
+    monkeypatch.setenv("SAMPLETRACK_INFLATE_LIMIT", "64K")
+    with pytest.raises(RuntimeError, match=r"a.npz.*320128 bytes, and the limit is 65536"):
+        reader(file_root=tmp_path, fields=["*.npz"]).run()
+    with pytest.raises(RuntimeError, match=r"a.npz.*65536.*sampletrack pack"):
+        reader(file_root=tmp_path, fields=["a.npz:x"]).run()
+    streamed = st.Dataset(tmp_path, fields=["a.npz:x"])
+    np.testing.assert_array_equal([*streamed, streamed[3]], [*array, array[3]])
+    monkeypatch.setenv("SAMPLETRACK_INFLATE_LIMIT", "lots")
+    with pytest.raises(ValueError, match="SAMPLETRACK_INFLATE_LIMIT=lots"):
+        st.Dataset(tmp_path, fields=["a.npz:x"])
