@@ -1,0 +1,71 @@
+"""Descriptors, threads, mappings and memory return to where they were."""
+
+import json
+
+import numpy as np
+from pipelines import python
+
+SCRIPT = """
+import ctypes, gc, json, os, sys
+import numpy as np
+from pipelines import reader, st
+
+class Heap(ctypes.Structure):
+    _fields_ = [(name, ctypes.c_size_t) for name in "a b c d mapped e f used g h".split()]
+mallinfo = ctypes.CDLL(None).mallinfo2
+mallinfo.restype = Heap
+
+def usage():
+    gc.collect()
+    maps, heap = open("/proc/self/smaps").read(), mallinfo()
+    return {
+        "descriptors": len(os.listdir("/proc/self/fd")),
+        "threads": len(os.listdir("/proc/self/task")),
+        "mapped stacks": maps.count("rows.npy"),
+        "batch buffers": maps.count(" hg"),
+        "heap": heap.used + heap.mapped,
+    }
+
+def loader(fields):
+    weights = st.SampleWeights(24)
+    return st.Iterator(reader(8, file_root=".", fields=fields, seed=0), ["x", "y"], track=weights)
+
+def rebuild(count):
+    for i in range(count):
+        try:
+            for batch in loader(["good/*.npy" if i % 3 else "bad/*.npy", "rows.npy"]):
+                if i % 3 == 1: break
+            assert i % 3
+        except RuntimeError as error:
+            assert "it is empty" in str(error)
+    return usage()
+
+def epochs(count):
+    for epoch in range(count):
+        for batch in one:
+            if epoch % 4 == 0: break
+    return usage()
+
+result = {"rebuilds": [rebuild(21), rebuild(201)]}
+one = loader(["good/*.npy", "rows.npy"])
+result["epochs"] = [epochs(100), epochs(1000)]
+print(json.dumps(result))
+"""
+
+
+def test_rebuilds_errors_and_epochs_leak_nothing(tmp_path):
+    for folder in ("good", "bad"):
+        (tmp_path / folder).mkdir()
+        for i in range(24):
+            np.save(tmp_path / folder / f"{i}.npy", np.zeros(100_000, np.uint8))
+    (tmp_path / "bad" / "7.npy").write_bytes(b"")
+    np.save(tmp_path / "rows.npy", np.zeros((24, 100)))
+    result = json.loads(python("-c", SCRIPT, cwd=tmp_path).stdout)
+    before, after = result["rebuilds"]
+    assert after.pop("heap") - before.pop("heap") < 500_000
+    assert after == before and after["mapped stacks"] == 0
+    before, after = result["epochs"]
+    assert after["heap"] - before["heap"] < 200_000
+    # Reading ahead goes on while these are counted, so a few of each come and go.
+    assert after["threads"] == before["threads"] and after["mapped stacks"] <= 1
+    assert after["descriptors"] <= before["descriptors"] + 2 and after["batch buffers"] < 20
