@@ -1,0 +1,113 @@
+"""One contender at one setting, in a process of its own that is idle between its turns."""
+
+from __future__ import annotations
+
+import gc
+import multiprocessing
+import time
+import zlib
+from collections.abc import Iterator
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .contenders import LIMIT, STREAMS, Settings
+from .limit import Limit
+from .workloads import Workload
+
+# More than any contender prefetches while it waits for its turn, so none starts with a lead.
+_UNTIMED_BATCHES = 10
+
+
+class _Stream:
+    def __init__(self, workload: Workload, data: Path, name: str, settings: Settings) -> None:
+        self._workload, self._data = workload, data
+        self._open = lambda: STREAMS[name](workload, data, **settings)
+        self._batches: Iterator[Any] = self._open()
+
+    def verify(self) -> None:
+        """Checks an epoch against the checksums; it also fills any cache that the contender has."""
+        workload = self._workload
+        unseen = workload.checksums(self._data)
+        steps = 4 if workload.cold else workload.count // workload.batch_size
+        seen: set[int] = set()
+        for _ in range(steps):
+            batch = np.asarray(next(self._batches))
+            if len(batch) != workload.batch_size or not batch.flags.c_contiguous:
+                raise RuntimeError(f"a batch is not dense and full: {batch.shape}")
+            seen.update(zlib.crc32(sample) for sample in batch)
+        # Grain's workers interleave, so a few samples may come from the next epoch.
+        if not seen <= unseen or len(seen) < 0.95 * steps * workload.batch_size:
+            raise RuntimeError("the bytes are not the dataset's samples, once each")
+        if workload.cold:
+            self._close()
+
+    def _close(self) -> None:
+        getattr(self._batches, "close", lambda: None)()
+        self._batches = iter(())
+        gc.collect()
+
+    def measure(self, seconds: float) -> float:
+        workload = self._workload
+        limit = 1 << 62
+        if workload.cold:
+            self._batches = self._open()
+            # It stops before prefetching can reach the second epoch, whose files are cached.
+            limit = workload.count // workload.batch_size - 2 * _UNTIMED_BATCHES
+        for _ in range(_UNTIMED_BATCHES):
+            next(self._batches)
+        start, steps = time.perf_counter(), 0
+        while (elapsed := time.perf_counter() - start) < seconds and steps < limit:
+            next(self._batches)
+            steps += 1
+        if workload.cold:
+            self._close()
+        return steps * workload.batch_size / elapsed
+
+
+def _serve(pipe: Connection, workload: Workload, data: Path, name: str, settings: Settings) -> None:
+    # The loaders' workers start as they would in a user's script.
+    multiprocessing.set_start_method("fork", force=True)
+    subject = Limit(workload, data) if name == LIMIT else _Stream(workload, data, name, settings)
+    subject.verify()
+    pipe.send(None)
+    while seconds := pipe.recv():
+        pipe.send(subject.measure(seconds))
+    del subject
+    gc.collect()
+
+
+class Entrant:
+    def __init__(self, workload: Workload, data: Path, name: str, settings: Settings) -> None:
+        self.name, self.settings = name, settings
+        self.rates: list[float] = []
+        self._workload, self._data = workload, data
+        context = multiprocessing.get_context("spawn")
+        self._pipe, theirs = context.Pipe()
+        self._process = context.Process(
+            target=_serve, args=(theirs, workload, data, name, settings)
+        )
+        self._process.start()
+        theirs.close()
+        self._receive()
+
+    def _receive(self) -> Any:
+        try:
+            return self._pipe.recv()
+        except EOFError:
+            raise RuntimeError(f"{self.name} {self.settings} failed; see above") from None
+
+    def measure(self, seconds: float) -> float:
+        time.sleep(0.3)  # The last entrant's prefetching comes to rest.
+        if self._workload.cold:
+            self._workload.evict(self._data)
+        self._pipe.send(seconds)
+        return float(self._receive())
+
+    def stop(self) -> None:
+        if self._process.is_alive():
+            self._pipe.send(None)
+            self._process.join(10)
+            self._process.kill()

@@ -1,0 +1,144 @@
+"""The throughput figures as tables, as a chart, and against their targets."""
+
+from __future__ import annotations
+
+import os
+import platform
+import re
+import statistics
+from dataclasses import dataclass
+from importlib import metadata
+from pathlib import Path
+
+from .contenders import ITERATOR, LIMIT, OURS, PEERS, STOCK, TRACKED, Settings
+from .workloads import THREADS, Workload
+
+
+@dataclass
+class Result:
+    rates: list[float]
+    settings: Settings
+
+    @property
+    def median(self) -> float:
+        return statistics.median(self.rates)
+
+    def __str__(self) -> str:
+        spread = (max(self.rates) - min(self.rates)) / 2 / self.median
+        return f"{float(f'{self.median:.3g}'):,.0f} ±{spread:.0%}"
+
+
+Row = dict[str, Result]
+
+
+def ratio(row: Row, name: str, to: str) -> float:
+    return row[name].median / row[to].median
+
+
+def machine() -> str:
+    model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    packages = ("nvidia-dali-cuda120", "torch", "grain", "numpy")
+    versions = ", ".join(f"{name} {metadata.version(name)}" for name in packages)
+    return (
+        f"{model[1] if model else platform.machine()}, {os.cpu_count()} cores, Linux "
+        f"{platform.release().partition('-')[0]}, Python {platform.python_version()}, {versions}"
+    )
+
+
+def markdown(header: list[str], lines: list[list[str]]) -> str:
+    return "".join(f"| {' | '.join(line)} |\n" for line in [header, ["---"] * len(header), *lines])
+
+
+def tables(rows: dict[Workload, Row]) -> str:
+    names = [OURS, *PEERS, LIMIT]
+    ratios = [
+        [
+            workload.title,
+            str(workload.batch_size),
+            f"**{ratio(row, OURS, STOCK):.1f}x**",
+            f"{workload.target:g}x",
+            _against_best_peer(row),
+            f"{ratio(row, OURS, LIMIT):.0%}",
+        ]
+        for workload, row in rows.items()
+    ]
+    rates = [[one.title, *(str(row[name]) for name in names)] for one, row in rows.items()]
+    settings = [
+        [one.title, *(_settings_text(row[name].settings) for name in PEERS)]
+        for one, row in rows.items()
+    ]
+    iterators = [
+        [name, str(row[name]), f"{ratio(row, name, OURS):.0%}"]
+        for row in rows.values()
+        for name in (ITERATOR, TRACKED)
+        if name in row
+    ]
+    return "\n".join(
+        [
+            f"{machine()}\n",
+            markdown(
+                [
+                    "Workload",
+                    "Batch",
+                    f"Against {STOCK}",
+                    "Target",
+                    "Against the best peer",
+                    "Of the C++ loop",
+                ],
+                ratios,
+            ),
+            markdown(["Samples per second", *names], rates),
+            markdown(["Best setting", *PEERS], settings),
+            markdown(["3 KB files", "Samples per second", "Of the bare pipeline"], iterators),
+        ]
+    )
+
+
+def _against_best_peer(row: Row) -> str:
+    best = max(PEERS, key=lambda peer: row[peer].median)
+    return f"{ratio(row, OURS, best):.1f}x ({best})"
+
+
+def _settings_text(settings: Settings) -> str:
+    parts = [name if value is True else f"{name}={value}" for name, value in settings.items()]
+    return ", ".join(parts) or "default"
+
+
+def misses(rows: dict[Workload, Row]) -> list[str]:
+    found = []
+    for workload, row in rows.items():
+        goals = [(OURS, STOCK, workload.target), *((OURS, peer, 1) for peer in PEERS)]
+        if not workload.cold and not workload.rows:
+            goals.append((OURS, LIMIT, 0.8))
+        if ITERATOR in row:
+            goals.append((ITERATOR, OURS, 0.85))
+        found += [
+            f"{workload.title}: {name} is {ratio(row, name, to):.2f}x {to}, not {goal}x"
+            for name, to, goal in goals
+            if ratio(row, name, to) < goal
+        ]
+    return found
+
+
+def chart(rows: dict[Workload, Row], path: Path) -> None:
+    import matplotlib
+    from matplotlib.figure import Figure
+
+    matplotlib.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "", "font.size": 9})
+    names = [OURS, *PEERS]
+    figure = Figure(figsize=(11, 4.4), layout="constrained")
+    panels = list(figure.subplots(2, 4, sharey=True).flat)
+    for panel, (workload, row) in zip(panels, rows.items(), strict=False):
+        ratios = [ratio(row, name, STOCK) for name in names]
+        bars = panel.barh(names, ratios, color=["#2a7d4f", "#555555", *["#b5b5b5"] * 4])
+        panel.bar_label(bars, [f"{value:.1f}x" for value in ratios], padding=3)
+        panel.set_title(workload.title, loc="left", fontweight="bold")
+        panel.set(xticks=[], xlim=(0, max(ratios) * 1.22), ylim=(len(names) - 0.4, -0.6))
+        panel.spines[["top", "right", "bottom"]].set_visible(False)
+        panel.tick_params(length=0)
+    for panel in panels[len(rows) :]:
+        panel.set_axis_off()
+    figure.suptitle(
+        f"CPU throughput as a multiple of {STOCK} at its best setting, {THREADS} threads"
+    )
+    figure.savefig(path, metadata={"Date": None, "Creator": None})

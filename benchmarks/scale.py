@@ -1,0 +1,197 @@
+"""How start-up, memory, the tables and the epoch boundary grow, at one size and ten times it."""
+
+from __future__ import annotations
+
+import argparse
+import io
+import itertools
+import multiprocessing
+import re
+import statistics
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import dali_sampletrack as st
+
+from .results import markdown
+from .workloads import THREADS, WORKLOADS
+
+BATCH = 256
+REPEATS = 5
+
+
+def _resident_mb(field: str) -> float:
+    found = re.search(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())
+    assert found
+    return int(found[1]) * 1024 / 1e6
+
+
+def _pipeline(stock: bool, **arguments: Any) -> Any:
+    from nvidia.dali import fn, pipeline_def
+
+    def graph() -> Any:
+        if stock:
+            return fn.readers.numpy(shuffle_after_epoch=True, dont_use_mmap=True, **arguments)
+        return fn.sampletrack.numpy_reader(seed=0, **arguments)
+
+    return pipeline_def(graph)(batch_size=BATCH, num_threads=THREADS, device_id=None)
+
+
+def _first_batch(stock: bool, arguments: dict[str, Any]) -> tuple[float, float]:
+    st.load_plugin()
+    Path("/proc/self/clear_refs").write_text("5")  # Resets the peak, which the imports have set.
+    before, start = _resident_mb("VmRSS"), time.perf_counter()
+    _pipeline(stock, **arguments).run()[0].as_tensor()
+    return time.perf_counter() - start, _resident_mb("VmHWM") - before
+
+
+def first_batch(stock: bool = False, **arguments: Any) -> tuple[float, float]:
+    """Median seconds and peak megabytes from defining the pipeline, each in a new process."""
+    with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
+        runs = [pool.apply(_first_batch, (stock, arguments)) for _ in range(REPEATS)]
+    seconds, megabytes = map(statistics.median, zip(*runs, strict=True))
+    return seconds, megabytes
+
+
+def sparse_rows(data: Path, count: int) -> tuple[float, float]:
+    path = data / "sparse.npy"
+    with path.open("wb") as file:
+        header = {"descr": "|u1", "fortran_order": False, "shape": (count, 3072)}
+        np.lib.format.write_array_header_1_0(file, header)
+        file.truncate(file.tell() + count * 3072)
+    try:
+        return first_batch(file_root=data, fields=[path.name])
+    finally:
+        path.unlink()
+
+
+def many_files(data: Path, count: int) -> str:
+    """A thousand files to a folder. They are hard links, which list and open like any file."""
+    root = data / f"files-{count}"
+    if not (root / "complete").exists():
+        np.save(contents := io.BytesIO(), np.zeros(3072, np.uint8))
+        for index in range(count):
+            path = root / f"{index // 1000:04d}" / f"{index:07d}.npy"
+            if index % 1000 == 0:
+                path.parent.mkdir(parents=True, exist_ok=True)
+                (first := path).write_bytes(contents.getvalue())
+            elif not path.exists():
+                path.hardlink_to(first)
+        (root / "complete").touch()
+    return str(root)
+
+
+def _median_microseconds(action: Callable[[Any], Any], items: Any) -> float:
+    times = []
+    for item in items:
+        start = time.perf_counter()
+        action(item)
+        times.append(time.perf_counter() - start)
+    return statistics.median(times) * 1e6
+
+
+def table_step(size: int) -> float:
+    """A lookup and an update with PyTorch tensors, at fresh random indices every step."""
+    import torch
+
+    weights = st.SampleWeights(size, device="cpu")
+    weights.commit()  # Touches the table's memory, as its first epoch does.
+    losses, valid = torch.rand(BATCH), torch.ones(BATCH, dtype=torch.bool)
+
+    def step(index: Any) -> None:
+        weights[index]
+        weights.update(index, losses, valid=valid)
+
+    return _median_microseconds(step, torch.randint(size, (20_000, BATCH)))
+
+
+def boundary(data: Path, count: int) -> tuple[float, float, float]:
+    """Microseconds waited for a batch in mid-epoch, across a boundary, and for a commit alone."""
+    st.load_plugin()
+    small = WORKLOADS["small"]
+    small.create(data)
+    weights = st.SampleWeights(count, device="cpu")
+    pipeline = _pipeline(False, file_root=data / small.folder, files=small.names()[:count])
+    loader = st.Iterator(pipeline, ["x"], track=weights)
+    losses = np.ones(BATCH, np.float32)
+    waits: dict[bool, list[float]] = {True: [], False: []}
+    commits = []
+    commit = weights.commit
+
+    def timed_commit() -> None:
+        commits.append(_median_microseconds(lambda _: commit(), [None]))
+
+    weights.commit = timed_commit
+    asked = time.perf_counter()
+    for _ in range(12):
+        for step, batch in enumerate(loader):
+            waits[step == 0].append((time.perf_counter() - asked) * 1e6)
+            weights.update(batch["index"], losses, valid=batch["valid"])
+            time.sleep(0.002)  # A training step, during which the reader gets ahead.
+            asked = time.perf_counter()
+    return (
+        statistics.median(waits[False]),
+        statistics.median(waits[True][1:]),
+        statistics.median(commits),
+    )
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, default=Path("benchmarks/data"))
+    parser.add_argument("--out", type=Path, default=Path("build/bench"))
+    args = parser.parse_args()
+    for folder in (args.data, args.out):
+        folder.mkdir(parents=True, exist_ok=True)
+
+    rows = [sparse_rows(args.data, count) for count in (10**8, 10**9)]
+    roots = [many_files(args.data, count) for count in (10**5, 10**6)]
+    ours, stock = ([first_batch(flag, file_root=root) for root in roots] for flag in (False, True))
+    steps = [table_step(size) for size in (10**5, 10**6, 10**7, 10**8)]
+    boundaries = [boundary(args.data, count) for count in (5_000, 50_000)]
+
+    def starts(runs: list[tuple[float, float]]) -> list[str]:
+        return [f"{seconds * 1e3:,.0f} ms, {megabytes:,.0f} MB" for seconds, megabytes in runs]
+
+    def micro(values: Any) -> list[str]:
+        return [f"{value:,.0f} µs" for value in values]
+
+    inside, across, commits = zip(*boundaries, strict=True)
+    report = markdown(
+        ["Measure", "Size", "At that size", "At ten times it"],
+        [
+            ["First batch, rows of a sparse file", "100 million", *starts(rows)],
+            ["First batch, files", "100,000", *starts(ours)],
+            ["The same with fn.readers.numpy", "100,000", *starts(stock)],
+            ["Table lookup and update", "100,000", *micro(steps[:2])],
+            ["Table lookup and update", "10 million", *micro(steps[2:])],
+            ["Wait for a batch within an epoch", "5,000", *micro(inside)],
+            ["Wait for a batch across a boundary", "5,000", *micro(across)],
+            ["The commit's part of that wait", "5,000", *micro(commits)],
+        ],
+    )
+    (args.out / "scale.md").write_text(report)
+    print(report)
+    goals = {
+        "a billion rows start within 1 s and 100 MB": rows[1][0] < 1 and rows[1][1] < 100,
+        "a million files start faster than with the stock reader": ours[1][0] < stock[1][0],
+        "a million files take less memory than with the stock reader": ours[1][1] < stock[1][1],
+        # Larger tables miss the CPU's cache more often; work that grew with them would be 10x.
+        "a table step costs under 1.5x at ten times the size": all(
+            larger < 1.5 * smaller for smaller, larger in itertools.pairwise(steps)
+        ),
+        "a boundary costs the commit and under two more waits": all(
+            wait - commit < 3 * usual for usual, wait, commit in boundaries
+        ),
+    }
+    for goal in (goal for goal, met in goals.items() if not met):
+        print("Missed:", goal)
+    return int(not all(goals.values()))
+
+
+if __name__ == "__main__":
+    raise SystemExit(main())
