@@ -80,7 +80,7 @@ struct OpenDataset {
 void bind_dataset(nb::module_& module) {
   using Name = std::optional<nb::bytes>;
   using NameList = std::optional<std::vector<nb::bytes>>;
-  nb::class_<DataOptions>(module, "DataOptions");
+  const nb::class_<DataOptions> opaque(module, "DataOptions");
   module.def(
       "data_options",
       [](const Name& root, const NameList& files, const Name& list, const Name& filter,

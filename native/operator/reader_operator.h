@@ -21,7 +21,6 @@ inline dali::DALIDataType dali_type(const DType& dtype) {
   const auto sized = [&dtype](auto... types) {
     return std::array{types...}[std::countr_zero(static_cast<uint64_t>(dtype.size))];
   };
-  using enum dali::DALIDataType;
   if (dtype.kind == 'b') return DALI_BOOL;
   if (dtype.kind == 'i') return sized(DALI_INT8, DALI_INT16, DALI_INT32, DALI_INT64);
   if (dtype.kind == 'u') return sized(DALI_UINT8, DALI_UINT16, DALI_UINT32, DALI_UINT64);
