@@ -94,8 +94,10 @@ std::vector<Target> targets() {
 
 // Stands in for coverage: an input that gets a new kind of answer is kept and mutated further.
 std::string kind_of(std::string_view answer) {
+  // A message's quotation of the input is no part of its kind.
+  if (answer.starts_with("its dtype")) return "its dtype";
   std::string kind;
-  for (const char c : answer.substr(0, answer.find_first_of("\"{"))) {
+  for (const char c : answer.substr(0, answer.find_first_of("\":"))) {
     if (std::isdigit(static_cast<uint8_t>(c)) == 0 && kind.size() < 40) kind += c;
   }
   return kind;

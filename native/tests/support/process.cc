@@ -3,6 +3,13 @@
 #include <cstdlib>
 #include <filesystem>
 
+// An exception that crosses threads is freed by its last owner. libstdc++ counts the owners in code
+// that ThreadSanitizer does not see, so the release would look unordered.
+// NOLINTNEXTLINE(bugprone-reserved-identifier)
+extern "C" const char* __tsan_default_suppressions() {
+  return "race:std::__exception_ptr::exception_ptr::_M_release\n";
+}
+
 namespace sampletrack::test {
 
 std::string error_of(const std::function<void()>& action) {
