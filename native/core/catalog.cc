@@ -32,6 +32,11 @@ std::string fingerprint_of(const std::vector<Field>& fields, bool rooted) {
       hash.add(without_dot_slash(field.names[i]).substr(skip));
     }
     for (const int64_t start : field.starts) hash.add(start);
+    // The shapes tell a pack of the same samples in another order.
+    for (const auto& stack : field.stacks) {
+      if (!stack) continue;
+      for (const int64_t extent : stack->shapes()) hash.add(extent);
+    }
   }
   return concat(std::hex, std::setw(16), std::setfill('0'), hash.value());
 }
@@ -89,7 +94,9 @@ void Catalog::open_stacks(Problems& problems) {
       try {
         stack = std::make_shared<StackLayout>(root(), field.names[i], field.member);
       } catch (const DataError& error) {
-        problems.report(DataError(field.names[i], ": ", error.what()));
+        const bool bare = root().has(concat(field.names[i], ".npy"));
+        problems.report(DataError(field.names[i], ": ", error.what(),
+                                  bare ? concat("; did you mean ", field.names[i], ".npy?") : ""));
       }
     }
   }

@@ -4,10 +4,13 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include <algorithm>
 #include <cerrno>
+#include <map>
 #include <memory>
 #include <set>
 #include <utility>
+#include <vector>
 
 namespace sampletrack {
 namespace {
@@ -19,10 +22,10 @@ class Walk {
 
   Names run() {
     // A link to a folder above the root is a loop too.
-    std::string above = "../";
-    while (first_visit(above)) above += "../";
-    struct stat status{};
-    if (::fstat(root_.fd(), &status) == 0) visited_.erase({status.st_dev, status.st_ino});
+    std::set<Identity> above{identify(".")};
+    for (std::string up = "../"; above.insert(identify(up)).second; up += "../") {
+      names_[identify(up)] = {""};
+    }
 
     folders_.emplace("");
     while (!folders_.empty() || !links_.empty()) {
@@ -34,10 +37,15 @@ class Walk {
   }
 
  private:
-  bool first_visit(const std::string& folder) {
+  using Identity = std::pair<dev_t, ino_t>;
+
+  // Bounds the walk through folders that all link to each other.
+  static constexpr size_t kMostNames = 64;
+
+  Identity identify(const std::string& folder) const {
     struct stat status{};
-    return ::fstatat(root_.fd(), folder.c_str(), &status, 0) == 0 &&
-           visited_.emplace(status.st_dev, status.st_ino).second;
+    ::fstatat(root_.fd(), folder.c_str(), &status, 0);
+    return {status.st_dev, status.st_ino};
   }
 
   [[noreturn]] void fail(const std::string& folder) const {
@@ -55,30 +63,37 @@ class Walk {
       const Descriptor unused(fd);
       fail(folder);
     }
-    if (!first_visit(name)) return;
+    auto& earlier = names_[identify(name)];
+    const auto encloses = [&folder](const std::string& other) { return folder.starts_with(other); };
+    if (earlier.size() == kMostNames || std::ranges::any_of(earlier, encloses)) return;
     std::string path;
     for (errno = 0; const dirent* entry = ::readdir(dir.get()); errno = 0) {
       if (entry->d_name[0] == '.') continue;
       path.assign(folder).append(entry->d_name);
-      visit(path, entry->d_type);
+      visit(path, *entry, earlier);
     }
     if (errno != 0) fail(folder);
+    earlier.push_back(folder);
   }
 
-  void visit(const std::string& path, unsigned char type) {
+  void visit(const std::string& path, const dirent& entry,
+             const std::vector<std::string>& earlier) {
     struct stat status{};
+    unsigned char type = entry.d_type;
     if (type == DT_UNKNOWN &&
         ::fstatat(root_.fd(), path.c_str(), &status, AT_SYMLINK_NOFOLLOW) == 0) {
       type = IFTODT(status.st_mode);
     }
     const bool broken = type == DT_LNK && ::fstatat(root_.fd(), path.c_str(), &status, 0) != 0;
+    const auto took_it = [&](const std::string& folder) { return wanted_(folder + entry.d_name); };
     if (type == DT_DIR) {
       folders_.insert(path + "/");
     } else if (type == DT_LNK && !broken && S_ISDIR(status.st_mode)) {
       links_.insert(path + "/");
     } else if (wanted_(path)) {
-      found_.add(path);  // Even a broken link: reading it reports the cause.
-    } else if (broken) {
+      // Even a broken link: reading it reports the cause.
+      if (std::ranges::none_of(earlier, took_it)) found_.add(path);
+    } else if (broken && earlier.empty()) {
       warn(concat(root_path_, "/", path, " is a broken link; if it stood for a folder, the ",
                   "samples in it are missing"));
     }
@@ -89,7 +104,7 @@ class Walk {
   const NameFilter& wanted_;
   std::set<std::string> folders_;
   std::set<std::string> links_;
-  std::set<std::pair<dev_t, ino_t>> visited_;
+  std::map<Identity, std::vector<std::string>> names_;  // under which each folder was listed
   Names found_;
 };
 

@@ -12,8 +12,8 @@ namespace sampletrack {
 using NameFilter = std::function<bool(const std::string& relative_path)>;
 
 // Sorted paths relative to `root`, which `root_path` names in errors. Hidden files and folders are
-// skipped. Links are followed, and a folder that is reachable twice is listed once, under its own
-// name if it has one inside `root`.
+// skipped. Links are followed, and a file whose folder is reachable twice is listed once, under the
+// first name that is wanted. Names without links come first.
 Names discover(const Folder& root, const std::string& root_path, const NameFilter& wanted);
 
 }  // namespace sampletrack

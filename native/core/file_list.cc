@@ -135,6 +135,10 @@ std::optional<std::string> interpret(std::string_view line, const ExistsTest& ex
   if (bare.starts_with("# ") || (bare.starts_with('#') && !has_array_extension(bare))) {
     return std::nullopt;
   }
+  if (bare.starts_with('#')) {
+    if (exists(slashed.substr(1))) return std::nullopt;
+    throw DataError("\"", bare.substr(0, 200), "\" is not a file; put a space after a comment's #");
+  }
   refuse_columns(bare);
   if (!has_array_extension(bare)) throw DataError("\"", bare.substr(0, 200), "\" is not a file");
   return slashed;

@@ -12,6 +12,9 @@
 namespace sampletrack {
 namespace {
 
+// Long enough to hold a cache line's worth of a large volume's planes.
+constexpr int64_t kMaxTransposedSpanBytes = 8 << 20;
+
 uint64_t half_bits(float value) {
   const uint64_t sign = std::signbit(value) ? 0x8000 : 0;
   if (std::isnan(value)) return 0x7E00;
@@ -60,8 +63,23 @@ void swap_bytes(Bytes bytes, int64_t size) {
 template <size_t kRun>
 void scatter_runs(const Span& span, const std::byte* in, std::byte* out) {
   const size_t run = span.run;
-  span.for_each_run(
-      [=](int64_t from, int64_t to) { std::memcpy(out + to, in + from, kRun ? kRun : run); });
+  const auto copy = [=](int64_t from, int64_t to) {
+    std::memcpy(out + to, in + from, kRun ? kRun : run);
+  };
+  const Axis outer = span.axes[0];
+  if (span.axes.size() == 1 || outer.to_stride >= kCacheLine) return span.for_each_run(copy);
+  // In a transposition the source's slowest axis is the output's fastest. Going along it a cache
+  // line at a time writes each line once.
+  const int64_t tile = kCacheLine / outer.to_stride;
+  for (int64_t first = 0; first < outer.extent; first += tile) {
+    const int64_t count = std::min(tile, outer.extent - first);
+    const Span rest{0, 0, span.target + first * outer.to_stride, span.run, span.axes.subspan(1)};
+    rest.for_each_run([=](int64_t from, int64_t to) {
+      from += first * outer.from_stride;
+      for (int64_t i = 0; i < count; i++)
+        copy(from + i * outer.from_stride, to + i * outer.to_stride);
+    });
+  }
 }
 
 void scatter(const Span& span, const std::byte* in, std::byte* out) {
@@ -97,10 +115,12 @@ void gather(const Source& source, const View& view, const Box& box, float fill_v
   if (!padded && box.shape == view.shape && view.is_contiguous()) {
     source.read(view.offset, whole);
   } else {
-    for_each_span(view, box, kMaxSpanBytes, [&](const Span& span) {
+    const int64_t longest = view.is_contiguous() ? kMaxSpanBytes : kMaxTransposedSpanBytes;
+    for_each_span(view, box, longest, [&](const Span& span) {
       if (span.axes.empty()) return source.read(span.offset, Bytes(out + span.target, span.run));
       if (source.data() != nullptr) return scatter(span, source.data() + span.offset, out);
-      thread_local std::vector<std::byte> scratch(kMaxSpanBytes);
+      thread_local std::vector<std::byte> scratch;
+      if (std::ssize(scratch) < span.length) scratch.resize(span.length);
       source.read(span.offset, Bytes(scratch).first(span.length));
       scatter(span, scratch.data(), out);
     });

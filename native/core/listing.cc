@@ -1,6 +1,7 @@
 #include "core/listing.h"
 
 #include <algorithm>
+#include <cstring>
 #include <filesystem>
 #include <set>
 #include <utility>
@@ -34,6 +35,12 @@ std::string find_root(const DataOptions& options) {
   if (options.fields && options.fields->empty()) throw ArgumentError("fields is empty");
   require_local(options.file_list.value_or(""));
   require_local(options.file_root.value_or(""));
+  if (std::error_code ignored;
+      std::filesystem::is_regular_file(options.file_root.value_or(""), ignored)) {
+    throw ArgumentError("file_root must be a folder, and ", *options.file_root,
+                        " is a file; to read its ",
+                        "rows, give its folder and name it in fields=[...]");
+  }
   if (options.file_root) return options.file_root->empty() ? "." : *options.file_root;
   const std::string beside = std::filesystem::path(options.file_list.value_or("")).parent_path();
   return beside.empty() ? "." : beside;
@@ -57,8 +64,9 @@ std::optional<Names> given_names(const DataOptions& options, const Folder& root)
   }
   if (!options.file_list) return std::nullopt;
   try {
-    names = parse_file_list(read_whole(Folder("."), *options.file_list),
-                            [&root](const std::string& name) { return root.has(name); });
+    names = parse_file_list(
+        read_whole(Folder("."), *options.file_list),
+        [&root](const std::string& name) { return root.stamp(name.c_str()).has_value(); });
     if (names.empty()) throw DataError("it lists no files");
   } catch (const DataError& error) {
     throw DataError(*options.file_list, ": ", error.what());
@@ -103,13 +111,29 @@ Names find_by_filter(const DataOptions& options, const Listing& listing) {
     return matches_filter(filter, path);
   });
   if (names.empty()) {
-    throw DataError(listing.root_path, ": no files match \"", filter,
-                    "\" in this folder or below it",
-                    archive.empty() ? ""
-                                    : concat("; to read archives such as ", archive,
-                                             ", pass file_filter=\"*.npz\" or fields"));
+    throw DataError(
+        listing.root_path, ": no files match \"", filter, "\" in this folder or below it",
+        archive.empty() ? ""
+                        : concat("; to read archives such as ", archive,
+                                 ", pass file_filter=\"*.npz\" (--file-filter) or fields"));
   }
   return names;
+}
+
+// Rows go with files by position, and whoever wrote 2.npy before 10.npy wrote the rows that way.
+void warn_of_unpadded_numbers(const Names& names) {
+  const auto without_digits = [](std::string name) {
+    std::erase_if(name, [](char c) { return c >= '0' && c <= '9'; });
+    return name;
+  };
+  for (int64_t i = 1; i < names.size(); i++) {
+    if (std::strlen(names[i - 1]) <= std::strlen(names[i])) continue;
+    if (without_digits(names[i - 1]) != without_digits(names[i])) continue;
+    return warn(
+        concat(names[i - 1], " sorts before ", names[i], ", and the rows of the other fields go ",
+               "with the files in that order. If the rows are in another, pad the numbers with ",
+               "zeros or pass files=[...], which also silences this."));
+  }
 }
 
 std::vector<FieldFiles> list_fields(const DataOptions& options, const Listing& listing,
@@ -138,8 +162,10 @@ std::vector<FieldFiles> list_fields(const DataOptions& options, const Listing& l
              (!options.file_filter || matches_filter(*options.file_filter, path));
     };
     Names names = given ? std::move(*given) : discover(listing.root, listing.root_path, wanted);
+    if (given) add_unlisted_partners(patterns, listing.root, names);
     if (options.rows) names = without_shape_tables(names);
     columns = pair_files(patterns, names, listing.root_path, problems);
+    if (!given && !claimed.empty()) warn_of_unpadded_numbers(columns[0]);
   }
   std::vector<FieldFiles> fields;
   auto column = columns.begin();

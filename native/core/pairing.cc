@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <set>
 #include <unordered_map>
 #include <utility>
 
@@ -87,6 +88,26 @@ class Groups {
 };
 
 }  // namespace
+
+void add_unlisted_partners(const std::vector<FieldSpec>& patterns, const Folder& root,
+                           Names& names) {
+  const int64_t listed = names.size();
+  const auto is_listed = [&](const FieldSpec& pattern) {
+    for (int64_t i = 0; i < listed; i++) {
+      if (pattern.key(names[i])) return true;
+    }
+    return false;
+  };
+  const auto lead = std::ranges::find_if(patterns, is_listed);
+  std::set<std::string> done;
+  for (const auto& pattern : patterns) {
+    if (lead == patterns.end() || is_listed(pattern) || !done.insert(pattern.path).second) continue;
+    for (int64_t i = 0; i < listed; i++) {
+      const auto key = lead->key(names[i]);
+      if (key && root.has(pattern.name_for(*key))) names.add(pattern.name_for(*key));
+    }
+  }
+}
 
 std::vector<Names> pair_files(const std::vector<FieldSpec>& patterns, const Names& names,
                               const std::string& root_path, Problems& problems) {

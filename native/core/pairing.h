@@ -14,4 +14,9 @@ namespace sampletrack {
 std::vector<Names> pair_files(const std::vector<FieldSpec>& patterns, const Names& names,
                               const std::string& root_path, Problems& problems);
 
+// A split is usually listed by one field's files alone. For each pattern that no name matches, this
+// adds the listed files' partners that exist.
+void add_unlisted_partners(const std::vector<FieldSpec>& patterns, const Folder& root,
+                           Names& names);
+
 }  // namespace sampletrack

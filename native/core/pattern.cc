@@ -31,6 +31,7 @@ std::string_view without_dot_slash(std::string_view name) {
 }
 
 bool matches_filter(const std::string& filter, const std::string& path) {
+  if (filter.starts_with("**/") && matches_filter(filter.substr(3), path)) return true;
   const char* name = path.c_str() + (filter.find('/') == std::string::npos ? base_of(path) : 0);
   return ::fnmatch(filter.c_str(), name, 0) == 0 ||
          ::fnmatch(fold_extension(filter).c_str(), fold_extension(name).c_str(), 0) == 0;

@@ -29,7 +29,7 @@ std::vector<int> resolve_axes(const Region& region, int rank) {
   for (const size_t count :
        {region.start.size(), region.end.size(), region.shape.size(), region.rel_start.size(),
         region.rel_end.size(), region.rel_shape.size()}) {
-    if (count == 0 || count == axes.size()) continue;
+    if (count <= 1 || count == axes.size()) continue;
     throw ArgumentError("the region has ", count, " values for ", axes.size(),
                         " axes; use roi_axes ",
                         "to cut only some axes, or roi_fields to cut only some fields");
@@ -42,20 +42,22 @@ std::pair<double, double> interval(const Region& region, size_t i, int64_t exten
   const auto scaled = [extent](float share) -> double {
     return share * static_cast<float>(extent);
   };
+  // A single value serves every axis.
+  const auto at = [i](const auto& values) { return values[values.size() == 1 ? 0 : i]; };
   double start = 0;
-  if (!region.start.empty()) start = region.start[i];
-  if (!region.rel_start.empty()) start = scaled(region.rel_start[i]);
+  if (!region.start.empty()) start = at(region.start);
+  if (!region.rel_start.empty()) start = scaled(at(region.rel_start));
   auto end = static_cast<double>(extent);
   if (!region.end.empty()) {
-    end = region.end[i];
+    end = at(region.end);
   } else if (!region.rel_end.empty()) {
-    end = scaled(region.rel_end[i]);
+    end = scaled(at(region.rel_end));
   } else if (!region.shape.empty()) {
-    end = start + region.shape[i];
+    end = start + at(region.shape);
   } else if (!region.rel_shape.empty() && !region.rel_start.empty()) {
-    end *= double{region.rel_start[i]} + double{region.rel_shape[i]};
+    end *= double{at(region.rel_start)} + double{at(region.rel_shape)};
   } else if (!region.rel_shape.empty()) {
-    end = start + scaled(region.rel_shape[i]);
+    end = start + scaled(at(region.rel_shape));
   }
   constexpr double kFar = 1e15;
   const bool ordered = -kFar < start && start <= end && end < kFar;  // false for NaN too

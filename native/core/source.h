@@ -14,6 +14,8 @@ namespace sampletrack {
 
 using Bytes = std::span<std::byte>;
 
+constexpr int64_t kCacheLine = 64;
+
 class Source {
  public:
   virtual ~Source() = default;

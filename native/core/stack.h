@@ -21,6 +21,8 @@ class StackLayout {
 
   // All rows have one shape.
   bool is_uniform() const { return !shapes_stamp_; }
+  // The table of shapes, row after row; empty if the stack is uniform.
+  const std::vector<int64_t>& shapes() const { return shapes_; }
   const View& whole() const { return whole_; }
   const Stamp& stamp() const { return stamp_; }
   bool is_deflated() const { return deflated_; }

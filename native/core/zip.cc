@@ -89,8 +89,8 @@ std::string_view choose_entry(std::string_view directory, std::string_view wante
   if (count == 0) throw DataError("the archive holds no array");
   if (!chosen) throw DataError("the archive has no member \"", wanted, "\"; it holds ", names);
   if (wanted.empty() && count > 1) {
-    throw DataError("the archive holds ", count, " arrays (", names,
-                    "); name one, as in fields=[\"*.npz:", entry_name(*chosen), "\"]");
+    throw DataError("the archive holds ", count, " arrays (", names, "); name one in fields, as ",
+                    "FILE.npz:NAME for its rows or *.npz:NAME for one sample in each archive");
   }
   return *chosen;
 }

@@ -53,7 +53,10 @@ class BatchReader::Job {
     if (!general.empty()) read_general(std::move(general));
     // Prefetching costs about as much as one miss in 32 does.
     int64_t bytes = 0;
-    for (const auto& column : batch_.columns) bytes += column.bytes;
+    for (const auto& column : batch_.columns) {
+      bytes += column.bytes;
+      for (const auto& unread : column.deferred) bytes -= unread.sample.output_bytes();
+    }
     reader_.cold_ = disk_bytes_ * 32 > bytes;
     return std::move(batch_);
   }
@@ -239,9 +242,8 @@ class BatchReader::Job {
       if (!slot.error) continue;
       if (++slot.attempts == kMaxAttempts) {
         if (!reader_.options_.mask_errors) throw DataError(slot.error->what());
-        const bool added = unreadable_.emplace(indices_[i], slot.error->what()).second;
-        if (added && batch_.step.valid[i])
-          batch_.masked.push_back({indices_[i], slot.error->what()});
+        unreadable_.emplace(indices_[i], slot.error->what());
+        if (batch_.step.valid[i]) batch_.masked.push_back({indices_[i], slot.error->what()});
       }
       slot = {std::vector<std::optional<Sample>>(field_count()), std::nullopt, slot.attempts};
     }
@@ -256,15 +258,27 @@ class BatchReader::Job {
     return stand_in.has_value();
   }
 
+  bool can_locate(int64_t index) {
+    for (size_t f = 0; f < field_count(); f++) {
+      try {
+        dataset_.locate(f, index, true);
+      } catch (const DataError& error) {
+        unreadable_.emplace(index, dataset_.catalog().blame(f, index, error.what()).what());
+        return false;
+      }
+    }
+    return true;
+  }
+
   // Another sample of the batch if one is left, and otherwise one from elsewhere in the dataset.
-  int64_t find_stand_in() const {
+  int64_t find_stand_in() {
     for (const int64_t index : indices_) {
       if (!unreadable_.contains(index)) return index;
     }
     const int64_t size = dataset_.catalog().size();
     const int64_t pitch = std::max<int64_t>(1, size / Dataset::kMaxProbes);
     for (int64_t index = 0; index < size; index += pitch) {
-      if (!unreadable_.contains(index)) return index;
+      if (!unreadable_.contains(index) && can_locate(index)) return index;
     }
     throw DataError("none of the ", unreadable_.size(), " samples that were tried is readable, so ",
                     "nothing can stand in for ", unreadable_.begin()->second);

@@ -102,9 +102,11 @@ Sample Dataset::locate(size_t f, int64_t index, bool refresh) const {
   sample.name = field.names[file];
   sample.box = Box::whole(sample.view.shape);
   if (const auto& usual = exemplars_[f]; usual && !same_kind(sample.view, usual->view)) {
-    throw DataError("it is ", kind_text(sample.view), ", but ", field.source_info(usual->index),
-                    " is ", kind_text(usual->view),
-                    "; the samples of a field need one dtype and one number of dimensions");
+    throw DataError(
+        "it is ", kind_text(sample.view), ", but ", field.source_info(usual->index), " is ",
+        kind_text(usual->view),
+        "; the samples of a field need one dtype and one number of dimensions, so give ",
+        "each kind of file its own entry in fields");
   }
   return sample;
 }

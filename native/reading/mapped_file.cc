@@ -11,8 +11,7 @@
 namespace sampletrack {
 namespace {
 
-// The initial-exec model needs no allocation on first use, so a handler may read it on any thread.
-[[gnu::tls_model("initial-exec")]] thread_local sigjmp_buf* recovery = nullptr;
+thread_local sigjmp_buf* recovery = nullptr;
 struct sigaction earlier{};
 
 void on_bus_error(int signal, siginfo_t* info, void* context) {
@@ -73,7 +72,6 @@ void MappedFile::read(int64_t offset, Bytes out) const {
 }
 
 void MappedFile::hint(int64_t offset, int64_t count) const {
-  constexpr int64_t kCacheLine = 64;
   const int64_t end = std::min(size_, offset + std::min(count, kBlock));
   for (; offset < end; offset += kCacheLine) __builtin_prefetch(data_ + offset);
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "core/pattern.h"
 #include "core/stored_array.h"
 
 namespace sampletrack {
@@ -63,12 +64,26 @@ std::shared_ptr<const Source> StackCache::open_bytes(size_t field, int64_t file,
   return bytes;
 }
 
+void StackCache::load(Entry& entry, size_t field, int64_t file) const {
+  const char* name = catalog_.fields()[field].names[file];
+  const Stamps now{catalog_.root().stamp(name), catalog_.root().stamp(shapes_name(name).c_str())};
+  if (entry.failure && entry.failure->first == now) throw DataError(entry.failure->second);
+  try {
+    reload(entry, field, file);
+    if (entry.held && !entry.open.bytes) {
+      entry.open.bytes = open_bytes(field, file, *entry.open.layout, true);
+    }
+  } catch (const DataError& error) {
+    if (entry.held || !entry.open.layout->is_uniform()) entry.failure = {now, error.what()};
+    throw;
+  }
+}
+
 OpenStack StackCache::get(size_t field, int64_t file, bool refresh) {
   Entry& entry = entries_[field][file];
   const std::scoped_lock lock(entry.mutex);
-  if (refresh || (entry.held && !entry.open.bytes)) reload(entry, field, file);
+  if (refresh || (entry.held && !entry.open.bytes)) load(entry, field, file);
   const auto& layout = entry.open.layout;
-  if (entry.held && !entry.open.bytes) entry.open.bytes = open_bytes(field, file, *layout, true);
   if (entry.held || !layout->is_deflated()) return entry.open;
   Stream& stream = streams_[field];
   const std::scoped_lock stream_lock(stream.mutex);

@@ -5,6 +5,8 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <string>
+#include <utility>
 #include <vector>
 
 #include "core/catalog.h"
@@ -30,10 +32,15 @@ class StackCache {
   std::shared_ptr<const MappedFile> mapping(size_t field, int64_t file, const StackLayout& layout);
 
  private:
+  // Of a stack's file and of its table of shapes.
+  using Stamps = std::pair<std::optional<Stamp>, std::optional<Stamp>>;
+
   struct Entry {
     std::mutex mutex;
     OpenStack open;
     bool held = false;
+    // Why it could not be loaded. Each of its rows would otherwise inflate it again to find out.
+    std::optional<std::pair<Stamps, std::string>> failure;
     std::optional<std::shared_ptr<const MappedFile>> mapping;  // empty until it has been tried
   };
   struct Stream {
@@ -41,6 +48,7 @@ class StackCache {
     OpenStack open;
   };
 
+  void load(Entry& entry, size_t field, int64_t file) const;
   void reload(Entry& entry, size_t field, int64_t file) const;
   std::shared_ptr<const Source> open_bytes(size_t field, int64_t file, const StackLayout& layout,
                                            bool hold) const;

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <array>
+#include <vector>
 
 namespace sampletrack {
 namespace {
@@ -46,10 +47,25 @@ void UniformReader::record(bool hit) {
   pause_ = pause / 2;
 }
 
+template <typename Visit>
+bool UniformReader::for_each_stack(std::span<const int64_t> indices, const Visit& visit) const {
+  std::vector<Row> rows;
+  rows.reserve(indices.size());
+  for (const int64_t index : indices) rows.push_back({field_.place(index), std::ssize(rows)});
+  if (field_.stacks.size() > 1) std::ranges::stable_sort(rows, {}, &Row::file);
+  for (auto first = rows.begin(); first != rows.end();) {
+    const auto last = std::ranges::upper_bound(first, rows.end(), first->file, {}, &Row::file);
+    if (!visit(std::span<const Row>(first, last))) return false;
+    first = last;
+  }
+  return true;
+}
+
 bool UniformReader::read(std::span<const int64_t> indices, std::byte* out, bool warm) const {
   try {
     if (!field_.stacked) return read_files(indices, out);
-    return read_rows(indices, out, warm && worth_mapping_ && MappedFile::is_guarded());
+    const bool mapped = warm && worth_mapping_ && MappedFile::is_guarded();
+    return for_each_stack(indices, [&](auto rows) { return read_stack(rows, out, mapped); });
   } catch (const DataError&) {
     return false;
   }
@@ -73,26 +89,8 @@ bool UniformReader::read_files(std::span<const int64_t> indices, std::byte* out)
   return true;
 }
 
-template <typename Visit>
-bool UniformReader::for_each_stack(std::span<const int64_t> indices, const Visit& visit) const {
-  for (size_t first = 0; first < indices.size();) {
-    const int64_t file = field_.place(indices[first]).file;
-    size_t last = first + 1;
-    while (last < indices.size() && field_.place(indices[last]).file == file) last++;
-    if (!visit(file, indices.subspan(first, last - first))) return false;
-    first = last;
-  }
-  return true;
-}
-
-bool UniformReader::read_rows(std::span<const int64_t> indices, std::byte* out, bool mapped) const {
-  return for_each_stack(indices, [&](int64_t file, std::span<const int64_t> rows) {
-    return read_stack(file, rows, std::exchange(out, out + rows.size() * bytes_), mapped);
-  });
-}
-
-bool UniformReader::read_stack(int64_t file, std::span<const int64_t> indices, std::byte* out,
-                               bool mapped) const {
+bool UniformReader::read_stack(std::span<const Row> rows, std::byte* out, bool mapped) const {
+  const int64_t file = rows[0].file;
   const auto [layout, held] = dataset_.stacks().get(field_index_, file, false);
   const View& whole = layout->whole();
   if (!layout->is_uniform() || whole.dtype != exemplar_.view.dtype || whole.swapped ||
@@ -107,27 +105,26 @@ bool UniformReader::read_stack(int64_t file, std::span<const int64_t> indices, s
   const Source* source = held ? held.get() : mapping.get();
   if (source == nullptr) source = &opened.emplace(root, field_.names[file]);
 
-  const auto offset = [&](size_t i) {
-    return whole.offset + (indices[i] - field_.starts[file]) * bytes_;
+  const auto offset = [&](size_t i) { return whole.offset + rows[i].row * bytes_; };
+  const auto follows = [&](size_t i) {
+    return rows[i].row == rows[i - 1].row + 1 && rows[i].slot == rows[i - 1].slot + 1;
   };
-  for (size_t first = 0; first < indices.size();) {
+  for (size_t first = 0; first < rows.size();) {
     size_t last = first + 1;
-    while (last < indices.size() && indices[last] == indices[last - 1] + 1) last++;
-    if (mapping && last + 1 < indices.size()) mapping->hint(offset(last + 1), bytes_);
-    source->read(offset(first), Bytes(out + first * bytes_, (last - first) * bytes_));
+    while (last < rows.size() && follows(last)) last++;
+    if (mapping && last + 1 < rows.size()) mapping->hint(offset(last + 1), bytes_);
+    source->read(offset(first), Bytes(out + rows[first].slot * bytes_, (last - first) * bytes_));
     first = last;
   }
   return (opened ? stamp_of(opened->fd()) : root.stamp(field_.names[file])) == layout->stamp();
 }
 
 void UniformReader::prefetch_rows(std::span<const int64_t> indices) const {
-  for_each_stack(indices, [this](int64_t file, std::span<const int64_t> rows) {
-    const StackLayout& layout = *field_.stacks[file];
+  for_each_stack(indices, [this](std::span<const Row> rows) {
+    const StackLayout& layout = *field_.stacks[rows[0].file];
     if (layout.is_deflated()) return true;
-    const Descriptor fd = dataset_.catalog().root().open(field_.names[file]);
-    for (const int64_t index : rows) {
-      prefetch(fd, layout.whole().offset + (index - field_.starts[file]) * bytes_, bytes_);
-    }
+    const Descriptor fd = dataset_.catalog().root().open(field_.names[rows[0].file]);
+    for (const Row& row : rows) prefetch(fd, layout.whole().offset + row.row * bytes_, bytes_);
     return true;
   });
 }

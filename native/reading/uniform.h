@@ -25,11 +25,14 @@ class UniformReader {
   void prefetch_rows(std::span<const int64_t> indices) const;
 
  private:
-  bool read_files(std::span<const int64_t> indices, std::byte* out) const;
-  bool read_rows(std::span<const int64_t> indices, std::byte* out, bool mapped) const;
-  bool read_stack(int64_t file, std::span<const int64_t> indices, std::byte* out,
-                  bool mapped) const;
+  struct Row : Place {
+    int64_t slot;
+  };
 
+  bool read_files(std::span<const int64_t> indices, std::byte* out) const;
+  bool read_stack(std::span<const Row> rows, std::byte* out, bool mapped) const;
+
+  // Groups the rows by file, so that each file is opened and checked once.
   template <typename Visit>
   bool for_each_stack(std::span<const int64_t> indices, const Visit& visit) const;
 
