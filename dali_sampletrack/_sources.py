@@ -53,10 +53,15 @@ class SourceIndex:
 
     @cached_property
     def _fingerprint(self) -> str:
-        digest = hashlib.blake2b(digest_size=8)
-        for name in self._positions:
-            digest.update(os.fsencode(name) + b"\0")
-        return digest.hexdigest()
+        return fingerprint_of(self._positions)
+
+
+def fingerprint_of(names: Iterable[str]) -> str:
+    """Tables and checkpoints store this, so it must never change."""
+    digest = hashlib.blake2b(digest_size=8)
+    for name in names:
+        digest.update(os.fsencode(_plain(name)) + b"\0")
+    return digest.hexdigest()
 
 
 def _plain(name: str) -> str:

@@ -36,10 +36,12 @@ step_lock = threading.RLock()
 
 _ADVICE = {
     "commit()": "Every rank must call it; create a table that only some ranks use with "
-    "distributed=False.",
+    "distributed=False. An iterator's state_dict() also commits if it follows the epoch's last "
+    "batch, so to save on one rank alone, do it after the loop.",
     "state_dict()": "While updates are staged, state_dict() and save() merge them, so every rank "
-    "must call update() and then make this call. To save on one rank alone, do it between epochs, "
-    "or create the table with distributed=False.",
+    "must call update() and then make this call. To save on one rank alone, do it between epochs "
+    "(after a break, call end_epoch() on every rank first), or create "
+    "the table with distributed=False.",
 }
 
 
@@ -63,6 +65,8 @@ class Table(ABC):
         self._distributed = distributed
         self._fingerprint: str | None = None
         self._commits = 0
+        # Grows whenever the committed values may have changed.
+        self._revision = 0
         self._gpu: Gpu | None = None
         self._columns: dict[str, Any] = {
             name: np.full(self._size, initial, dtype)
@@ -98,6 +102,7 @@ class Table(ABC):
                 )
             self._clear_staging()
             self._commits += 1
+            self._revision += 1
         if non_finite:
             warnings.warn(
                 f"{self._layout.kind} left out {non_finite} non-finite "
@@ -367,7 +372,7 @@ class Table(ABC):
         snapshot = self._check_state(state)
         with self._exclusive():
             arrays = [(array, array.copy()) for array in (*self._columns.values(), self._staged)]
-        before = self._updated, self._carried, self._commits, self._fingerprint
+        before = dict(vars(self))
         self._restore(snapshot)
         try:
             yield
@@ -375,7 +380,7 @@ class Table(ABC):
             with self._exclusive():
                 for array, contents in arrays:
                     array[:] = contents
-            self._updated, self._carried, self._commits, self._fingerprint = before
+            vars(self).update(before)
             raise
 
     def _restore(self, snapshot: Snapshot) -> None:
@@ -389,6 +394,7 @@ class Table(ABC):
                     self._carried[row, : self._size] = snapshot.staged[name]
                 self._carried[0, self._size + NON_FINITE] = snapshot.non_finite
             self._commits = snapshot.commits
+            self._revision += 1
             self._fingerprint = snapshot.fingerprint or self._fingerprint
 
     @classmethod

@@ -57,7 +57,7 @@ def read(path: str | os.PathLike[str]) -> Snapshot:
         try:
             with zipfile.ZipFile(file) as archive:
                 if "header.npy" not in archive.namelist():
-                    raise ValueError("there is no header.npy in it")
+                    raise ValueError("there is no header.npy in it; a table's save() writes one")
                 header = json.loads(str(_read_array(archive, "header.npy")))
                 members = [name for name in archive.namelist() if name != "header.npy"]
                 arrays = {name.removesuffix(".npy"): _read_array(archive, name) for name in members}

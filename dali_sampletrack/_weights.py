@@ -98,6 +98,9 @@ class SampleWeights(Table):
                 answer = self._columns["weights"].take(flat)
         return framework.from_host(answer.reshape(positions.shape), index)
 
+    def __setitem__(self, index: Any, values: Any) -> None:
+        raise TypeError("a table is written with update(index, values), which commit() applies")
+
     def update(self, index: Any, values: Any, valid: Any = None) -> None:
         """Stages one value per entry of `index`, except where `valid` is false.
 

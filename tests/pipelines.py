@@ -58,6 +58,11 @@ def assert_same(actual, expected):
     assert actual.tobytes() == expected.tobytes()
 
 
+def bytes_read():
+    """By all of this process's read calls so far."""
+    return int(Path("/proc/self/io").read_text().split()[1])
+
+
 def python(*arguments, succeeds=True, **options):
     """Runs a new interpreter that can import the package and these helpers."""
     paths = os.pathsep.join([str(ROOT), str(ROOT / "tests")])

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from pipelines import assert_same, names, reader, samples
+from pipelines import assert_same, bytes_read, names, reader, samples
 
 import dali_sampletrack as st
 
@@ -212,10 +212,6 @@ def test_a_stack_needs_rows(tmp_path, array, cause):
         st.Dataset(tmp_path, rows=True)
 
 
-def bytes_read():
-    return int(Path("/proc/self/io").read_text().split()[1])
-
-
 def test_only_the_rows_bytes_are_read_and_a_deflated_stack_is_inflated_once(tmp_path):
     array = np.random.default_rng(0).integers(0, 255, (2000, 4000), np.uint8)
     np.save(tmp_path / "x.npy", array)
@@ -308,3 +304,65 @@ def test_dataset_is_a_sequence_that_pickles(tmp_path):
     make(tmp_path, "c.npy")
     with pytest.raises(RuntimeError, match="changed since it was pickled"):
         pickle.loads(pickle.dumps(dataset))
+
+
+def test_a_folder_is_found_under_the_link_that_a_pattern_names(tmp_path):
+    make(tmp_path, "all/a/1.npy", "all/b/1.npy", "train/own/1.npy")
+    for link, target in {"train/a": "../all/a", "train/up": "..", "masks": "all/b"}.items():
+        (tmp_path / link).symlink_to(target)
+    assert listed(st.Dataset(tmp_path, fields=["train/*.npy"])) == [
+        "train/a/1.npy",
+        "train/own/1.npy",
+    ]
+    assert list(st.Dataset(tmp_path, fields=["train/a/*.npy", "masks/*.npy"])) == [(0, 1)]
+    assert len(st.Dataset(tmp_path, file_filter="**/*.npy")) == 3
+
+
+def test_folders_that_all_link_to_each_other(tmp_path):
+    make(tmp_path, *(f"{i}/a.npy" for i in range(12)))
+    for i, j in np.ndindex(12, 12):
+        (tmp_path / f"{i}/to{j}").symlink_to(f"../{j}")
+    assert sorted(st.Dataset(tmp_path)) == list(range(12))
+
+
+def test_a_split_may_list_one_fields_files(tmp_path):
+    make(tmp_path, "1_x.npy", "1_y.npy", "2_x.npy", "2_y.npy", "3_x.npy")
+    fields = ["*_x.npy", "*_y.npy"]
+    for files in (["2_x.npy", "1_x.npy"], ["2_y.npy", "1_y.npy"]):
+        assert list(st.Dataset(tmp_path, files=files, fields=fields)) == [(2, 3), (0, 1)]
+    with pytest.raises(RuntimeError, match=r"3_x.npy: it has no partner.*3_y.npy"):
+        st.Dataset(tmp_path, files=["1_x.npy", "3_x.npy"], fields=fields)
+
+
+def test_commented_names_and_a_title_that_is_a_folder(tmp_path):
+    listing = make(tmp_path, "train/1.npy", "train/2.npy") / "list.txt"
+    listing.write_text("#train/1.npy\ntrain/2.npy")
+    assert listed(st.Dataset(file_list=listing)) == ["train/2.npy"]
+    for first in ("train", "#3.npy"):
+        listing.write_text(f"{first}\ntrain/2.npy")
+        with pytest.raises(RuntimeError, match=f'line 1: "{first}" is not a file'):
+            st.Dataset(file_list=listing)
+
+
+def test_unpadded_numbers_beside_a_stack_are_warned_of(tmp_path, capfd):
+    files = [f"x/{i}.npy" for i in range(12)]
+    np.save(make(tmp_path, *files) / "y.npy", np.arange(12))
+    pairs = list(st.Dataset(tmp_path, files=files, fields=["x/*.npy", "y.npy"]))
+    assert pairs == [(i, i) for i in range(12)] and capfd.readouterr().err == ""
+    st.Dataset(tmp_path, fields=["x/*.npy", "y.npy"])
+    assert "x/11.npy sorts before x/2.npy" in capfd.readouterr().err
+
+
+def test_hints_for_the_natural_guesses(tmp_path):
+    np.save(tmp_path / "x.npy", np.zeros(3))
+    with pytest.raises(ValueError, match=r"x.npy is a file.*fields="):
+        st.Dataset(tmp_path / "x.npy")
+    with pytest.raises(RuntimeError, match=r"did you mean x.npy\?"):
+        st.Dataset(tmp_path, fields=["x"])
+
+
+def test_a_pack_in_another_order_has_another_fingerprint(tmp_path):
+    for name, lengths in {"a": (1, 2), "b": (2, 1)}.items():
+        st.pack(({"x": np.zeros(n)} for n in lengths), tmp_path / name)
+    found = [st.Dataset(tmp_path / name, fields=["x.npy"]).fingerprint for name in "ab"]
+    assert found[0] == "a18f4fd3689ceb6a" != found[1]

@@ -106,6 +106,8 @@ def test_a_rank_that_differs_stops_every_rank_and_is_named(folder):
         "shard": "no rank reads shard 1 of num_shards=3",
         "restore": "rank 1 has position 12, but rank 0 has position 0",
         "sampler": "rank 1 has sampler's order",
+        "drift": "rank 1 has sampler's order",
+        "unsharded": "each of the job's 3 ranks reads every sample",
     }
     for errors in read_results(folder, "disagree-3", 3):
         assert errors.pop("agreed") is None

@@ -18,7 +18,7 @@ def code_of(page):
     return "\n".join(code for excuse, code in blocks if not excuse)
 
 
-@pytest.mark.parametrize("page", filter(code_of, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*filter(code_of, PAGES)], ids=lambda page: page.name)
 def test_code_blocks_run(page, tmp_path):
     (tmp_path / "page.py").write_text(code_of(page) + "\nprint('the page ran')\n")
     assert python("page.py", cwd=tmp_path).stdout.endswith("the page ran\n")

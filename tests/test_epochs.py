@@ -209,3 +209,32 @@ def test_a_seek_is_refused_where_another_source_would_fall_behind(numbered, othe
     assert next(loader)["y"][0, 0, 0] == 7
     with pytest.raises(RuntimeError, match="a sampler needs a seek"):
         st.Iterator(build(graph, 7), ["x", "y"], sampler=lambda ctx: [0])
+
+
+def test_an_order_drawn_for_len_is_drawn_again_after_a_commit(make):
+    weights = st.SampleWeights(SIZE)
+    loader = make(weights, st.WeightedSampler(weights))
+    assert len(loader) == 7
+    weights.update(np.arange(SIZE), np.arange(SIZE) == 3)
+    weights.commit()
+    assert set(indices([next(loader)])) == {3}
+    weights.commit()
+    with pytest.warns(UserWarning, match="middle of the epoch"):
+        loader.state_dict()
+
+
+def test_a_sampler_over_an_untracked_table_warns(make):
+    weights = st.SampleWeights(SIZE)
+    loader = make(sampler=st.WeightedSampler(weights))
+    for batch in loader:
+        weights.update(batch["index"], np.zeros(7))
+    with pytest.warns(UserWarning, match="never committed.*track="):
+        next(loader)
+
+
+def test_a_rewind_without_padding_repeats_nothing(make):
+    loader = make(batch_size=10, pad_last_batch=False)
+    first = indices(loader)
+    next(loader)
+    loader.set_epoch(1)
+    assert first + indices(loader) == order(0) + order(1) + order(2, stop=2)

@@ -7,7 +7,7 @@ import threading
 
 import numpy as np
 import pytest
-from pipelines import python, reader, samples, step, tracked
+from pipelines import bytes_read, python, reader, samples, step, tracked
 
 import dali_sampletrack as st
 from dali_sampletrack._cli import main
@@ -243,3 +243,16 @@ def test_check_goes_on_past_a_bad_stack(tmp_path, capsys):
     assert main(["check", str(tmp_path), "--rows", "--fields", "*.npz:x"]) == 1
     first, second = capsys.readouterr().out.partition("problems     2\n")[2].splitlines()
     assert "a.npz: it is truncated" in first and "b.npz" in second and "checksum" in second
+
+
+@pytest.mark.parametrize("on_error", ["raise", "mask"])
+def test_a_damaged_deflated_stack_is_inflated_once(tmp_path, on_error):
+    np.savez_compressed(tmp_path / "x", np.random.default_rng(0).random((2000, 100)))
+    content = bytearray((tmp_path / "x.npz").read_bytes())
+    content[content.rindex(b"PK\1\2") + 16] ^= 1
+    (tmp_path / "x.npz").write_bytes(content)
+    pipeline = reader(64, file_root=tmp_path, fields=["x.npz"], seed=0, on_error=on_error)
+    before = bytes_read()
+    with pytest.raises(RuntimeError, match=r"x.npz\[.*checksum"):
+        pipeline.run()
+    assert bytes_read() - before < 2 * len(content)

@@ -124,6 +124,8 @@ def test_what_jax_would_narrow_wrongly_is_an_error(tmp_path):
     [
         ({"output_map": ["x", "y"]}, r"1 output\(s\), but output_map names 2"),
         ({"pad": ["y"]}, "pad names 'y'"),
+        ({"pad": True}, "names of the outputs"),
+        ({"sources": st.SourceIndex(["a"]), "sampler": lambda ctx: [0]}, "leave out sources"),
         ({"framework": "tf"}, "framework must be"),
         ({"reader_name": "r"}, "no reader is named 'r'"),
         ({"track": st.SampleWeights(9)}, "9 samples, and the dataset 10"),

@@ -1,13 +1,11 @@
 """Regions, against fn.readers.numpy."""
 
-from pathlib import Path
+from random import Random
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as some
 from nvidia.dali import fn
-from pipelines import assert_same, build, reader, samples
+from pipelines import assert_same, build, bytes_read, reader, samples
 
 BATCH = 3
 TYPES = ["?", "u1", "i1", "i2", "u4", "i8", "u8", "f2", "f4", "f8"]
@@ -17,7 +15,7 @@ FILLS = [0, -1, 0.5, 1.5, 2.5, -2.5, 300, -1e10, 1 / 3, 1e-6]
 def outcome(operator, arguments, per_sample):
     def graph():
         inputs = {
-            name: fn.external_source(lambda values=values: values, batch=True)
+            name: fn.external_source([values], cycle=True, batch=True)
             for name, values in per_sample.items()
         }
         return operator(random_shuffle=False, **arguments, **inputs)
@@ -31,9 +29,8 @@ def outcome(operator, arguments, per_sample):
 def test_random_regions_equal_the_stock_readers(tmp_path_factory):
     compared = []
 
-    @settings(max_examples=400)
-    @given(some.randoms(use_true_random=True), some.sampled_from(TYPES), some.integers(1, 4))
-    def compare(random, code, rank):
+    def compare(random):
+        code, rank = random.choice(TYPES), random.randint(1, 4)
         root = tmp_path_factory.mktemp("regions")
         for i in range(BATCH):
             shape = [random.choice([5, 6, 8, 11, 40]) for _ in range(rank)]
@@ -59,8 +56,10 @@ def test_random_regions_equal_the_stock_readers(tmp_path_factory):
                 [random.randint(4 * low, 4 * high) / 4 for _ in range(count)] for _ in range(BATCH)
             ]
             values = np.float32(drawn) / 5 if name.startswith("rel") else np.int32(drawn)
+            if random.random() < 0.2:
+                values = values[:, 0]  # One value for all the axes.
             if random.random() < 0.5:
-                per_sample[name] = list(values)
+                per_sample[name] = [np.array(value) for value in values]
             else:
                 arguments[name] = values[0].tolist()
         theirs = outcome(fn.readers.numpy, arguments, per_sample)
@@ -72,7 +71,8 @@ def test_random_regions_equal_the_stock_readers(tmp_path_factory):
             )
         compared.append(ours is not None)
 
-    compare()
+    for seed in range(500):
+        compare(Random(seed))
     assert 0.7 < np.mean(compared) < 1
 
 
@@ -102,11 +102,10 @@ def test_only_the_spans_of_a_region_are_read(tmp_path):
     np.save(tmp_path / "a.npy", volume)
     pipeline = reader(file_root=tmp_path, roi_start=[50] * 3, roi_shape=[16] * 3)
     pipeline.build()
-    counter = Path("/proc/self/io")
-    before = int(counter.read_text().split()[1])
+    before = bytes_read()
     assert_same(samples(pipeline.run()[0])[0], volume[50:66, 50:66, 50:66])
     # At most five batches have been read by now, each of 16 planes of 16 lines.
-    assert int(counter.read_text().split()[1]) - before < 6 * 16 * 16 * 512
+    assert bytes_read() - before < 6 * 16 * 16 * 512
 
 
 @pytest.mark.parametrize(
@@ -116,7 +115,7 @@ def test_only_the_spans_of_a_region_are_read(tmp_path):
         ({"roi_end": [1, 1], "roi_shape": [1, 1]}, "mutually exclusive"),
         ({"roi_end": [1, 9]}, r"00000.npy.*0:9 of axis 1 is out of bounds for the shape \(2, 3\)"),
         ({"roi_end": [1, 9], "on_error": "mask"}, "out of bounds"),
-        ({"roi_end": [1]}, "1 values for 2 axes"),
+        ({"roi_end": [1, 1, 1]}, "3 values for 2 axes"),
         ({"roi_end": [1], "roi_axes": [2]}, "roi_axes has 2"),
         ({"roi_end": [1, 1], "roi_axes": [1, -1]}, "axis 1 twice"),
         ({"rel_roi_end": [float("nan"), 1]}, "cannot start at 0 and end at nan"),

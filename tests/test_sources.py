@@ -7,6 +7,7 @@ from PIL import Image
 from pipelines import build
 
 import dali_sampletrack as st
+from dali_sampletrack._cli import main
 
 NAMES = [f"{i % 3}/{i:02d}.jpg" for i in range(23)]
 
@@ -94,3 +95,15 @@ def test_unknown_empty_and_repeated_names(photos):
     for names, message in (([], "empty"), (["a", ""], r"names\[1\]"), (["a", "./a"], "both")):
         with pytest.raises(ValueError, match=message):
             st.SourceIndex(names)
+
+
+def test_a_table_tracked_by_names_can_be_reported(numbered, tmp_path):
+    names = [f"{i:05d}.npy" for i in range(10)]
+    pipeline = build(lambda: fn.readers.numpy(file_root=str(numbered(10)), pad_last_batch=True), 10)
+    weights = st.SampleWeights(10)
+    for batch in st.Iterator(pipeline, ["x"], sources=st.SourceIndex(names), track=weights):
+        weights.update(batch["index"], batch["x"][:, 0, 0])
+    weights.save(tmp_path / "w.npz")
+    assert weights._fingerprint == "efaf414f0e3c5de6"  # Stored files hold it.
+    assert main(["report", str(tmp_path / "w.npz"), "--data", str(numbered(10))]) == 0
+    assert "00009.npy" in (tmp_path / "w-report.csv").read_text().splitlines()[1]

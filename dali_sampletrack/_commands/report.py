@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
 
 from .._report import Scores, is_report_csv, render_page, write_csv
+from .._sources import fingerprint_of
 from .._table_file import load_any
 from ._data import add_data_arguments, open_dataset
 
@@ -62,6 +63,8 @@ def run(args: argparse.Namespace) -> int:
         write_csv(file, scores, ranking[:csv_rows], name_of)
     with _replacing(page_path) as file:
         file.write(page)
+    if not table._commits:
+        print(f"{args.file} was never committed; pass the table to the iterator as track=")
     print(f"Wrote {page_path}")
     print(f"Wrote {csv_path} ({csv_rows:,} of {len(table):,} samples)")
     return 0
@@ -98,7 +101,10 @@ def _matching_dataset(args: argparse.Namespace, table: Any) -> "Dataset | None":
         raise ValueError(
             f"{args.file} has {len(table)} samples, but {args.data} has {len(dataset)}; {advice}"
         )
-    if table._fingerprint not in (None, dataset.fingerprint):
+    # A table that was tracked with sources= has the fingerprint of its names.
+    names = map(dataset.source_info, range(len(dataset)))
+    recorded = table._fingerprint
+    if recorded not in (None, dataset.fingerprint) and recorded != fingerprint_of(names):
         raise ValueError(
             f"{args.file} was recorded on the dataset with fingerprint {table._fingerprint}, but "
             f"{args.data} has {dataset.fingerprint}, so the names would be wrong; {advice}"

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import warnings
 from typing import Any
 
 from .. import _job
+from .._table import Table
 from ._course import Course
 from ._state import seed_text
 
@@ -15,7 +17,7 @@ _ADVICE = (
 
 
 class Agreement:
-    """Each check is made once, as early as the job allows."""
+    """Each check is made as early as the job allows."""
 
     def __init__(self, course: Course, sampled: bool) -> None:
         self._course = course
@@ -55,6 +57,19 @@ class Agreement:
                 f"are {ids}"
             )
         self._settings_checked = True
+
+    def expect_new_order(self) -> None:
+        """Orders that are drawn from data can start alike and drift apart later."""
+        self._start_checked = False
+
+    def warn_if_unsharded(self, tables: list[Table]) -> None:
+        merges = any(table._distributed for table in tables)
+        if merges and not self._spread and (job := _job.current()):
+            warnings.warn(
+                f"each of the job's {job.size} ranks reads every sample; give the reader shard_id "
+                "and num_shards, or track a table that has distributed=False",
+                stacklevel=3,
+            )
 
     def check_start(self) -> None:
         """Runs before the first batch, when restores are done and the first order is drawn."""

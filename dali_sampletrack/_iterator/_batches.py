@@ -21,6 +21,8 @@ class BatchMaker:
         sources: SourceIndex | None,
         arrays: Arrays,
     ) -> None:
+        if isinstance(pad, bool):
+            raise TypeError("pad takes the names of the outputs to pad, not a bool")
         self._names = [output_map] if isinstance(output_map, str) else list(output_map)
         self._pad = [pad] if isinstance(pad, str) else list(pad)
         self._sources = sources

@@ -45,6 +45,10 @@ class Course(ABC):
     def go_to(self, epoch: int, position: int, started: bool, order: str = "") -> None:
         """Moves there, or raises and stays. `order` is the `order_digest` to expect."""
 
+    def epoch_start(self) -> int:
+        """The position at which the current epoch began."""
+        return 0
+
     def order_digest(self) -> str:
         """Identifies the sampler's order for this epoch; empty with no sampler."""
         return ""

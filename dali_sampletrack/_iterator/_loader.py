@@ -55,7 +55,8 @@ class Iterator:
     ) -> None:
         self._several = isinstance(pipelines, (list, tuple))
         feeds = [Feed(one, reader_name) for one in (pipelines if self._several else [pipelines])]
-        self._course = _choose_course(feeds, sources, sampler)
+        self._tables = _tables(track)
+        self._course = _choose_course(feeds, sources, sampler, self._tables)
         self._sampled = sampler is not None
         self._identity = self._course.identity(feeds[0])
         arrays = _frameworks.choose(framework, sharding is not None)
@@ -75,7 +76,8 @@ class Iterator:
                     )
                 self._global = GlobalArrays(arrays.jax, sharding, feeds)
         fingerprint = sources._fingerprint if sources else self._identity["fingerprint"]
-        self._tables = _adopt(track, size, fingerprint)
+        _adopt(self._tables, size, fingerprint)
+        self._agreement.warn_if_unsharded(self._tables)
         for feed in feeds:
             feed.take_over()
 
@@ -105,7 +107,7 @@ class Iterator:
         self.end_epoch()
 
     def __next__(self) -> Any:
-        """Returns the current epoch's next batch, and raises StopIteration once at its end."""
+        """Returns the current epoch's next batch. If it has none, ends it and stops."""
         if self._course.finished:
             self.end_epoch()
             raise StopIteration
@@ -137,12 +139,15 @@ class Iterator:
         if epoch != self.epoch or self._course.finished:
             self.end_epoch()
         if epoch != self.epoch or self._course.started:
-            self._course.go_to(epoch, 0, started=False)
+            start = self._course.epoch_start() if epoch == self.epoch else 0
+            self._course.go_to(epoch, start, started=False)
             self._moved()
 
     def _moved(self) -> None:
         self._consumed = False
         self._moves += 1
+        if self._sampled:
+            self._agreement.expect_new_order()
 
     def state_dict(self) -> dict[str, Any]:
         """Returns the position after the batches consumed so far, and the tracked tables.
@@ -182,7 +187,9 @@ class Iterator:
         self._moved()
 
 
-def _choose_course(feeds: list[Feed], sources: Any, sampler: Sampler | None) -> Course:
+def _choose_course(
+    feeds: list[Feed], sources: Any, sampler: Sampler | None, tables: list[Table]
+) -> Course:
     if not feeds:
         raise ValueError("pipelines is empty")
     if sources is not None and not isinstance(sources, SourceIndex):
@@ -191,7 +198,9 @@ def _choose_course(feeds: list[Feed], sources: Any, sampler: Sampler | None) -> 
         raise TypeError(f"sampler must be callable as sampler(ctx), not a {type(sampler).__name__}")
     stock = [feed for feed in feeds if not feed.reader]
     if not stock:
-        return NativeCourse(feeds, sampler)
+        if sources is not None and sampler is not None:
+            raise ValueError("a sampler gives the reader's own indices, so leave out sources=")
+        return NativeCourse(feeds, sampler, tables)
     if sampler is not None:
         raise ValueError(
             f"a sampler needs a seek, which the reader {stock[0].name!r} cannot do; "
@@ -207,11 +216,18 @@ def _choose_course(feeds: list[Feed], sources: Any, sampler: Sampler | None) -> 
     return StockCourse(feeds, sources)
 
 
-def _adopt(track: Any, size: int, fingerprint: str) -> list[Table]:
+def _tables(track: Any) -> list[Table]:
     tables = list(track) if isinstance(track, (list, tuple)) else [] if track is None else [track]
     for table in tables:
         if not isinstance(table, Table):
             raise TypeError(f"track takes SampleWeights or Dynamics, not a {type(table).__name__}")
+    if len(set(map(id, tables))) < len(tables):
+        raise ValueError("track names one table twice")
+    return tables
+
+
+def _adopt(tables: list[Table], size: int, fingerprint: str) -> None:
+    for table in tables:
         if len(table) != size:
             raise ValueError(f"a tracked table has {len(table)} samples, and the dataset {size}")
         if table._fingerprint not in (None, fingerprint):
@@ -219,8 +235,5 @@ def _adopt(track: Any, size: int, fingerprint: str) -> list[Table]:
                 f"a tracked table belongs to the dataset with fingerprint {table._fingerprint}, "
                 f"and this one has {fingerprint}"
             )
-    if len(set(map(id, tables))) < len(tables):
-        raise ValueError("track names one table twice")
     for table in tables:
         table._fingerprint = fingerprint
-    return tables

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import hashlib
+import warnings
 from dataclasses import dataclass
 from typing import Any
 
 from .._samplers import Sampler, draw
+from .._table import Table
 from ._course import Convert, Course
 from ._feed import Feed
 
@@ -18,6 +20,7 @@ class _Plan:
     schedules: list[Any]
     order: Any = None
     weights: Any = None
+    revision: int = 0  # of the tables, when the order was drawn
     _digest: str = ""
 
     def digest(self) -> str:
@@ -27,9 +30,12 @@ class _Plan:
 
 
 class NativeCourse(Course):
-    def __init__(self, feeds: list[Feed], sampler: Sampler | None) -> None:
+    def __init__(self, feeds: list[Feed], sampler: Sampler | None, tracked: list[Table]) -> None:
         super().__init__(feeds)
         self._sampler = sampler
+        # Whatever the sampler may read.
+        members = [*tracked, *getattr(sampler, "__dict__", {}).values()]
+        self._tables = [member for member in members if isinstance(member, Table)]
         self._whole = _Plan([feed.reader.schedule() for feed in feeds])
         self._drawn: _Plan | None = None
         self._fills = not feeds[0].meta["pad_last_batch"]
@@ -56,12 +62,21 @@ class NativeCourse(Course):
         return {"seed": seed, "size": size, "fingerprint": fingerprint}
 
     def __len__(self) -> int:
-        # An epoch that was begun by the previous one's last batch is that much shorter.
-        start = self.position % self.global_batch_size if self._fills else 0
-        return int(self._plan().schedules[0].steps_left(start))
+        return int(self._plan().schedules[0].steps_left(self.epoch_start()))
+
+    def epoch_start(self) -> int:
+        # Without padding, the previous epoch's last batch has begun this one.
+        return self.position % self.global_batch_size if self._fills else 0
 
     def order_digest(self) -> str:
-        return self._plan().digest()
+        plan = self._plan()
+        if plan.order is not None and plan.revision != self._revision():
+            warnings.warn(
+                "a table was committed or loaded in the middle of the epoch; if the sampler reads "
+                "it, a state saved now will be refused, since the order could not be drawn again",
+                stacklevel=3,
+            )
+        return plan.digest()
 
     def step(self, convert: Convert) -> list[dict[str, Any]]:
         plan = self._plan()
@@ -124,9 +139,15 @@ class NativeCourse(Course):
         self._drawn = drawn
 
     def _plan(self) -> _Plan:
+        # len() may have drawn the order before a table was filled.
+        if self._drawn and not self.started and self._drawn.revision != self._revision():
+            self._drawn, self._aligned = None, False
         if self._sampler is not None and self._drawn is None:
             self._drawn = self._draw(self.epoch)
         return self._drawn or self._whole
+
+    def _revision(self) -> int:
+        return sum(table._revision for table in self._tables)
 
     def _draw(self, epoch: int) -> _Plan:
         assert self._sampler is not None
@@ -137,7 +158,9 @@ class NativeCourse(Course):
             size=self._size,
             global_batch_size=self.global_batch_size,
         )
-        return _Plan([feed.reader.schedule(order) for feed in self.feeds], order, weights)
+        return _Plan(
+            [feed.reader.schedule(order) for feed in self.feeds], order, weights, self._revision()
+        )
 
     def _require_seekable(self, action: str) -> None:
         for feed in self.feeds:

@@ -2,6 +2,7 @@
 
 import math
 import numbers
+import warnings
 from collections.abc import Iterator
 from typing import Any
 
@@ -73,6 +74,12 @@ def is_table(source: Any) -> bool:
 
 def current(source: Any, what: str) -> Any:
     """A table's committed values, or the array itself."""
+    if is_table(source) and source._updated and not source._commits:
+        warnings.warn(
+            f"{what} have been updated but never committed, and a sampler sees only committed "
+            "values; pass the table to the iterator as track=",
+            stacklevel=2,
+        )
     values = source._host() if is_table(source) else source
     if isinstance(values, dict):
         raise TypeError(f"{what} must be a SampleWeights or an array, not {type(source).__name__}")

@@ -1,4 +1,4 @@
-"""Whole DALI pipelines on a real GPU. Needs CuPy, cuFile, and PyTorch built for CUDA.
+"""Whole DALI pipelines on a real GPU. Needs CuPy, cuFile, and PyTorch and JAX built for CUDA.
 
 The data goes under TMPDIR, which should be on the file system that GDS is set up for.
 """
@@ -184,3 +184,27 @@ def test_dalis_own_gpu_reader_outlives_ours(data):
         del ours
         indices = range(step * BATCH_SIZE, (step + 1) * BATCH_SIZE)
         np.testing.assert_array_equal(samples(stock.run()[0]), images(data, indices))
+
+
+@EXECUTORS
+@pytest.mark.parametrize("sharded", [False, True])
+def test_jax_arrays_and_weights(data, exec_dynamic, sharded):
+    import jax
+
+    device = jax.devices("gpu")[0]
+    mesh = jax.sharding.Mesh(np.array([device]), "batch")
+    sharding = jax.sharding.NamedSharding(mesh, jax.sharding.PartitionSpec("batch"))
+    weights = st.SampleWeights(SIZE, device="gpu")
+    loader = st.Iterator(
+        build(lambda: read(data), exec_dynamic=exec_dynamic),
+        ["image", "label"],
+        framework="jax",
+        sharding=sharding if sharded else None,
+        track=weights,
+    )
+    for epoch in range(2):
+        for batch in loader:
+            assert all(array.devices() == {device} for array in batch.values())
+            np.testing.assert_array_equal(batch["image"], images(data, batch["index"].tolist()))
+            np.testing.assert_array_equal(weights[batch["index"]], batch["label"] if epoch else 1)
+            weights.update(batch["index"], batch["label"], valid=batch["valid"])

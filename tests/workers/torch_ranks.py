@@ -6,6 +6,7 @@ Each scenario's result goes to `<scenario>-<number of ranks>.<rank>.json`.
 import os
 import signal
 import sys
+import warnings
 from pathlib import Path
 from unittest import mock
 
@@ -123,12 +124,27 @@ class Rank:
     def disagree(self):
         """Rank 1 differs from the others in one way at a time."""
 
-        def start(table=False, sampler=None, state=None, **odd):
+        def start(table=False, sampler=None, state=None, everyone=None, **odd):
             track = st.SampleWeights(SIZE, device="cpu") if table else None
-            loader = self.loader(track, sampler, **(odd if self.rank == 1 else {}))
+            loader = self.loader(track, sampler, **(everyone or (odd if self.rank == 1 else {})))
             if state and self.rank == 1:
                 loader.load_state_dict(state)
             next(loader)
+
+        def drift():
+            loader = self.loader(
+                sampler=lambda ctx: np.roll(range(SIZE), ctx.epoch * (self.rank == 1))
+            )
+            list(loader)
+            next(loader)
+
+        def unsharded():
+            with warnings.catch_warnings():
+                warnings.simplefilter("error")
+                try:
+                    start(table=True, everyone={"shard_id": 0, "num_shards": 1})
+                except UserWarning as warning:
+                    raise ValueError(warning) from None
 
         begun = self.loader()
         next(begun)
@@ -141,6 +157,8 @@ class Rank:
             "shard": refusal(start, shard_id=0),
             "restore": refusal(start, state=begun.state_dict()),
             "sampler": refusal(start, sampler=lambda ctx: np.arange(SIZE) // (1 + self.rank % 2)),
+            "drift": refusal(drift),
+            "unsharded": refusal(unsharded),
             "agreed": refusal(start),
         }
 
