@@ -3,6 +3,7 @@ PYTHON ?= python3
 VENV := .venv
 BUILD := build/dev
 JOBS ?= $(shell nproc)
+OUTER_PATH := $(PATH)
 export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
 export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
 
@@ -49,6 +50,7 @@ test-gpu: install-with-tests
 	python -m benchmarks.gpu
 
 # It installs nothing, for a GPU host that has CuPy, a toolkit and GoogleTest but no DALI.
+test-gpu-without-dali: export PATH := $(OUTER_PATH)
 test-gpu-without-dali:
 	$(call native_tests,build/gpu,,-C gpu -R hardware)
 	$(PYTHON) -m pytest -q -o addopts= --noconftest tests/gpu/test_tables.py

@@ -27,20 +27,19 @@ Settings = dict[str, Any]
 
 
 def settings_to_try(workload: Workload) -> list[tuple[str, Settings]]:
-    stock: list[Settings] = [{}, {"dont_use_mmap": True}]
-    tried = {
+    unmapped = {"dont_use_mmap": True}
+    files: list[Settings] = [{}, unmapped, {**unmapped, "prefetch_queue_depth": 3}]
+    # A cold run has one epoch, in which a header cache cannot help but these might.
+    when_cold = [{"read_ahead": True}, {**unmapped, "use_o_direct": True}]
+    when_warm = [{**one, "cache_header_information": True} for one in files]
+    grain = [(0, 0), (0, 16), (1, 0), (2, 0), (2, 16)]
+    tried: dict[str, list[Settings]] = {
         OURS: [{}],
-        # A cold run has one epoch, in which a header cache cannot help but direct reads might.
-        STOCK: [*stock, {"dont_use_mmap": True, "use_o_direct": True}]
-        if workload.cold
-        else [*stock, *({**one, "cache_header_information": True} for one in stock)],
-        DECODER: stock,
+        STOCK: [*files, *(when_cold if workload.cold else when_warm)],
+        DECODER: files,
         MEMMAP: [{"no_copy": True}, {"parallel": True}],
         TORCH: [{"num_workers": n} for n in (0, 1, 2, 4, *[8] * workload.cold)],
-        GRAIN: [
-            {"workers": workers, "threads": threads}
-            for workers, threads in ((0, 0), (0, 4), (1, 0), (2, 0), (2, 2))
-        ],
+        GRAIN: [{"workers": workers, "threads": threads} for workers, threads in grain],
         LIMIT: [{}],
     }
     if workload.key == "small":

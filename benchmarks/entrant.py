@@ -17,13 +17,17 @@ from .contenders import LIMIT, STREAMS, Settings
 from .limit import Limit
 from .workloads import Workload
 
-# More than any contender prefetches while it waits for its turn, so none starts with a lead.
-_UNTIMED_BATCHES = 10
+
+def _prefetch_depth(settings: Settings) -> int:
+    """At least as many batches as the contender reads ahead."""
+    grain = (settings.get("threads", 0) + 2) * max(settings.get("workers", 0), 1)
+    return int(max(8, 2 * settings.get("num_workers", 0), grain))
 
 
 class _Stream:
     def __init__(self, workload: Workload, data: Path, name: str, settings: Settings) -> None:
         self._workload, self._data = workload, data
+        self._depth = _prefetch_depth(settings)
         self._open = lambda: STREAMS[name](workload, data, **settings)
         self._batches: Iterator[Any] = self._open()
 
@@ -55,8 +59,9 @@ class _Stream:
         if workload.cold:
             self._batches = self._open()
             # It stops before prefetching can reach the second epoch, whose files are cached.
-            limit = workload.count // workload.batch_size - 2 * _UNTIMED_BATCHES
-        for _ in range(_UNTIMED_BATCHES):
+            limit = workload.count // workload.batch_size - 2 * self._depth
+        # What was read ahead before the turn is taken untimed, so no contender starts with a lead.
+        for _ in range(self._depth):
             next(self._batches)
         start, steps = time.perf_counter(), 0
         while (elapsed := time.perf_counter() - start) < seconds and steps < limit:

@@ -10,6 +10,8 @@ from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
 
+from dali_sampletrack._plugin import installed_dali
+
 from .contenders import ITERATOR, LIMIT, OURS, PEERS, STOCK, TRACKED, Settings
 from .workloads import THREADS, Workload
 
@@ -37,11 +39,12 @@ def ratio(row: Row, name: str, to: str) -> float:
 
 def machine() -> str:
     model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
-    packages = ("nvidia-dali-cuda120", "torch", "grain", "numpy")
+    packages = ("torch", "grain", "numpy")
     versions = ", ".join(f"{name} {metadata.version(name)}" for name in packages)
     return (
         f"{model[1] if model else platform.machine()}, {os.cpu_count()} cores, Linux "
-        f"{platform.release().partition('-')[0]}, Python {platform.python_version()}, {versions}"
+        f"{platform.release().partition('-')[0]}, Python {platform.python_version()}, "
+        f"{installed_dali()}, {versions}"
     )
 
 
