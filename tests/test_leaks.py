@@ -1,12 +1,14 @@
 """Descriptors, threads, mappings and memory return to where they were."""
 
 import json
+import os
+import select
 
 import numpy as np
-from pipelines import python
+from pipelines import python, reader
 
 SCRIPT = """
-import ctypes, gc, json, os, sys
+import ctypes, gc, glob, json, os
 import numpy as np
 from pipelines import reader, st
 
@@ -19,7 +21,7 @@ def usage():
     gc.collect()
     maps, heap = open("/proc/self/smaps").read(), mallinfo()
     return {
-        "descriptors": len(os.listdir("/proc/self/fd")),
+        "descriptors": len(glob.glob("/proc/self/task/*/fd/*")),
         "threads": len(os.listdir("/proc/self/task")),
         "mapped stacks": maps.count("rows.npy"),
         "batch buffers": maps.count(" hg"),
@@ -68,4 +70,26 @@ def test_rebuilds_errors_and_epochs_leak_nothing(tmp_path):
     assert after["heap"] - before["heap"] < 200_000
     # Reading ahead goes on while these are counted, so a few of each come and go.
     assert after["threads"] == before["threads"] and after["mapped stacks"] <= 1
-    assert after["descriptors"] <= before["descriptors"] + 2 and after["batch buffers"] < 20
+    assert after["descriptors"] <= before["descriptors"] + 40 and after["batch buffers"] < 20
+
+
+def test_reading_threads_keep_no_copy_of_the_programs_descriptors(numbered):
+    ends = os.pipe()
+    pipeline = reader(8, {"num_threads": 1}, file_root=numbered(49))
+    pipeline.run()
+    os.close(ends[1])
+    assert select.select([ends[0]], [], [], 30)[0] and os.read(ends[0], 1) == b""
+    os.close(ends[0])
+
+
+def test_with_a_preloaded_library_the_threads_share_the_table(numbered):
+    code = f"""
+import glob, os
+from pipelines import step, tracked
+pipeline = tracked(49, {{"num_threads": 1}}, file_root="{numbered(49)}")
+assert step(pipeline)[0] == list(range(49))
+tasks = glob.glob("/proc/self/task/*")
+(task,) = [task for task in tasks if open(task + "/comm").read() == "sampletrack\\n"]
+print(os.path.lexists(task + "/fd/1") and "pipe" in os.readlink(task + "/fd/1"))
+"""
+    assert python("-c", code, env={"LD_PRELOAD": "libz.so.1"}).stdout == "True\n"

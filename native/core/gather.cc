@@ -115,7 +115,9 @@ void gather(const Source& source, const View& view, const Box& box, float fill_v
   if (!padded && box.shape == view.shape && view.is_contiguous()) {
     source.read(view.offset, whole);
   } else {
-    const int64_t longest = view.is_contiguous() ? kMaxSpanBytes : kMaxTransposedSpanBytes;
+    // Writes that are a multiple of 1 KiB apart evict each other, so only long tiles help there.
+    const bool aliased = !view.is_contiguous() && std::ssize(whole) / box.shape[0] % 1024 == 0;
+    const int64_t longest = aliased ? kMaxTransposedSpanBytes : kMaxSpanBytes;
     for_each_span(view, box, longest, [&](const Span& span) {
       if (span.axes.empty()) return source.read(span.offset, Bytes(out + span.target, span.run));
       if (source.data() != nullptr) return scatter(span, source.data() + span.offset, out);

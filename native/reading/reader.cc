@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "reading/private_files.h"
+
 namespace sampletrack {
 namespace {
 
@@ -19,7 +21,8 @@ Reader::Reader(const ReaderOptions& options)
       fixed_regions_(options.region ? std::vector{*options.region} : std::vector<Region>()),
       read_ahead_(options.per_sample_regions ? 0 : options.read_ahead),
       schedule_(schedule()),
-      pool_(options.threads) {}
+      pool_(options.threads,
+            [root = dataset_.catalog().root().fd()] { make_descriptors_private(root); }) {}
 
 Schedule Reader::schedule(ExplicitOrder order) const {
   return {dataset_.catalog().size(), schedule_options_, std::move(order)};

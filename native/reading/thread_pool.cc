@@ -17,9 +17,14 @@ struct ThreadPool::Loop {
   std::condition_variable done{};
 };
 
-ThreadPool::ThreadPool(int threads) : size_(threads) {
+ThreadPool::ThreadPool(int threads, const std::function<void()>& prepare) : size_(threads) {
   try {
-    for (int i = 0; i < threads; i++) threads_.emplace_back([this] { work(); });
+    for (int i = 0; i < threads; i++) {
+      threads_.emplace_back([this, prepare] {
+        prepare();
+        work();
+      });
+    }
   } catch (...) {
     stop();
     throw;

@@ -13,7 +13,8 @@ namespace sampletrack {
 
 class ThreadPool {
  public:
-  explicit ThreadPool(int threads);
+  // Each thread runs `prepare` first.
+  explicit ThreadPool(int threads, const std::function<void()>& prepare = [] {});
   ThreadPool(const ThreadPool&) = delete;
   ThreadPool& operator=(const ThreadPool&) = delete;
   // Finishes the jobs that have started and drops the rest.

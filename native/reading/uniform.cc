@@ -7,6 +7,8 @@
 #include <array>
 #include <vector>
 
+#include "reading/private_files.h"
+
 namespace sampletrack {
 namespace {
 
@@ -76,8 +78,20 @@ bool UniformReader::read_files(std::span<const int64_t> indices, std::byte* out)
   const int64_t total = std::ssize(header) + bytes_;
   // Within one page, a single read cannot straddle a truncation and a rewrite.
   const bool can_tear = total > kBlock;
-  for (const int64_t index : indices) {
-    const Descriptor fd = dataset_.catalog().root().open(field_.names[index]);
+  // Opening a few files and then reading them is quicker than alternating.
+  constexpr size_t kGroup = 8;
+  std::array<Descriptor, kGroup> opened;
+  const size_t group = has_private_descriptors() ? kGroup : 1;
+  for (size_t i = 0; i < indices.size(); i++) {
+    if (i % group == 0) {
+      opened = {};
+      std::array<const char*, kGroup> names{};
+      const size_t count = std::min(group, indices.size() - i);
+      for (size_t j = 0; j < count; j++)
+        __builtin_prefetch(names[j] = field_.names[indices[i + j]]);
+      for (size_t j = 0; j < count; j++) opened[j] = dataset_.catalog().root().open(names[j]);
+    }
+    const Descriptor& fd = opened[i % group];
     if (!fd) return false;
     const auto before = can_tear ? stamp_of(fd.get()) : std::nullopt;
     const std::array<iovec, 2> parts{{{header.data(), header.size()}, {out, size_t(bytes_)}}};

@@ -1,0 +1,50 @@
+#include "reading/private_files.h"
+
+#include <pthread.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <cstdlib>
+
+namespace sampletrack {
+namespace {
+
+thread_local bool is_private = false;
+
+// close_range(2), which needs Linux 5.9. The C library may be older than the kernel.
+bool close_between(unsigned first, unsigned last, bool unshare) {
+  constexpr long kCloseRange = 436;
+  constexpr unsigned kUnshare = 2;
+  return ::syscall(kCloseRange, first, last, unshare ? kUnshare : 0) == 0;
+}
+
+// Whatever intercepts open() takes a descriptor's number to mean one file in the whole process.
+bool is_intercepted() {
+#ifdef __SANITIZE_THREAD__
+  return true;
+#else
+  const char* preloaded = std::getenv("LD_PRELOAD");
+  return preloaded != nullptr && *preloaded != 0;
+#endif
+}
+
+}  // namespace
+
+void make_descriptors_private(int keep) {
+  if (is_intercepted() || keep <= STDERR_FILENO) return;
+  // Handlers write to descriptors, as Python's does, so signals must go to the other threads.
+  sigset_t signals;
+  sigfillset(&signals);
+  for (const int fault : {SIGBUS, SIGSEGV, SIGFPE, SIGILL, SIGABRT}) sigdelset(&signals, fault);
+  ::pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+
+  is_private = close_between(keep + 1, ~0U, true);
+  if (!is_private) return;
+  // The copies would otherwise keep the program's pipes and sockets open.
+  close_between(STDIN_FILENO, STDOUT_FILENO, false);
+  if (keep > STDERR_FILENO + 1) close_between(STDERR_FILENO + 1, keep - 1, false);
+}
+
+bool has_private_descriptors() { return is_private; }
+
+}  // namespace sampletrack

@@ -1,0 +1,14 @@
+// A descriptor table of its own for a reading thread. Threads that share one contend for it at
+// every open and close, which shows when the files are small and cached.
+#pragma once
+
+namespace sampletrack {
+
+// From here on, the calling thread can use only `keep`, standard error, and what it opens itself,
+// and no other thread can use those. It does nothing where that would be unsafe or is unsupported.
+void make_descriptors_private(int keep);
+
+// If so, what this thread holds open does not count against the rest of the process.
+bool has_private_descriptors();
+
+}  // namespace sampletrack
