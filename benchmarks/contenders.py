@@ -20,27 +20,36 @@ DECODER = "fn.decoders.numpy"
 MEMMAP = "external_source"
 TORCH = "DataLoader"
 GRAIN = "Grain"
+DEEP = "fn.readers.numpy, deeper queue"
 LIMIT = "C++ loop"
-PEERS = (STOCK, DECODER, MEMMAP, TORCH, GRAIN)
+TUNED_LIMIT = "Tuned C++ loop"
+PEERS = (STOCK, DEEP, DECODER, MEMMAP, TORCH, GRAIN)
 
 Settings = dict[str, Any]
 
 
 def settings_to_try(workload: Workload) -> list[tuple[str, Settings]]:
     unmapped = {"dont_use_mmap": True}
-    files: list[Settings] = [{}, unmapped, {**unmapped, "prefetch_queue_depth": 3}]
+    files: list[Settings] = [{}, unmapped]
     # A cold run has one epoch, in which a header cache cannot help but these might.
     when_cold = [{"read_ahead": True}, {**unmapped, "use_o_direct": True}]
     when_warm = [{**one, "cache_header_information": True} for one in files]
-    grain = [(0, 0), (0, 16), (1, 0), (2, 0), (2, 16)]
+    others = when_cold if workload.cold else when_warm
+    deeper = [
+        {**one, "prefetch_queue_depth": depth}
+        for one, depth in ((unmapped, 3), (unmapped, 8), (others[0], 3), (others[1], 3))
+    ]
+    grain = [(0, 0), (0, 16), (1, 0), (2, 0)]
     tried: dict[str, list[Settings]] = {
         OURS: [{}],
-        STOCK: [*files, *(when_cold if workload.cold else when_warm)],
-        DECODER: files,
+        STOCK: [*files, *others],
+        DEEP: deeper,
+        DECODER: [*files, deeper[0]],
         MEMMAP: [{"no_copy": True}, {"parallel": True}],
         TORCH: [{"num_workers": n} for n in (0, 1, 2, 4, *[8] * workload.cold)],
         GRAIN: [{"workers": workers, "threads": threads} for workers, threads in grain],
         LIMIT: [{}],
+        TUNED_LIMIT: [{"tuned": True}],
     }
     if workload.key == "small":
         tried |= {ITERATOR: [{}], TRACKED: [{}]}
@@ -61,7 +70,11 @@ class Samples:
 
     def __getitem__(self, index: Any) -> Any:
         if not self.workload.rows:
-            return np.asarray(self.workload.cut(np.load(self.paths[index], mmap_mode=self.mode)))
+            try:
+                sample = np.load(self.paths[index], mmap_mode=self.mode)
+            except SystemError:  # Python 3.11's parser, which np.load calls, races between threads.
+                return self[index]
+            return np.asarray(self.workload.cut(sample))
         if self.stack is None:
             self.stack = np.asarray(np.load(self.workload.stack(self.data), mmap_mode="r"))
         return self.stack[index]
@@ -213,6 +226,7 @@ STREAMS: dict[str, Callable[..., Iterator[Any]]] = {
     ITERATOR: _iterator,
     TRACKED: lambda workload, data: _iterator(workload, data, tracked=True),
     STOCK: _stock,
+    DEEP: _stock,
     DECODER: _decoder,
     MEMMAP: _memmap,
     TORCH: _torch,

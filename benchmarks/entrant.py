@@ -13,29 +13,33 @@ from typing import Any
 
 import numpy as np
 
-from .contenders import LIMIT, STREAMS, Settings
+from .contenders import GRAIN, LIMIT, MEMMAP, OURS, STREAMS, TORCH, TUNED_LIMIT, Settings
 from .limit import Limit
 from .workloads import Workload
 
 
 def _prefetch_depth(settings: Settings) -> int:
     """At least as many batches as the contender reads ahead."""
+    reader = settings.get("prefetch_queue_depth", 1)
     grain = (settings.get("threads", 0) + 2) * max(settings.get("workers", 0), 1)
-    return int(max(8, 2 * settings.get("num_workers", 0), grain))
+    return int(max(reader + 5, 8, 2 * settings.get("num_workers", 0), grain))
 
 
 class _Stream:
     def __init__(self, workload: Workload, data: Path, name: str, settings: Settings) -> None:
         self._workload, self._data = workload, data
+        mapped = workload.rows and name in (MEMMAP, TORCH, GRAIN)
+        cached = "cache_header_information" in settings
+        self._has_cache = not workload.cold and (name == OURS or mapped or cached)
         self._depth = _prefetch_depth(settings)
         self._open = lambda: STREAMS[name](workload, data, **settings)
         self._batches: Iterator[Any] = self._open()
 
     def verify(self) -> None:
-        """Checks an epoch against the checksums; it also fills any cache that the contender has."""
+        """Checks batches against the checksums. A whole epoch also fills a contender's cache."""
         workload = self._workload
         unseen = workload.checksums(self._data)
-        steps = 4 if workload.cold else workload.count // workload.batch_size
+        steps = workload.count // workload.batch_size if self._has_cache else 8
         seen: set[int] = set()
         for _ in range(steps):
             batch = np.asarray(next(self._batches))
@@ -75,7 +79,10 @@ class _Stream:
 def _serve(pipe: Connection, workload: Workload, data: Path, name: str, settings: Settings) -> None:
     # The loaders' workers start as they would in a user's script.
     multiprocessing.set_start_method("fork", force=True)
-    subject = Limit(workload, data) if name == LIMIT else _Stream(workload, data, name, settings)
+    loops = name in (LIMIT, TUNED_LIMIT)
+    subject = (
+        Limit(workload, data, **settings) if loops else _Stream(workload, data, name, settings)
+    )
     subject.verify()
     pipe.send(None)
     while seconds := pipe.recv():
@@ -105,9 +112,8 @@ class Entrant:
             raise RuntimeError(f"{self.name} {self.settings} failed; see above") from None
 
     def measure(self, seconds: float) -> float:
-        time.sleep(0.3)  # The last entrant's prefetching comes to rest.
-        if self._workload.cold:
-            self._workload.evict(self._data)
+        time.sleep(0.2)  # The last entrant's prefetching comes to rest.
+        (self._workload.evict if self._workload.cold else self._workload.warm)(self._data)
         self._pipe.send(seconds)
         return float(self._receive())
 

@@ -1,5 +1,7 @@
 // The limit: the reader's system calls into huge pages, with no checks, no DALI and no consumer.
+// `tuned` adds the reader's private descriptor tables and grouped opens.
 #include <fcntl.h>
+#include <sched.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
@@ -19,7 +21,7 @@ struct Job {
   const int64_t* shifts;     // of each of a sample's spans
   const char* mapping;       // of the one file, if its rows are copied rather than read
   char* output;              // a batch for each thread
-  int64_t spans, span_bytes, header_bytes, batch_size, batches, threads, one_file, cold;
+  int64_t spans, span_bytes, header_bytes, batch_size, batches, threads, one_file, cold, tuned;
   double seconds;
 };
 
@@ -34,11 +36,16 @@ bool read_batch(const Job& job, int folder, int64_t batch, char* out) {
     return true;
   }
   const int shared = job.one_file ? openat(folder, job.names[0], O_RDONLY) : -1;
+  std::array<int, 8> opened{};
+  const int64_t group = job.tuned && job.batch_size % 8 == 0 ? 8 : 1;
   bool complete = true;
   for (const bool advising : {true, false}) {
     if (advising && !job.cold) continue;
     for (int64_t i = batch * job.batch_size; i < (batch + 1) * job.batch_size; i++) {
-      const int fd = job.one_file ? shared : openat(folder, job.names[i], O_RDONLY);
+      for (int64_t j = 0; !job.one_file && i % group == 0 && j < group; j++) {
+        opened[j] = openat(folder, job.names[i + j], O_RDONLY);
+      }
+      const int fd = job.one_file ? shared : opened[i % group];
       for (int64_t span = 0; span < job.spans; span++) {
         const int64_t offset = job.starts[i] + job.shifts[span] - job.header_bytes;
         const int64_t bytes = job.header_bytes + job.span_bytes;
@@ -73,6 +80,7 @@ extern "C" int64_t read_batches(const Job* job) {
   threads.reserve(job->threads);
   for (int64_t thread = 0; thread < job->threads; thread++) {
     threads.emplace_back([&, thread] {
+      if (job->tuned) unshare(CLONE_FILES);
       char* out = job->output + thread * job->batch_size * job->spans * job->span_bytes;
       do {
         const int64_t batch = next++;

@@ -22,7 +22,7 @@ class _Job(ctypes.Structure):
     _fields_ = (
         ("folder", ctypes.c_char_p),
         *((name, ctypes.c_void_p) for name in ("names", "starts", "shifts", "mapping", "output")),
-        *((name, ctypes.c_int64) for name in (*_COUNTS, "cold")),
+        *((name, ctypes.c_int64) for name in (*_COUNTS, "cold", "tuned")),
         ("seconds", ctypes.c_double),
     )
 
@@ -36,8 +36,8 @@ def build(data: Path) -> None:
 
 
 class Limit:
-    def __init__(self, workload: Workload, data: Path) -> None:
-        self._workload = workload
+    def __init__(self, workload: Workload, data: Path, tuned: bool = False) -> None:
+        self._workload, self._tuned = workload, tuned
         self._read_batches: Any = ctypes.CDLL(str(data.resolve() / "limit.so")).read_batches
         order = np.random.default_rng(0).permutation(workload.count)
         strides = np.empty(workload.shape, workload.dtype).strides
@@ -78,6 +78,7 @@ class Limit:
             threads=threads,
             one_file=workload.rows,
             cold=workload.cold,
+            tuned=self._tuned,
             seconds=seconds,
         )
         batches: int = self._read_batches(ctypes.byref(job))

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from dali_sampletrack._plugin import installed_dali
 
-from .contenders import ITERATOR, LIMIT, OURS, PEERS, STOCK, TRACKED, Settings
+from .contenders import DEEP, ITERATOR, LIMIT, OURS, PEERS, STOCK, TRACKED, TUNED_LIMIT, Settings
 from .workloads import THREADS, Workload
 
 
@@ -53,15 +53,17 @@ def markdown(header: list[str], lines: list[list[str]]) -> str:
 
 
 def tables(rows: dict[Workload, Row]) -> str:
-    names = [OURS, *PEERS, LIMIT]
+    names = [OURS, *PEERS, LIMIT, TUNED_LIMIT]
     ratios = [
         [
             workload.title,
             str(workload.batch_size),
-            f"**{ratio(row, OURS, STOCK):.1f}x**",
             f"{workload.target:g}x",
+            f"{ratio(row, OURS, STOCK):.1f}x",
+            f"{ratio(row, OURS, DEEP):.1f}x",
             _against_best_peer(row),
             f"{ratio(row, OURS, LIMIT):.0%}",
+            f"{ratio(row, OURS, TUNED_LIMIT):.0%}",
         ]
         for workload, row in rows.items()
     ]
@@ -83,10 +85,12 @@ def tables(rows: dict[Workload, Row]) -> str:
                 [
                     "Workload",
                     "Batch",
-                    f"Against {STOCK}",
                     "Target",
+                    f"Against {STOCK}",
+                    "With a deeper queue",
                     "Against the best peer",
                     "Of the C++ loop",
+                    "Of the tuned loop",
                 ],
                 ratios,
             ),
@@ -110,7 +114,7 @@ def _settings_text(settings: Settings) -> str:
 def misses(rows: dict[Workload, Row]) -> list[str]:
     found = []
     for workload, row in rows.items():
-        goals = [(OURS, STOCK, workload.target), *((OURS, peer, 1) for peer in PEERS)]
+        goals = [(OURS, peer, workload.target if peer in (STOCK, DEEP) else 1) for peer in PEERS]
         if not workload.cold and not workload.rows:
             goals.append((OURS, LIMIT, 0.8))
         if ITERATOR in row:
@@ -128,11 +132,12 @@ def chart(rows: dict[Workload, Row], path: Path) -> None:
     from matplotlib.figure import Figure
 
     matplotlib.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "", "font.size": 9})
-    names = [OURS, *PEERS]
+    names = [OURS, *(peer for peer in PEERS if peer != DEEP)]
     figure = Figure(figsize=(11, 4.4), layout="constrained")
     panels = list(figure.subplots(2, 4, sharey=True).flat)
     for panel, (workload, row) in zip(panels, rows.items(), strict=False):
-        ratios = [ratio(row, name, STOCK) for name in names]
+        best = {**row, STOCK: max(row[STOCK], row[DEEP], key=lambda result: result.median)}
+        ratios = [ratio(best, name, STOCK) for name in names]
         bars = panel.barh(names, ratios, color=["#2a7d4f", "#555555", *["#b5b5b5"] * 4])
         panel.bar_label(bars, [f"{value:.1f}x" for value in ratios], padding=3)
         panel.set_title(workload.title, loc="left", fontweight="bold")

@@ -8,7 +8,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from . import limit, results
-from .contenders import settings_to_try
+from .contenders import DEEP, STOCK, settings_to_try
 from .entrant import Entrant
 from .workloads import WORKLOADS, Workload
 
@@ -21,10 +21,12 @@ def race(workload: Workload, data: Path, rounds: int, seconds: float) -> results
         for name, settings in settings_to_try(workload):
             entrants.append(Entrant(workload, data, name, settings))
             stack.callback(entrants[-1].stop)
-        # A trial turn drops the settings that are far behind their contender's best.
+        # A trial turn drops the settings that are behind their contender's best. Those that decide
+        # a ratio get the benefit of the doubt.
         trial = {entrant: entrant.measure(seconds) for entrant in entrants}
         for entrant, rate in trial.items():
-            if rate < 0.6 * max(trial[other] for other in trial if other.name == entrant.name):
+            best = max(trial[other] for other in trial if other.name == entrant.name)
+            if rate < best * (0.75 if entrant.name in (STOCK, DEEP) else 0.9):
                 entrants.remove(entrant)
                 entrant.stop()
         for turn in range(rounds):
@@ -40,7 +42,7 @@ def main() -> int:
     parser.add_argument("--data", type=Path, default=Path("benchmarks/data"), help="needs 9 GB")
     parser.add_argument("--out", type=Path, default=Path("build/bench"))
     parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--seconds", type=float, default=1.0, help="of each turn")
+    parser.add_argument("--seconds", type=float, default=0.7, help="of each turn")
     args = parser.parse_args()
     for folder in (args.data, args.out):
         folder.mkdir(parents=True, exist_ok=True)
@@ -48,15 +50,14 @@ def main() -> int:
     rows = {}
     for workload in (WORKLOADS[key] for key in args.only):
         rows[workload] = row = race(workload, args.data, args.rounds, args.seconds)
+        (args.out / "throughput.md").write_text(results.tables(rows))
         print(
             f"{workload.title}:",
             *(f"{name} {one.median:,.0f};" for name, one in row.items()),
             flush=True,
         )
-    report = results.tables(rows)
-    (args.out / "throughput.md").write_text(report)
     results.chart(rows, args.out / "throughput.svg")
-    print(f"\n{report}\nWrote throughput.md and throughput.svg to {args.out}")
+    print(f"\n{results.tables(rows)}\nWrote throughput.md and throughput.svg to {args.out}")
     misses = results.misses(rows)
     for miss in misses:
         print("Missed:", miss)

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 THREADS = 2
+_SCRATCH = bytearray(1 << 20)
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,15 @@ class Workload:
             rows = [np.load(data / self.folder / name) for name in self.names()]
             np.save(self.stack(data), np.stack(rows))
         os.sync()
+
+    def warm(self, data: Path) -> None:
+        """Reads everything, since a kernel may drop pages that have been idle for a while."""
+        stack = [self.stack(data)] * self.rows
+        for path in [*(f"{data}/{self.folder}/{name}" for name in self.names()), *stack]:
+            descriptor = os.open(path, os.O_RDONLY)
+            while os.readv(descriptor, [_SCRATCH]) == len(_SCRATCH):
+                pass
+            os.close(descriptor)
 
     def evict(self, data: Path) -> None:
         """Drops the files' contents from the page cache. Their inodes stay cached."""
