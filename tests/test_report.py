@@ -9,13 +9,13 @@ from urllib.parse import unquote
 
 import numpy as np
 import pytest
-from dali_sampletrack._cli import main
 from hypothesis import given, settings
 from hypothesis import strategies as some
 from hypothesis.extra import numpy as arrays
 from PIL import Image
 
 import dali_sampletrack as st
+from dali_sampletrack._cli import main
 from dali_sampletrack._report import Scores, _charts, render_page
 from dali_sampletrack._report._thumbnail import thumbnail
 
