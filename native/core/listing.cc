@@ -35,13 +35,15 @@ std::string find_root(const DataOptions& options) {
   if (options.fields && options.fields->empty()) throw ArgumentError("fields is empty");
   require_local(options.file_list.value_or(""));
   require_local(options.file_root.value_or(""));
-  if (std::error_code ignored;
-      std::filesystem::is_regular_file(options.file_root.value_or(""), ignored)) {
-    throw ArgumentError("file_root must be a folder, and ", *options.file_root,
-                        " is a file; to read its ",
-                        "rows, give its folder and name it in fields=[...]");
+  if (options.file_root) {
+    const std::string& root = *options.file_root;
+    if (std::error_code ignored; std::filesystem::is_regular_file(root, ignored)) {
+      throw ArgumentError("file_root must be a folder, and ", root,
+                          " is a file; to read its rows, ",
+                          "give its folder and name it in fields=[...]");
+    }
+    return root.empty() ? "." : root;
   }
-  if (options.file_root) return options.file_root->empty() ? "." : *options.file_root;
   const std::string beside = std::filesystem::path(options.file_list.value_or("")).parent_path();
   return beside.empty() ? "." : beside;
 }
