@@ -20,6 +20,8 @@ weights = st.SampleWeights(10)
 pipeline = pipeline_def(graph)(batch_size=10, num_threads=1, device_id=None)
 (batch,) = st.Iterator(pipeline, ["x"], track=weights)
 assert batch["x"].tolist() == batch["index"].tolist() == st.order(10, 7).tolist()
+weights.update(batch["index"], batch["x"])
+weights.commit()
 weights.save("weights.npz")
 print(st.library_path())
 """
