@@ -17,8 +17,7 @@ class Feed:
         pipeline.build()
         self.pipeline = pipeline
         self.batch_size: int = pipeline.max_batch_size
-        self._depth = 1
-        self._primed = False
+        self._depth: int | None = None  # known once DALI has filled its queue
 
         readers = {name: self._claim(name) for name in pipeline.reader_meta()}
         self.name = _choose(readers, reader_name)
@@ -57,9 +56,9 @@ class Feed:
     def top_up(self, limit: int | None = None) -> None:
         """Schedules runs until the prefetch queue is full, or `limit` of them are in flight."""
         pipeline = self.pipeline
-        if not self._primed:
+        if self._depth is None:
             pipeline.schedule_run()  # DALI fills its whole queue the first time.
-            self._primed, self._depth = True, pipeline._batches_to_consume
+            self._depth = int(pipeline._batches_to_consume)
         wanted = self._depth if limit is None else min(self._depth, limit)
         for _ in range(wanted - pipeline._batches_to_consume):
             pipeline.schedule_run()

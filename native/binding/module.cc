@@ -127,7 +127,6 @@ void bind_dataset(nb::module_& module) {
 void bind_reader(nb::module_& module) {
   nb::class_<Schedule>(module, "Schedule")
       .def_prop_ro("seed", [](const Schedule& self) { return self.options().seed; })
-      .def_prop_ro("global_batch_size", &Schedule::global_batch_size)
       .def("steps_left", &Schedule::steps_left)
       .def("settle", [](const Schedule& self, int64_t epoch, int64_t position) {
         const Cursor cursor = self.settle({epoch, position});

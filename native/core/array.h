@@ -39,6 +39,8 @@ struct View {
   int64_t offset = 0;
 
   int64_t bytes() const { return volume(shape) * dtype.size; }
+  // As np.load reports it: without a complex array's last axis of 2.
+  Shape numpy_shape() const { return {shape.begin(), shape.end() - int{dtype.complex}}; }
   bool is_contiguous() const;
   View row(int64_t index) const;
 };

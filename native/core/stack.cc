@@ -14,7 +14,7 @@ StackLayout::StackLayout(const Folder& folder, const char* name, std::string_vie
   whole_ = array.view;
   stamp_ = file->stamp();
   deflated_ = array.deflated;
-  const size_t rank = whole_.shape.size() - size_t{whole_.dtype.complex};
+  const size_t rank = whole_.numpy_shape().size();
   if (rank == 0) throw DataError("it is a single value, so it has no rows");
   rows_ = whole_.shape[0];
   shapes_name_ = shapes_name(name);

@@ -19,8 +19,7 @@ int64_t bytes_this_thread_read_from_disk() {
 
 // The region is that of the complex array, so its last axis of 2 is never cut.
 Box resolve(const Region& region, const View& view) {
-  const Shape shape(view.shape.begin(), view.shape.end() - int{view.dtype.complex});
-  Box box = region.resolve(shape);
+  Box box = region.resolve(view.numpy_shape());
   if (view.dtype.complex) {
     box.start.push_back(0);
     box.shape.push_back(2);

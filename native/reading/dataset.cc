@@ -13,8 +13,7 @@ bool same_kind(const View& a, const View& b) {
 }
 
 std::string kind_text(const View& view) {
-  const Shape shape(view.shape.begin(), view.shape.end() - int{view.dtype.complex});
-  return concat(view.dtype.name(), " of shape ", shape_text(shape));
+  return concat(view.dtype.name(), " of shape ", shape_text(view.numpy_shape()));
 }
 
 }  // namespace
