@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ._table import Measures, Table, flat_integers, per_sample, require_real, squeezed
+from ._table import Table
+from ._table_inputs import flat_integers, per_sample, require_real, squeezed
+from ._table_staging import Measures
 from ._table_state import Layout
 
 _PUBLIC = ("margin", "confidence", "variability", "forgetting", "epochs", "label", "predicted")

@@ -1,7 +1,8 @@
-"""What every per-sample table shares: staging, merging over the ranks, and saving."""
+"""What every per-sample table shares: its place, its commit and its state."""
 
 from __future__ import annotations
 
+import copy
 import operator
 import os
 import threading
@@ -14,35 +15,21 @@ from typing import Any, ClassVar, Literal, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _jax_shards, _job, _table_file
+from . import _jax_shards, _table_file
 from ._arrays import Framework, cupy, identify
-from ._rendezvous import name_ranks
-from ._table_gpu import Gpu, why_no_gpu
+from ._table_gpu import Gpu, host_copy, to_host, why_no_gpu
+from ._table_inputs import flat_integers, per_sample
+from ._table_staging import NON_FINITE, Measures, Staging
 from ._table_state import Layout, Snapshot, from_state, to_state
 
 Device = Literal["auto", "cpu", "gpu"]
 T = TypeVar("T", bound="Table")
-
-# Dropping entries from a batch would make the host wait for the GPU to learn how many are left.
-# They are sent to these spare slots past the last sample instead, which also counts them.
-IGNORED, NON_FINITE, BAD_INDEX, BAD_LABEL = range(4)
-_SPARE_SLOTS = 4
 
 # Bounds the temporary arrays of a commit.
 _FOLD_SAMPLES = 1 << 20
 
 # One for all tables, so that a table on the host can be pickled.
 step_lock = threading.RLock()
-
-_ADVICE = {
-    "commit()": "Every rank must call it; create a table that only some ranks use with "
-    "distributed=False. An iterator's state_dict() also commits if it follows the epoch's last "
-    "batch, so to save on one rank alone, do it after the loop.",
-    "state_dict()": "While updates are staged, state_dict() and save() merge them, so every rank "
-    "must call update() and then make this call. To save on one rank alone, do it between epochs "
-    "(after a break, call end_epoch() on every rank first), or create "
-    "the table with distributed=False.",
-}
 
 
 class Table(ABC):
@@ -72,11 +59,7 @@ class Table(ABC):
             name: np.full(self._size, initial, dtype)
             for name, (dtype, initial) in self._layout.columns.items()
         }
-        self._staged: Any = np.zeros((len(self._layout.rows), self._size + _SPARE_SLOTS))
-        # Whether update() was called, even with nothing valid: all ranks must agree on this.
-        self._updated = False
-        # Restored staged rows. Every rank holds all of them, so they join after the merge.
-        self._carried: NDArray[np.float64] | None = None
+        self._staging = Staging(self._layout, self._size)
 
     def __len__(self) -> int:
         return self._size
@@ -91,7 +74,7 @@ class Table(ABC):
         Every rank calls it, and ends with the same table. It waits for the GPU.
         """
         with self._exclusive() as xp:
-            merged = self._merge(xp, "commit()", self._staged)
+            merged = self._staging.merge(xp, repr(self), self._distributed, commit=True)
             non_finite = int(merged[0, self._size + NON_FINITE])
             for start in range(0, self._size, _FOLD_SAMPLES):
                 part = slice(start, min(start + _FOLD_SAMPLES, self._size))
@@ -100,7 +83,7 @@ class Table(ABC):
                     {name: column[part] for name, column in self._columns.items()},
                     {name: merged[row, part] for row, name in enumerate(self._layout.rows)},
                 )
-            self._clear_staging()
+            self._staging.clear()
             self._commits += 1
             self._revision += 1
         if non_finite:
@@ -179,32 +162,19 @@ class Table(ABC):
                 else:
                     moved = [framework.to_host(array) for framework, array in inputs]
                     self._stage(np, dict(zip(batch, moved, strict=True)))
-            self._updated = True
+            self._staging.updated = True
 
     def _stage(self, xp: Any, batch: dict[str, Any]) -> None:
         shape = batch["index"].shape
         slots = flat_integers("index", batch["index"])
-        rows, finite, bad_labels = self._measure(xp, shape, batch)
+        measures = self._measure(xp, shape, batch)
         valid = None
         if "valid" in batch:
             valid = per_sample("valid", batch["valid"], shape).astype(bool, copy=False)
 
         if xp is np:
             self._check_index(slots if valid is None else slots[valid])
-            slots = np.where(finite, slots, self._size + NON_FINITE)
-        else:
-            inside = (slots >= 0) & (slots < self._size)
-            slots = xp.where(finite, slots, self._size + NON_FINITE)
-            if bad_labels is not None:
-                slots = xp.where(bad_labels, self._size + BAD_LABEL, slots)
-            slots = xp.where(inside, slots, self._size + BAD_INDEX)
-        if valid is not None:
-            slots = xp.where(valid, slots, self._size + IGNORED)
-
-        xp.add.at(self._staged[0], slots, 1.0)
-        for row, values in enumerate(rows, 1):
-            merge = xp.add if row < len(self._layout.sums) else xp.maximum
-            merge.at(self._staged[row], slots, xp.where(finite, values, 0.0))
+        self._staging.add(xp, slots, measures, valid)
 
     def _check_index(self, index: NDArray[np.int64]) -> None:
         # Viewed as unsigned, a negative index is too large as well.
@@ -241,9 +211,10 @@ class Table(ABC):
         with cp.cuda.Device(ordinal) as device:
             gpu = Gpu(device.id)
             columns = {name: cp.asarray(column) for name, column in self._columns.items()}
-            staged = cp.asarray(self._staged) if self._updated else cp.zeros(self._staged.shape)
+            rows = self._staging.rows
+            rows = cp.asarray(rows) if self._staging.updated else cp.zeros(rows.shape)
             gpu.mark_uploaded()
-        self._gpu, self._columns, self._staged = gpu, columns, staged
+        self._gpu, self._columns, self._staging.rows = gpu, columns, rows
         return None
 
     def _column(self, name: str) -> Any:
@@ -258,7 +229,7 @@ class Table(ABC):
     def _host_columns(self, *names: str) -> dict[str, NDArray[Any]]:
         """Returns copies of committed arrays."""
         with self._exclusive():
-            return {name: _host_copy(self._columns[name]) for name in names}
+            return {name: host_copy(self._columns[name]) for name in names}
 
     @contextmanager
     def _exclusive(self) -> Iterator[Any]:
@@ -270,75 +241,13 @@ class Table(ABC):
             with idle:
                 yield cupy() if self._gpu else np
 
-    # Merging.
-
-    def _merge(self, xp: Any, call: str, staged: Any) -> Any:
-        """Adds the other ranks' rows and the carried ones to `staged`, or raises on every rank."""
-        spare = _host_copy(self._staged[0, self._size :])
-        report = {
-            "table": repr(self) + (" and restored updates" if self._carried is not None else ""),
-            "updated": self._updated,
-            "bad": [int(spare[BAD_INDEX]), int(spare[BAD_LABEL])],
-        }
-        job = _job.current() if self._distributed else None
-        reports = [report]
-        if job:
-            reports = job.gather(
-                report, f"a table's {call}", patient=call == "commit()", advice=_ADVICE[call]
-            )
-        try:
-            self._check_reports(reports)
-        except IndexError:
-            if call == "commit()":
-                # The entries were never staged, so a caller who carries on can commit the rest.
-                self._staged[0, self._size + BAD_INDEX :].fill(0)
-            raise
-
-        if job and any(report["updated"] for report in reports):
-            sums = len(self._layout.sums)
-            job.reduce(staged[:sums].reshape(-1), "sum")
-            job.reduce(staged[sums:].reshape(-1), "max")
-        self._add_carried(xp, staged)
-        return staged
-
-    def _check_reports(self, reports: list[Any]) -> None:
-        tables = [report["table"] for report in reports]
-        if others := [rank for rank, table in enumerate(tables) if table != tables[0]]:
-            raise ValueError(
-                f"the ranks hold different tables: rank 0 has {tables[0]}, but rank {others[0]} "
-                f"has {tables[others[0]]}. Every rank must create the same tables, restore the "
-                "same state, and commit them in the same order."
-            )
-        faults = (f"indices outside 0..{self._size - 1}", "labels that are not a column of logits")
-        for which, fault in enumerate(faults):
-            counts = [report["bad"][which] for report in reports]
-            if any(counts):
-                ranks = [rank for rank, count in enumerate(counts) if count]
-                where = f" on {name_ranks(ranks)}" if len(reports) > 1 else ""
-                raise IndexError(
-                    f"since its last commit, {self._layout.kind} was given {fault}{where} "
-                    f"({sum(counts)} in all); those entries were left out"
-                )
-
-    def _add_carried(self, xp: Any, staged: Any) -> None:
-        if self._carried is None:
-            return
-        for row, carried in enumerate(self._carried):
-            merge = xp.add if row < len(self._layout.sums) else xp.maximum
-            merge(staged[row], xp.asarray(carried), out=staged[row])
-
-    def _clear_staging(self) -> None:
-        self._staged.fill(0)
-        self._updated = False
-        self._carried = None
-
     # State.
 
     def _snapshot(self) -> Snapshot:
         with self._exclusive() as xp:
-            rows = self._carried
-            if self._updated:
-                rows = _to_host(self._merge(xp, "state_dict()", self._staged.copy()))
+            rows = self._staging.carried
+            if self._staging.updated:
+                rows = to_host(self._staging.merge(xp, repr(self), self._distributed, commit=False))
             staged = [] if rows is None else zip(self._layout.rows, rows, strict=True)
             return Snapshot(
                 kind=self._layout.kind,
@@ -347,7 +256,7 @@ class Table(ABC):
                 fingerprint=self._fingerprint or "",
                 settings=self._settings(),
                 non_finite=0 if rows is None else int(rows[0, self._size + NON_FINITE]),
-                columns={name: _to_host(column) for name, column in self._columns.items()},
+                columns={name: to_host(column) for name, column in self._columns.items()},
                 staged={name: row[: self._size] for name, row in staged},
             )
 
@@ -371,8 +280,8 @@ class Table(ABC):
         """Loads `state`, and puts everything back if the block raises."""
         snapshot = self._check_state(state)
         with self._exclusive():
-            arrays = [(array, array.copy()) for array in (*self._columns.values(), self._staged)]
-        before = dict(vars(self))
+            arrays = [(one, one.copy()) for one in (*self._columns.values(), self._staging.rows)]
+        before = {**vars(self), "_staging": copy.copy(self._staging)}
         self._restore(snapshot)
         try:
             yield
@@ -387,12 +296,7 @@ class Table(ABC):
         with self._exclusive() as xp:
             for name, column in self._columns.items():
                 column[:] = xp.asarray(snapshot.columns[name])
-            self._clear_staging()
-            if snapshot.staged:
-                self._carried = np.zeros(self._staged.shape)
-                for row, name in enumerate(self._layout.rows):
-                    self._carried[row, : self._size] = snapshot.staged[name]
-                self._carried[0, self._size + NON_FINITE] = snapshot.non_finite
+            self._staging.restore(snapshot)
             self._commits = snapshot.commits
             self._revision += 1
             self._fingerprint = snapshot.fingerprint or self._fingerprint
@@ -409,50 +313,8 @@ class Table(ABC):
         return table
 
 
-#: The staged rows after the count, as flat float64 arrays; which entries are finite; and which
-#: have a label out of range, where that could not be raised at once.
-Measures = tuple[list[Any], Any, Any]
-
-
-def flat_integers(name: str, array: Any) -> Any:
-    """Returns a NumPy or CuPy array of any integer type as a flat int64 one."""
-    if array.dtype.kind not in "iu" and array.size:
-        raise TypeError(f"{name} must hold integers, not {array.dtype}")
-    return array.reshape(-1).astype(np.int64, copy=False)
-
-
-def per_sample(name: str, array: Any, shape: tuple[int, ...]) -> Any:
-    """Returns `array` flat, if it has one number for each entry of an index of this shape."""
-    require_real(name, array)
-    if array.shape != shape and squeezed(array.shape) != squeezed(shape):
-        hint = '; compute the loss with reduction="none"' if name == "values" else ""
-        raise ValueError(
-            f"{name} has shape {array.shape}, but index has shape {shape}: there must be one entry "
-            f"for each sample{hint if array.ndim == 0 else ''}"
-        )
-    return array.reshape(-1)
-
-
-def require_real(name: str, array: Any) -> None:
-    if array.dtype.kind not in "fiub" and array.dtype.name != "bfloat16":
-        raise TypeError(f"{name} must hold real numbers, not {array.dtype}")
-
-
-def squeezed(shape: tuple[int, ...]) -> list[int]:
-    """DALI gives a scalar per sample the shape (batch, 1) as often as (batch,)."""
-    return [extent for extent in shape if extent != 1]
-
-
 def _check_device(device: str) -> None:
     if device not in ("auto", "cpu", "gpu"):
         raise ValueError(f'device must be "auto", "cpu" or "gpu", not {device!r}')
     if device == "gpu" and (reason := why_no_gpu()):
         raise RuntimeError(f'device="gpu" cannot be used: {reason}')
-
-
-def _to_host(array: Any) -> NDArray[Any]:
-    return array if isinstance(array, np.ndarray) else np.asarray(array.get())
-
-
-def _host_copy(array: Any) -> NDArray[Any]:
-    return array.copy() if isinstance(array, np.ndarray) else np.asarray(array.get())

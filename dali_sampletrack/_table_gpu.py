@@ -7,6 +7,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from ._arrays import Framework, cupy
 
 
@@ -101,3 +104,11 @@ def _wrap_stream(pointer: int) -> Any:
     if hasattr(cuda.Stream, "from_external"):  # CuPy 14 deprecates ExternalStream.
         return cuda.Stream.from_external(_StreamHandle(pointer))
     return cuda.ExternalStream(pointer)
+
+
+def to_host(array: Any) -> NDArray[Any]:
+    return array if isinstance(array, np.ndarray) else np.asarray(array.get())
+
+
+def host_copy(array: Any) -> NDArray[Any]:
+    return array.copy() if isinstance(array, np.ndarray) else np.asarray(array.get())

@@ -12,16 +12,9 @@ from numpy.typing import NDArray
 
 from . import _jax_shards
 from ._arrays import cupy, identify
-from ._table import (
-    BAD_INDEX,
-    IGNORED,
-    Device,
-    Measures,
-    Table,
-    flat_integers,
-    per_sample,
-    step_lock,
-)
+from ._table import Device, Table, step_lock
+from ._table_inputs import flat_integers, per_sample
+from ._table_staging import Measures
 from ._table_state import Layout
 
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
@@ -120,8 +113,7 @@ class SampleWeights(Table):
         cp = cupy()
         flat = flat_integers("index", index)
         inside = (flat >= 0) & (flat < self._size)
-        tally = cp.where(inside, self._size + IGNORED, self._size + BAD_INDEX)
-        cp.add.at(self._staged[0], tally, 1.0)
+        self._staging.count_outside(cp, inside)
         # take() wraps around. A weight of zero does the model no harm until the commit raises.
         weights = cp.where(inside, self._columns["weights"].take(flat), np.float32(0))
         return weights.reshape(index.shape)

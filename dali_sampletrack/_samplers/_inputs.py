@@ -74,7 +74,7 @@ def is_table(source: Any) -> bool:
 
 def current(source: Any, what: str) -> Any:
     """A table's committed values, or the array itself."""
-    if is_table(source) and source._updated and not source._commits:
+    if is_table(source) and source._staging.updated and not source._commits:
         warnings.warn(
             f"{what} have been updated but never committed, and a sampler sees only committed "
             "values; pass the table to the iterator as track=",

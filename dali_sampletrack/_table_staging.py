@@ -1,0 +1,134 @@
+"""A table's updates between two commits, and their merge over the ranks."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from . import _job
+from ._rendezvous import name_ranks
+from ._table_gpu import host_copy
+from ._table_state import Layout, Snapshot
+
+# Dropping entries from a batch would make the host wait for the GPU to learn how many are left.
+# They are sent to these spare slots past the last sample instead, which also counts them.
+IGNORED, NON_FINITE, BAD_INDEX, BAD_LABEL = range(4)
+_SPARE_SLOTS = 4
+
+_ADVICE = {
+    "commit()": "Every rank must call it; create a table that only some ranks use with "
+    "distributed=False. An iterator's state_dict() also commits if it follows the epoch's last "
+    "batch, so to save on one rank alone, do it after the loop.",
+    "state_dict()": "While updates are staged, state_dict() and save() merge them, so every rank "
+    "must call update() and then make this call. To save on one rank alone, do it between epochs "
+    "(after a break, call end_epoch() on every rank first), or create "
+    "the table with distributed=False.",
+}
+
+#: The staged rows after the count, as flat float64 arrays; which entries are finite; and which
+#: have a label out of range, where that could not be raised at once.
+Measures = tuple[list[Any], Any, Any]
+
+
+class Staging:
+    """One float64 row for each of the layout's sums and maxima. The first is the count."""
+
+    def __init__(self, layout: Layout, size: int) -> None:
+        self._layout = layout
+        self._size = size
+        self.rows: Any = np.zeros((len(layout.rows), size + _SPARE_SLOTS))
+        #: Whether update() was called, even with nothing valid: all ranks must agree on this.
+        self.updated = False
+        #: Restored rows. Every rank holds all of them, so they join after the merge.
+        self.carried: NDArray[np.float64] | None = None
+
+    def add(self, xp: Any, index: Any, measures: Measures, valid: Any) -> None:
+        """Stages a flat batch. On the host, the caller has checked `index`."""
+        rows, finite, bad_labels = measures
+        slots = xp.where(finite, index, self._size + NON_FINITE)
+        if xp is not np:
+            if bad_labels is not None:
+                slots = xp.where(bad_labels, self._size + BAD_LABEL, slots)
+            slots = xp.where((index >= 0) & (index < self._size), slots, self._size + BAD_INDEX)
+        if valid is not None:
+            slots = xp.where(valid, slots, self._size + IGNORED)
+
+        xp.add.at(self.rows[0], slots, 1.0)
+        for row, values in enumerate(rows, 1):
+            self._combiner(xp, row).at(self.rows[row], slots, xp.where(finite, values, 0.0))
+
+    def count_outside(self, xp: Any, inside: Any) -> None:
+        """Counts the indices of a lookup that were out of range, for the next merge to raise."""
+        slots = xp.where(inside, self._size + IGNORED, self._size + BAD_INDEX)
+        xp.add.at(self.rows[0], slots, 1.0)
+
+    def merge(self, xp: Any, table: str, distributed: bool, *, commit: bool) -> Any:
+        """Returns all ranks' rows and the carried ones as one, or raises on every rank.
+
+        A commit merges in place, and must `clear` afterwards.
+        """
+        spare = host_copy(self.rows[0, self._size :])
+        report = {
+            "table": table + (" and restored updates" if self.carried is not None else ""),
+            "updated": self.updated,
+            "bad": [int(spare[BAD_INDEX]), int(spare[BAD_LABEL])],
+        }
+        job = _job.current() if distributed else None
+        reports = [report]
+        if job:
+            call = "commit()" if commit else "state_dict()"
+            reports = job.gather(report, f"a table's {call}", patient=commit, advice=_ADVICE[call])
+        try:
+            self._check_reports(reports)
+        except IndexError:
+            if commit:
+                # The entries were never staged, so a caller who carries on can commit the rest.
+                self.rows[0, self._size + BAD_INDEX :].fill(0)
+            raise
+
+        merged = self.rows if commit else self.rows.copy()
+        if job and any(report["updated"] for report in reports):
+            sums = len(self._layout.sums)
+            job.reduce(merged[:sums].reshape(-1), "sum")
+            job.reduce(merged[sums:].reshape(-1), "max")
+        if self.carried is not None:
+            for row, carried in enumerate(self.carried):
+                self._combiner(xp, row)(merged[row], xp.asarray(carried), out=merged[row])
+        return merged
+
+    def clear(self) -> None:
+        self.rows.fill(0)
+        self.updated = False
+        self.carried = None
+
+    def restore(self, snapshot: Snapshot) -> None:
+        self.clear()
+        if snapshot.staged:
+            self.carried = np.zeros(self.rows.shape)
+            for row, name in enumerate(self._layout.rows):
+                self.carried[row, : self._size] = snapshot.staged[name]
+            self.carried[0, self._size + NON_FINITE] = snapshot.non_finite
+
+    def _combiner(self, xp: Any, row: int) -> Any:
+        return xp.add if row < len(self._layout.sums) else xp.maximum
+
+    def _check_reports(self, reports: list[Any]) -> None:
+        tables = [report["table"] for report in reports]
+        if others := [rank for rank, table in enumerate(tables) if table != tables[0]]:
+            raise ValueError(
+                f"the ranks hold different tables: rank 0 has {tables[0]}, but rank {others[0]} "
+                f"has {tables[others[0]]}. Every rank must create the same tables, restore the "
+                "same state, and commit them in the same order."
+            )
+        faults = (f"indices outside 0..{self._size - 1}", "labels that are not a column of logits")
+        for which, fault in enumerate(faults):
+            counts = [report["bad"][which] for report in reports]
+            if any(counts):
+                ranks = [rank for rank, count in enumerate(counts) if count]
+                where = f" on {name_ranks(ranks)}" if len(reports) > 1 else ""
+                raise IndexError(
+                    f"since its last commit, {self._layout.kind} was given {fault}{where} "
+                    f"({sum(counts)} in all); those entries were left out"
+                )
