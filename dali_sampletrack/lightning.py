@@ -119,6 +119,7 @@ class LoaderCheckpoint(Callback):  # type: ignore[misc]
                 f"the trainer reads a {type(found).__name__}, not a dali_sampletrack.Iterator; if "
                 "that wraps one, name it with LoaderCheckpoint(loader)"
             )
+        self._loader._has_callback = True
         # A loader that was built before the process group has not met the other ranks yet.
         self._loader._agreement.check_settings()
         return self._loader

@@ -21,6 +21,7 @@ pytestmark = [
     pytest.mark.filterwarnings("ignore:.*LeafSpec"),
     pytest.mark.filterwarnings("ignore:Be aware that when using `ckpt_path`"),
     pytest.mark.filterwarnings("error:this checkpoint was saved in the middle"),
+    pytest.mark.filterwarnings("error:Lightning is saving this iterator"),
 ]
 RELOAD = {"reload_dataloaders_every_n_epochs": 1}
 
@@ -287,6 +288,15 @@ def test_wrong_checkpoints_are_refused(data, tmp_path):
     torch.save(saved, file)
     with pytest.raises(ValueError, match="saved without LoaderCheckpoint"):
         fit(data, resume=file)
+
+
+@pytest.mark.parametrize("steps", [1, STEPS])
+def test_saving_without_the_callback_warns(data, tmp_path, steps):
+    trainer = make_trainer(max_steps=steps)
+    trainer.callbacks = [one for one in trainer.callbacks if not isinstance(one, LoaderCheckpoint)]
+    trainer.fit(Model(data))
+    with pytest.warns(RuntimeWarning, match="saving this iterator without LoaderCheckpoint"):
+        trainer.save_checkpoint(tmp_path / "last.ckpt")
 
 
 def test_ddp_on_two_processes_resumes_on_three_and_on_one(tmp_path):

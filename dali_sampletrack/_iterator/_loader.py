@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import sys
+import warnings
 from collections.abc import Generator, Mapping, Sequence
 from contextlib import ExitStack
 from typing import Any, Literal
@@ -85,6 +87,8 @@ class Iterator:
         self._consumed = False
         # Grows when the epoch ends or is left, which ends the loops that were reading it.
         self._moves = 0
+        # Set by lightning.LoaderCheckpoint.
+        self._has_callback = False
 
     @property
     def epoch(self) -> int:
@@ -155,6 +159,8 @@ class Iterator:
         Between epochs one rank can call it alone. In the middle of an epoch with staged updates,
         every rank must, and all get the same result.
         """
+        if (self._consumed or self._moves) and not self._has_callback:
+            _warn_if_lightning(sys._getframe(1).f_globals.get("__name__", ""))
         course = self._course
         if course.finished:
             self.end_epoch()
@@ -185,6 +191,17 @@ class Iterator:
         except ValueError as error:
             raise ValueError(f"cannot resume from this state: {error}") from None
         self._moved()
+
+
+def _warn_if_lightning(caller: str) -> None:
+    if caller.partition(".")[0] in ("lightning", "pytorch_lightning"):
+        warnings.warn(
+            "Lightning is saving this iterator without LoaderCheckpoint, so a run resumed from "
+            "the checkpoint may repeat samples and lose the tracked tables; pass "
+            "callbacks=[dali_sampletrack.lightning.LoaderCheckpoint()] to a lightning.Trainer",
+            RuntimeWarning,
+            stacklevel=3,
+        )
 
 
 def _choose_course(
