@@ -36,6 +36,8 @@ class LoaderCheckpoint(Callback):  # type: ignore[misc]
 
     def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
         self._pending = None
+        if self._loader is not None:
+            self._loader._has_callback = True
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         loader = self._find(trainer)

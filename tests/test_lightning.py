@@ -299,6 +299,25 @@ def test_saving_without_the_callback_warns(data, tmp_path, steps):
         trainer.save_checkpoint(tmp_path / "last.ckpt")
 
 
+@pytest.mark.parametrize("given", [False, True])
+def test_a_finished_run_is_resumed_and_saved_without_a_warning(data, tmp_path, given):
+    fit(data, max_epochs=1).trainer.save_checkpoint(tmp_path / "first.ckpt")
+    resumed = fit(data, resume=tmp_path / "first.ckpt", given=given, max_epochs=1)
+    resumed.trainer.save_checkpoint(tmp_path / "second.ckpt")
+    saved = torch.load(tmp_path / "second.ckpt", weights_only=True)
+    assert saved["callbacks"]["LoaderCheckpoint"]["loader"]["epoch"] == 1
+
+
+def test_fabric_resumes_without_the_callback_or_a_warning(data, tmp_path):
+    loader, resumed = Model(data).build_loader(), Model(data).build_loader()
+    next(iter(loader))
+    fabric = L.Fabric(accelerator="cpu", devices=1)
+    fabric.save(tmp_path / "last.ckpt", {"loader": loader})
+    fabric.load(tmp_path / "last.ckpt", {"loader": resumed})
+    rest = [sorted(batch["index"][batch["valid"]].tolist()) for batch in resumed]
+    assert rest == global_batches(1)[1:]
+
+
 def test_ddp_on_two_processes_resumes_on_three_and_on_one(tmp_path):
     data = make_data(tmp_path / "data")
     whole = fit(data, limit_val_batches=1.0)

@@ -194,7 +194,8 @@ class Iterator:
 
 
 def _warn_if_lightning(caller: str) -> None:
-    if caller.partition(".")[0] in ("lightning", "pytorch_lightning"):
+    # Only a Trainer needs the callback: Fabric restores the iterator rightly.
+    if caller.startswith(("lightning.pytorch.", "pytorch_lightning.")):
         warnings.warn(
             "Lightning is saving this iterator without LoaderCheckpoint, so a run resumed from "
             "the checkpoint may repeat samples and lose the tracked tables; pass "
