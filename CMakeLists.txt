@@ -1,7 +1,9 @@
 cmake_minimum_required(VERSION 3.21)
 project(dali_sampletrack LANGUAGES CXX)
 
-option(SAMPLETRACK_PLUGIN "Build the DALI plugin and the Python binding" ON)
+option(SAMPLETRACK_PLUGIN "Build the DALI plugin" ON)
+option(SAMPLETRACK_BINDING "Build the Python binding" ${SAMPLETRACK_PLUGIN})
+option(SAMPLETRACK_ZLIB "Read deflated data; turned off only to test a host that lacks zlib" ON)
 option(SAMPLETRACK_TESTS "Build the C++ tests" OFF)
 set(SAMPLETRACK_SANITIZE "" CACHE STRING "A value for -fsanitize, such as address,undefined")
 
@@ -11,17 +13,13 @@ set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 find_package(Threads REQUIRED)
-find_package(ZLIB)
-if(NOT ZLIB_FOUND)
-  message(FATAL_ERROR "zlib's headers are missing: install zlib1g-dev (Debian, Ubuntu), "
-                      "zlib-devel (Red Hat) or zlib (conda).")
-endif()
 
+if(SAMPLETRACK_BINDING)
+  set(python_parts Development.Module)
+endif()
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter ${python_parts})
 if(SAMPLETRACK_PLUGIN)
-  find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
   set(probe_arguments dali)
-else()
-  find_package(Python 3.10 REQUIRED COMPONENTS Interpreter)
 endif()
 execute_process(
   COMMAND "${Python_EXECUTABLE}" "${PROJECT_SOURCE_DIR}/native/packaging/dali_build.py"
@@ -29,11 +27,12 @@ execute_process(
   OUTPUT_FILE "${PROJECT_BINARY_DIR}/dali.cmake" COMMAND_ERROR_IS_FATAL ANY)
 include("${PROJECT_BINARY_DIR}/dali.cmake")
 
-# The headers come from NVIDIA's wheels, or failing that from a toolkit.
-if(NOT CUDA_INCLUDES MATCHES "cufile")
-  find_path(CUDA_TOOLKIT_INCLUDE cufile.h REQUIRED
-            HINTS ENV CUDA_HOME ENV CUDA_PATH /usr/local/cuda PATH_SUFFIXES include)
-  set(CUDA_INCLUDES "${CUDA_TOOLKIT_INCLUDE};${CUDA_TOOLKIT_INCLUDE}/cccl")
+# The headers come from NVIDIA's CUDA 12 wheels, or failing that from a toolkit or a later wheel.
+if(NOT CUDA_INCLUDES MATCHES "cufile" OR NOT CUDA_INCLUDES MATCHES "cuda_runtime")
+  set(places ENV CUDA_HOME ENV CUDA_PATH /usr/local/cuda ${CUDA_WHEELS})
+  find_path(CUDA_TOOLKIT_INCLUDE cuda.h REQUIRED HINTS ${places} PATH_SUFFIXES include)
+  find_path(CUFILE_INCLUDE cufile.h REQUIRED HINTS ${places} PATH_SUFFIXES include)
+  set(CUDA_INCLUDES "${CUDA_TOOLKIT_INCLUDE};${CUDA_TOOLKIT_INCLUDE}/cccl;${CUFILE_INCLUDE}")
 endif()
 
 if(SAMPLETRACK_PLUGIN)
@@ -47,13 +46,27 @@ endif()
 
 # One shared library, so that the plugin and the binding see the same readers.
 file(GLOB sources CONFIGURE_DEPENDS native/core/*.cc native/reading/*.cc native/gpu/*.cc)
+if(SAMPLETRACK_ZLIB)
+  find_package(ZLIB)
+  if(NOT ZLIB_FOUND)
+    message(FATAL_ERROR "zlib's headers are missing: install zlib1g-dev (Debian, Ubuntu), "
+                        "zlib-devel (Red Hat) or zlib (conda).")
+  endif()
+  set(zlib ZLIB::ZLIB)
+else()
+  list(TRANSFORM sources REPLACE "core/inflate.cc$" "tests/no_inflate.cc")
+endif()
 add_library(sampletrack SHARED ${sources})
 target_include_directories(sampletrack PUBLIC native)
 target_include_directories(sampletrack SYSTEM PRIVATE ${CUDA_INCLUDES})
 target_compile_options(sampletrack PRIVATE -Wall -Wextra -fno-semantic-interposition)
-target_link_libraries(sampletrack PUBLIC Threads::Threads PRIVATE ZLIB::ZLIB ${CMAKE_DL_LIBS})
+target_link_libraries(sampletrack PUBLIC Threads::Threads PRIVATE ${zlib} ${CMAKE_DL_LIBS})
 target_precompile_headers(sampletrack PRIVATE
   <algorithm> <functional> <memory> <mutex> <optional> <span> <sstream> <string> <vector>)
+# -DCMAKE_UNITY_BUILD=ON more than halves the compile time, but GCC then takes sources for headers.
+if(CMAKE_UNITY_BUILD)
+  target_compile_options(sampletrack PRIVATE -Wno-subobject-linkage)
+endif()
 
 if(SAMPLETRACK_PLUGIN)
   add_library(dali INTERFACE)
@@ -65,7 +78,12 @@ if(SAMPLETRACK_PLUGIN)
   add_library(dali_sampletrack SHARED ${sources})
   target_compile_options(dali_sampletrack PRIVATE -Wall -Wno-free-nonheap-object)
   target_link_libraries(dali_sampletrack PRIVATE sampletrack dali)
+  # libdali needs no path: DALI has loaded it before it loads a plugin.
+  set_target_properties(dali_sampletrack PROPERTIES INSTALL_RPATH "$ORIGIN")
+  install(TARGETS dali_sampletrack LIBRARY DESTINATION dali_sampletrack/_lib)
+endif()
 
+if(SAMPLETRACK_BINDING)
   execute_process(COMMAND "${Python_EXECUTABLE}" -m nanobind --cmake_dir
                   OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
   find_package(nanobind CONFIG REQUIRED)
@@ -74,10 +92,8 @@ if(SAMPLETRACK_PLUGIN)
   target_compile_definitions(_native PRIVATE
     SAMPLETRACK_DALI_DISTRIBUTION="${DALI_DISTRIBUTION}"
     SAMPLETRACK_DALI_VERSION="${DALI_VERSION}" SAMPLETRACK_DALI_CUDA=${DALI_CUDA})
-
-  # libdali needs no path: DALI has loaded it before it loads a plugin.
-  set_target_properties(dali_sampletrack _native PROPERTIES INSTALL_RPATH "$ORIGIN")
-  install(TARGETS sampletrack dali_sampletrack _native LIBRARY DESTINATION dali_sampletrack/_lib)
+  set_target_properties(_native PROPERTIES INSTALL_RPATH "$ORIGIN")
+  install(TARGETS sampletrack _native LIBRARY DESTINATION dali_sampletrack/_lib)
 endif()
 
 if(SAMPLETRACK_TESTS)

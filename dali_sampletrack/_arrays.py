@@ -7,13 +7,14 @@ from __future__ import annotations
 
 import importlib
 import sys
-from collections import deque
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+from . import _jax_gpu
 
 _DLPACK_CUDA = (2, 13)  # kDLCUDA and kDLCUDAManaged
 
@@ -44,6 +45,10 @@ class Framework:
     def stream(self, gpu: int) -> int | None:
         """Returns the stream in whose order the framework computes and frees, if it has one."""
         return None
+
+    def working_on(self, gpu: int) -> AbstractContextManager[Any]:
+        """Makes `gpu` current, for a framework that has its own idea of the current device."""
+        return nullcontext()
 
     def to_host(self, array: Any) -> NDArray[Any]:
         return np.asarray(array)
@@ -121,6 +126,11 @@ class _Torch(Framework):
     def stream(self, gpu: int) -> int:
         return int(self._torch.cuda.current_stream(gpu).cuda_stream)
 
+    def working_on(self, gpu: int) -> AbstractContextManager[Any]:
+        # PyTorch exports only from its current device, and does not always notice CuPy's choice.
+        guard: AbstractContextManager[Any] = self._torch.cuda.device(gpu)
+        return guard
+
     def to_host(self, array: Any) -> NDArray[Any]:
         host: NDArray[Any] = self._plain(array).numpy(force=True)
         return host
@@ -146,10 +156,11 @@ class _Jax(Framework):
 
     def __init__(self) -> None:
         self._jax: Any = sys.modules["jax"]
-        self._lent: deque[tuple[Any, Any]] = deque()
+        self._exchange = _jax_gpu.JaxExchange(self._jax)
 
     def gpu(self, array: Any) -> int | None:
-        return self._ordinal(min(array.sharding.addressable_devices, key=lambda device: device.id))
+        first = min(array.sharding.addressable_devices, key=lambda device: device.id)
+        return _jax_gpu.ordinal(first)
 
     def to_host(self, array: Any) -> NDArray[Any]:
         return np.asarray(self._jax.device_get(array))
@@ -159,38 +170,16 @@ class _Jax(Framework):
         return self._jax.device_put(answer, like.sharding if like.committed else None)
 
     def to_gpu(self, array: Any, gpu: int) -> Any:
-        devices = [device for device in self._jax.local_devices() if self._ordinal(device) == gpu]
-        if not devices:
+        device = self._exchange.device(gpu)
+        if device is None:
             raise ValueError(
                 f"the table is on GPU {gpu}, which JAX does not use in this process; give the "
                 "table a JAX array before reading its .array, so that it settles on JAX's GPU"
             )
-        with self._outside_any_mesh():
-            array = self._jax.device_put(array, devices[0])
-            if array.dtype.name == "bfloat16":
-                array = array.astype(np.float32)
-        return cupy().from_dlpack(array)
+        return cupy().from_dlpack(self._exchange.copy_out(array, device))
 
     def from_gpu(self, answer: Any, like: Any) -> Any:
-        # CuPy's pool would reuse the memory as soon as JAX let go of it, which may be before JAX's
-        # stream has read it. So JAX gets a copy, and the memory is held until that is complete.
-        # The caller gets a second copy, since it may donate the array and the first is watched.
-        while self._lent and self._lent[0][0].is_ready():
-            self._lent.popleft()
-        with self._outside_any_mesh():
-            copy = self._jax.numpy.copy(self._jax.dlpack.from_dlpack(answer))
-            self._lent.append((copy, answer))
-            return self._jax.device_put(self._jax.numpy.copy(copy), like.sharding)
-
-    def _outside_any_mesh(self) -> Any:
-        """While the caller's mesh is set, JAX refuses to compute on one of its devices alone."""
-        if hasattr(self._jax, "set_mesh") and not self._jax.sharding.get_abstract_mesh().empty:
-            return self._jax.set_mesh(None)
-        return nullcontext()
-
-    @staticmethod
-    def _ordinal(device: Any) -> int | None:
-        return int(device.local_hardware_id) if device.platform == "gpu" else None
+        return self._jax.device_put(self._exchange.copy_in(answer), like.sharding)
 
 
 def identify(array: Any) -> tuple[Framework, Any]:
@@ -216,7 +205,6 @@ def _framework_of(cls: type) -> Framework | None:
     if is_a("jax.core", "Tracer"):
         raise TypeError(_TRACER_MESSAGE)
     if hasattr(cls, "addressable_shards"):
-        importlib.import_module("jax.dlpack")
         return _Jax()
     if hasattr(cls, "as_tensor"):
         return None

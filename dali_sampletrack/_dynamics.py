@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from . import _table_kernels
 from ._table import Table
 from ._table_inputs import flat_integers, per_sample, require_real, squeezed
 from ._table_staging import Measures
@@ -97,7 +98,7 @@ class Dynamics(Table):
             copy.flags.writeable = False
         return copy
 
-    def _measure(self, xp: Any, shape: tuple[int, ...], batch: dict[str, Any]) -> Measures:
+    def _flatten(self, shape: tuple[int, ...], batch: dict[str, Any]) -> list[Any]:
         logits = batch["logits"]
         require_real("logits", logits)
         if logits.ndim == 0 or squeezed(logits.shape[:-1]) != squeezed(shape):
@@ -112,23 +113,28 @@ class Dynamics(Table):
                 "binary model with one logit z, pass the two columns (0, z)"
             )
         labels = flat_integers("labels", per_sample("labels", batch["labels"], shape))
-        bad_labels = (labels < 0) | (labels >= classes)
-        if xp is np:
-            _raise_for_labels(labels, bad_labels, classes, batch.get("valid"), shape)
+        return [labels, logits.reshape(labels.size, classes)]
 
-        logits = logits.reshape(labels.size, classes).astype(np.float32, copy=False)
-        is_label = labels.reshape(-1, 1) == xp.arange(classes)
+    def _measure(self, arrays: list[Any], valid: NDArray[np.bool_] | None) -> Measures:
+        labels = arrays[0].astype(np.int64, copy=False)
+        logits = arrays[1].astype(np.float32, copy=False)
+        classes = logits.shape[1]
+        _check_labels(labels if valid is None else labels[valid], classes)
+        is_label = labels.reshape(-1, 1) == np.arange(classes)
         lowest = np.float32(-np.inf)
         with np.errstate(all="ignore"):
-            own = xp.where(is_label, logits, lowest).max(axis=1)
-            other = xp.where(is_label, lowest, logits).max(axis=1)
-            top = xp.maximum(own, other)
-            probability = xp.exp(own - top) / xp.exp(logits - top.reshape(-1, 1)).sum(axis=1)
+            own = np.where(is_label, logits, lowest).max(axis=1)
+            other = np.where(is_label, lowest, logits).max(axis=1)
+            top = np.maximum(own, other)
+            probability = np.exp(own - top) / np.exp(logits - top.reshape(-1, 1)).sum(axis=1)
             margin = own - other
         predicted = logits.argmax(axis=1)
         rows = [margin, probability, predicted == labels, labels + 1, predicted + 1]
-        finite = xp.isfinite(margin) & xp.isfinite(probability)
-        return [row.astype(np.float64) for row in rows], finite, bad_labels
+        finite = np.isfinite(margin) & np.isfinite(probability)
+        return [row.astype(np.float64) for row in rows], finite
+
+    def _stage_on_gpu(self, index: Any, arrays: list[Any], valid: Any) -> None:
+        _table_kernels.stage_dynamics(self._staging.rows, index, valid, *arrays)
 
     def _fold(self, xp: Any, columns: dict[str, Any], staged: dict[str, Any]) -> None:
         count = staged["count"]
@@ -165,11 +171,8 @@ class Dynamics(Table):
             xp.copyto(columns[name], values.astype(columns[name].dtype), where=seen)
 
 
-def _raise_for_labels(
-    labels: NDArray[Any], bad: NDArray[Any], classes: int, valid: Any, shape: tuple[int, ...]
-) -> None:
-    if valid is not None:
-        bad = bad & per_sample("valid", valid, shape).astype(bool)
+def _check_labels(labels: NDArray[np.int64], classes: int) -> None:
+    bad = (labels < 0) | (labels >= classes)
     if bad.any():
         raise IndexError(
             f"label {labels[bad][0]} is out of range for logits of {classes} classes; pass "

@@ -127,8 +127,16 @@ class Table(ABC):
     # What a kind of table defines.
 
     @abstractmethod
-    def _measure(self, xp: Any, shape: tuple[int, ...], batch: dict[str, Any]) -> Measures:
-        """Turns the arguments of `update` into what is staged. It must not wait for the GPU."""
+    def _flatten(self, shape: tuple[int, ...], batch: dict[str, Any]) -> list[Any]:
+        """Checks the arguments of `update`, and returns them with one row for each entry."""
+
+    @abstractmethod
+    def _measure(self, arrays: list[Any], valid: NDArray[np.bool_] | None) -> Measures:
+        """Turns the flattened arguments into what is staged, on the host."""
+
+    @abstractmethod
+    def _stage_on_gpu(self, index: Any, arrays: list[Any], valid: Any) -> None:
+        """Measures and stages them in one kernel. It must not wait for the GPU."""
 
     @abstractmethod
     def _fold(self, xp: Any, columns: dict[str, Any], staged: dict[str, Any]) -> None:
@@ -145,7 +153,7 @@ class Table(ABC):
     # Steps.
 
     def _update(self, arrays: dict[str, Any]) -> None:
-        """Stages a batch: `index`, `valid` (which may be None) and what `_measure` takes."""
+        """Stages a batch: `index`, `valid` (which may be None) and what `_flatten` takes."""
         if arrays["valid"] is None:
             del arrays["valid"]
         for array in arrays.values():
@@ -158,23 +166,25 @@ class Table(ABC):
                 inputs = [identify(array) for array in batch.values()]
                 if gpu := self._gpu_for(inputs):
                     with gpu.step(inputs) as moved:
-                        self._stage(cupy(), dict(zip(batch, moved, strict=True)))
+                        self._stage(dict(zip(batch, moved, strict=True)))
                 else:
                     moved = [framework.to_host(array) for framework, array in inputs]
-                    self._stage(np, dict(zip(batch, moved, strict=True)))
+                    self._stage(dict(zip(batch, moved, strict=True)))
             self._staging.updated = True
 
-    def _stage(self, xp: Any, batch: dict[str, Any]) -> None:
+    def _stage(self, batch: dict[str, Any]) -> None:
         shape = batch["index"].shape
-        slots = flat_integers("index", batch["index"])
-        measures = self._measure(xp, shape, batch)
-        valid = None
-        if "valid" in batch:
-            valid = per_sample("valid", batch["valid"], shape).astype(bool, copy=False)
-
-        if xp is np:
-            self._check_index(slots if valid is None else slots[valid])
-        self._staging.add(xp, slots, measures, valid)
+        index = flat_integers("index", batch["index"])
+        arrays = self._flatten(shape, batch)
+        valid = per_sample("valid", batch["valid"], shape) if "valid" in batch else None
+        if self._gpu:
+            self._stage_on_gpu(index, arrays, valid)
+            return
+        index = index.astype(np.int64, copy=False)
+        valid = None if valid is None else valid.astype(bool, copy=False)
+        measures = self._measure(arrays, valid)
+        self._check_index(index if valid is None else index[valid])
+        self._staging.add(index, measures, valid)
 
     def _check_index(self, index: NDArray[np.int64]) -> None:
         # Viewed as unsigned, a negative index is too large as well.

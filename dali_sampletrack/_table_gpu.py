@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import numpy as np
@@ -54,13 +54,14 @@ class Gpu:
     def step(self, inputs: Sequence[tuple[Framework, Any]]) -> Iterator[list[Any]]:
         """Yields `inputs` as CuPy arrays, with the caller's stream current. Never waits."""
         cp = cupy()
-        with cp.cuda.Device(self.ordinal):
+        on_gpus = {framework for framework, array in inputs if framework.gpu(array) is not None}
+        with ExitStack() as current:
+            # The frameworks come first: leaving theirs may change the thread's device.
+            for framework in on_gpus:
+                current.enter_context(framework.working_on(self.ordinal))
+            current.enter_context(cp.cuda.Device(self.ordinal))
             own = cp.cuda.get_current_stream()
-            homes = [
-                framework.stream(self.ordinal)
-                for framework, array in inputs
-                if framework.gpu(array) is not None
-            ]
+            homes = [framework.stream(self.ordinal) for framework in on_gpus]
             foreign = [home for home in homes if home is not None and home != own.ptr]
             stream = _wrap_stream(foreign[0]) if foreign else own
             if foreign and own.ptr in homes:

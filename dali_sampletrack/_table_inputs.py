@@ -1,17 +1,15 @@
-"""Checks on the arrays that a step gives a table. None of them waits for the GPU."""
+"""Checks on the arrays that a step gives a table. None of them waits for the GPU or converts."""
 
 from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
-
 
 def flat_integers(name: str, array: Any) -> Any:
-    """Returns a NumPy or CuPy array of any integer type as a flat int64 one."""
+    """Returns a NumPy or CuPy array flat, if it is of an integer type."""
     if array.dtype.kind not in "iu" and array.size:
         raise TypeError(f"{name} must hold integers, not {array.dtype}")
-    return array.reshape(-1).astype(np.int64, copy=False)
+    return array.reshape(-1)
 
 
 def per_sample(name: str, array: Any, shape: tuple[int, ...]) -> Any:

@@ -12,10 +12,10 @@ from ._rendezvous import name_ranks
 from ._table_gpu import host_copy
 from ._table_state import Layout, Snapshot
 
-# Dropping entries from a batch would make the host wait for the GPU to learn how many are left.
-# They are sent to these spare slots past the last sample instead, which also counts them.
+# Entries that are left out are counted in these spare slots past the last sample, so that the host
+# need not wait for the GPU to learn of them.
 IGNORED, NON_FINITE, BAD_INDEX, BAD_LABEL = range(4)
-_SPARE_SLOTS = 4
+SPARE_SLOTS = 4
 
 _ADVICE = {
     "commit()": "Every rank must call it; create a table that only some ranks use with "
@@ -27,9 +27,8 @@ _ADVICE = {
     "the table with distributed=False.",
 }
 
-#: The staged rows after the count, as flat float64 arrays; which entries are finite; and which
-#: have a label out of range, where that could not be raised at once.
-Measures = tuple[list[Any], Any, Any]
+#: The staged rows after the count, as flat float64 arrays, and which entries are finite.
+Measures = tuple[list[NDArray[np.float64]], NDArray[np.bool_]]
 
 
 class Staging:
@@ -38,31 +37,21 @@ class Staging:
     def __init__(self, layout: Layout, size: int) -> None:
         self._layout = layout
         self._size = size
-        self.rows: Any = np.zeros((len(layout.rows), size + _SPARE_SLOTS))
+        self.rows: Any = np.zeros((len(layout.rows), size + SPARE_SLOTS))
         #: Whether update() was called, even with nothing valid: all ranks must agree on this.
         self.updated = False
         #: Restored rows. Every rank holds all of them, so they join after the merge.
         self.carried: NDArray[np.float64] | None = None
 
-    def add(self, xp: Any, index: Any, measures: Measures, valid: Any) -> None:
-        """Stages a flat batch. On the host, the caller has checked `index`."""
-        rows, finite, bad_labels = measures
-        slots = xp.where(finite, index, self._size + NON_FINITE)
-        if xp is not np:
-            if bad_labels is not None:
-                slots = xp.where(bad_labels, self._size + BAD_LABEL, slots)
-            slots = xp.where((index >= 0) & (index < self._size), slots, self._size + BAD_INDEX)
+    def add(self, index: NDArray[np.int64], measures: Measures, valid: Any) -> None:
+        """Stages a flat batch on the host. The caller has checked `index`."""
+        rows, finite = measures
+        slots = np.where(finite, index, self._size + NON_FINITE)
         if valid is not None:
-            slots = xp.where(valid, slots, self._size + IGNORED)
-
-        xp.add.at(self.rows[0], slots, 1.0)
+            slots = np.where(valid, slots, self._size + IGNORED)
+        np.add.at(self.rows[0], slots, 1.0)
         for row, values in enumerate(rows, 1):
-            self._combiner(xp, row).at(self.rows[row], slots, xp.where(finite, values, 0.0))
-
-    def count_outside(self, xp: Any, inside: Any) -> None:
-        """Counts the indices of a lookup that were out of range, for the next merge to raise."""
-        slots = xp.where(inside, self._size + IGNORED, self._size + BAD_INDEX)
-        xp.add.at(self.rows[0], slots, 1.0)
+            self._combiner(np, row).at(self.rows[row], slots, np.where(finite, values, 0.0))
 
     def merge(self, xp: Any, table: str, distributed: bool, *, commit: bool) -> Any:
         """Returns all ranks' rows and the carried ones as one, or raises on every rank.

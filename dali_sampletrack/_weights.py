@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _jax_shards
-from ._arrays import cupy, identify
+from . import _jax_shards, _table_kernels
+from ._arrays import identify
 from ._table import Device, Table, step_lock
 from ._table_inputs import flat_integers, per_sample
 from ._table_staging import Measures
@@ -82,11 +82,11 @@ class SampleWeights(Table):
                     return framework.from_gpu(self._look_up_on_gpu(positions), index)
 
             positions = framework.to_host(index)
-            flat = flat_integers("index", positions)
+            flat = flat_integers("index", positions).astype(np.int64, copy=False)
             self._check_index(flat)
             if gpu:
                 with gpu.step([identify(flat)]) as (uploaded,):
-                    answer = self._columns["weights"].take(uploaded).get()
+                    answer = self._look_up_on_gpu(uploaded).get()
             else:
                 answer = self._columns["weights"].take(flat)
         return framework.from_host(answer.reshape(positions.shape), index)
@@ -110,17 +110,19 @@ class SampleWeights(Table):
         return self._host_columns("seen")["seen"]
 
     def _look_up_on_gpu(self, index: Any) -> Any:
-        cp = cupy()
         flat = flat_integers("index", index)
-        inside = (flat >= 0) & (flat < self._size)
-        self._staging.count_outside(cp, inside)
-        # take() wraps around. A weight of zero does the model no harm until the commit raises.
-        weights = cp.where(inside, self._columns["weights"].take(flat), np.float32(0))
-        return weights.reshape(index.shape)
+        found = _table_kernels.look_up_weights(self._staging.rows, self._columns["weights"], flat)
+        return found.reshape(index.shape)
 
-    def _measure(self, xp: Any, shape: tuple[int, ...], batch: dict[str, Any]) -> Measures:
-        values = per_sample("values", batch["values"], shape).astype(np.float64)
-        return [values], xp.abs(values) <= _FLOAT32_MAX, None
+    def _flatten(self, shape: tuple[int, ...], batch: dict[str, Any]) -> list[Any]:
+        return [per_sample("values", batch["values"], shape)]
+
+    def _measure(self, arrays: list[Any], valid: NDArray[np.bool_] | None) -> Measures:
+        values = arrays[0].astype(np.float64)
+        return [values], np.abs(values) <= _FLOAT32_MAX
+
+    def _stage_on_gpu(self, index: Any, arrays: list[Any], valid: Any) -> None:
+        _table_kernels.stage_weights(self._staging.rows, index, valid, *arrays)
 
     def _fold(self, xp: Any, columns: dict[str, Any], staged: dict[str, Any]) -> None:
         seen = staged["count"] > 0

@@ -19,6 +19,16 @@ from .._table_gpu import why_no_gpu
 
 _BLOCK = 4096
 
+# By a part of the reader's message. The first that matches applies.
+_GDS_ADVICE = {
+    "/proc/modules": "GDS needs a kernel with modules, and a container runtime that shows them",
+    "is not loaded": "load the nvidia-fs module (package nvidia-gds), and check with `gdscheck -p`",
+    "no storage driver": "install a storage driver with GDS support, such as DOCA's NVMe driver; "
+    "in Docker, pass each /dev/nvidia-fs* with --device; check with `gdscheck -p`",
+    "the data is on": "move the data to storage that `gdscheck -p` lists as supported",
+    "": "check the set-up with `gdscheck -p`; in Docker, add -v /run/udev:/run/udev:ro",
+}
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
@@ -43,9 +53,14 @@ def run(args: argparse.Namespace) -> int:
         if not has_gpu:
             _say("Read path", 'device="cpu" only, because there is no GPU')
             return int(not healthy)
-        gap = gap or _check_driver(args.device)
+        gap = gap or _check_driver(path, args.device)
         file = trial or _write_trial(scratch)
-        staged, through_cufile = (_compare(file, mode, args.device) for mode in ("off", "on"))
+        staged = _compare(file, "off", args.device)
+        _count_reads(args.device)
+        through_cufile = _compare(file, "on", args.device)
+        counts = _count_reads(args.device) if through_cufile else None
+    if counts:
+        _say("cuFile counts", "{} direct and {} POSIX".format(*counts))
     healthy = healthy and staged is True and through_cufile is not False
     gap = gap or direct_gap or (None if through_cufile else "the trial read through cuFile failed")
     if not staged:
@@ -59,10 +74,32 @@ def run(args: argparse.Namespace) -> int:
             "Read path",
             f"cuFile for reads of {native().gds_threshold():,} bytes or more, and pinned staging "
             "for smaller ones",
-            "cuFile can still fall back on its own; with cufile_stats on in cufile.json, "
-            "`gds_stats -p PID -l 3` counts its POSIX reads",
+            _fallback_advice(counts),
         )
     return int(not healthy)
+
+
+def _count_reads(device: int) -> tuple[int, int] | None:
+    """cuFile's direct and POSIX reads since the first call, if it counts them."""
+    try:
+        counts: tuple[int, int] | None = native().count_cufile_reads(device)
+    except RuntimeError:
+        return None
+    return counts
+
+
+def _fallback_advice(counts: tuple[int, int] | None) -> str:
+    if counts is None:
+        return (
+            "cuFile can still fall back on its own, and this version does not tell us; with "
+            "cufile_stats on in cufile.json, `gds_stats -p PID -l 3` counts its POSIX reads"
+        )
+    if counts[1]:
+        return (
+            "that is NOT GPUDirect Storage for this folder, where cuFile made POSIX reads; move "
+            'the data to storage that `gdscheck -p` lists as supported, or pass gds="off"'
+        )
+    return ""
 
 
 def _say(topic: str, finding: str, advice: str = "") -> None:
@@ -117,17 +154,19 @@ def _check_cufile() -> str | None:
     return None
 
 
-def _check_driver(device: int) -> str | None:
-    advice = "load the nvidia-fs module (package nvidia-gds), and check it with `gdscheck -p`"
+def _check_driver(path: Path, device: int) -> str | None:
     try:
-        if native().cufile_has_direct_path(device):
-            _say("GDS", "cuFile has a direct path")
-            return None
+        gap = native().cufile_gap(os.fsencode(path), device)
     except RuntimeError as error:
-        _say("GDS", str(error), f"{advice}; in Docker, add -v /run/udev:/run/udev:ro")
+        _say("GDS", str(error), _gds_advice(str(error)))
         return "cuFile's driver does not open"
-    _say("GDS", "compatibility mode: cuFile would only make POSIX reads", advice)
-    return "cuFile is in compatibility mode"
+    _say("GDS", gap or "cuFile has a direct path", _gds_advice(gap) if gap else "")
+    return "cuFile is in compatibility mode" if gap else None
+
+
+def _gds_advice(problem: str) -> str:
+    advice = next(text for cause, text in _GDS_ADVICE.items() if cause in problem)
+    return f'{advice}; gds="off" leaves cuFile alone'
 
 
 @contextmanager

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._arrays import cupy
+from .._jax_gpu import JaxExchange
 
 
 class Arrays:
@@ -69,7 +70,7 @@ class Torch(Arrays):
 class Jax(Arrays):
     def __init__(self, keep_on_host: bool) -> None:
         self.jax = _load("jax")
-        importlib.import_module("jax.dlpack")
+        self._exchange = JaxExchange(self.jax)
         self._keep_on_host = keep_on_host
 
     def require_fit(self, name: str, dtype: Any, low: int, high: int) -> None:
@@ -86,22 +87,26 @@ class Jax(Arrays):
             self.require_fit(name, array.dtype, int(array.min()), int(array.max()))
         if self._keep_on_host:
             return array
-        if gpu is None:
-            return self.jax.device_put(array)
-        for device in self.jax.local_devices():
-            if device.platform == "gpu" and device.local_hardware_id == gpu:
-                return self.jax.device_put(array, device)
-        raise RuntimeError(f"the pipeline runs on GPU {gpu}, which JAX does not use here")
+        return self.jax.device_put(array, None if gpu is None else self._device(gpu))
 
     def view(self, tensor: Any, gpu: int) -> Any:
-        return self.jax.dlpack.from_dlpack(tensor)
+        self._device(gpu)
+        return self._exchange.copy_in(tensor)
 
     def assemble(
         self, shape: tuple[int, ...], parts: list[tuple[Any, Any]], gpu: int, wait: bool
     ) -> Any:
-        # JAX would compile anew for every shape. CuPy may reuse its memory once JAX has a copy.
-        built = super().assemble(shape, parts, gpu, wait=True)
-        return self.jax.numpy.copy(self.view(built, gpu)).block_until_ready()
+        # CuPy does the placing, since JAX would compile anew for every sample's shape.
+        return self.view(super().assemble(shape, parts, gpu, wait), gpu)
+
+    def _device(self, gpu: int) -> Any:
+        device = self._exchange.device(gpu)
+        if device is None:
+            raise RuntimeError(
+                f"the pipeline runs on GPU {gpu}, which JAX does not use here; JAX needs its CUDA "
+                'plugin (`pip install "jax[cuda12]"`), and that GPU among its local devices'
+            )
+        return device
 
 
 def choose(framework: str | None, sharded: bool) -> Arrays:

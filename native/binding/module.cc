@@ -7,6 +7,7 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include <bit>
 #include <numeric>
 
 #include "core/order.h"
@@ -168,11 +169,32 @@ void bind_probes(nb::module_& module) {
     const auto info = gpu::describe_cufile();
     return std::pair(printable(info.path), info.version);
   });
-  module.def("cufile_has_direct_path", &gpu::cufile_has_direct_path, Unlocked());
+  module.def("cufile_gap", [](const nb::bytes& path, int device) {
+    const std::string place = text(path);
+    const nb::gil_scoped_release unlocked;
+    return gpu::cufile_gap(place, device);
+  });
+  module.def("count_cufile_reads", [](int device) {
+    const auto counts = gpu::count_cufile_reads(device);
+    return counts ? std::optional(std::pair(counts->direct, counts->posix)) : std::nullopt;
+  });
   module.def("gds_threshold", [] { return gpu::GpuOptions(gpu::GdsMode::kAuto).threshold; });
   module.def("read_through_gpu", [](const DataOptions& data, const std::string& mode, int device) {
     return to_bytes(gpu::read_through_gpu(data, gpu::parse_gds_mode(mode), device));
   });
+  nb::class_<gpu::TrialReader>(module, "TrialReader")
+      .def("__init__",
+           [](gpu::TrialReader* self, const DataOptions& data, const std::string& mode, int device,
+              int batch_size, int threads) {
+             std::construct_at(self, data, gpu::parse_gds_mode(mode), device, batch_size, threads);
+           })
+      .def("take", &gpu::TrialReader::take, Unlocked())
+      .def(
+          "upload",
+          [](gpu::TrialReader& self, gpu::DevicePointer to, uintptr_t stream) {
+            self.upload(to, std::bit_cast<gpu::Stream>(stream));
+          },
+          Unlocked());
 }
 
 void fill_order(int64_t size, int64_t seed, int64_t epoch, int64_t start, const Indices& out) {

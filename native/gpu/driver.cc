@@ -26,6 +26,7 @@ struct Driver : Library {
   decltype(cuDeviceGetCount)* const device_count = require("cuDeviceGetCount");
   decltype(cuDeviceGet)* const device = require("cuDeviceGet");
   decltype(cuDeviceGetName)* const device_name = require("cuDeviceGetName");
+  CUresult (*const device_uuid)(CUuuid*, CUdevice) = find("cuDeviceGetUuid_v2");
   decltype(cuDevicePrimaryCtxRetain)* const retain = require("cuDevicePrimaryCtxRetain");
   decltype(cuDevicePrimaryCtxRelease)* const release = require("cuDevicePrimaryCtxRelease_v2");
   decltype(cuCtxPushCurrent)* const push = require("cuCtxPushCurrent_v2");
@@ -77,6 +78,13 @@ Context::Context(int device_id) {
 }
 
 Context::~Context() { driver().release(device_); }
+
+std::string Context::uuid() const {
+  CUuuid uuid{};
+  if (driver().device_uuid == nullptr) throw CudaError("the driver is too old to name its GPUs");
+  check(driver().device_uuid(&uuid, device_), "cuDeviceGetUuid");
+  return {uuid.bytes, sizeof(uuid.bytes)};
+}
 
 // A failure here shows in the next call, which can throw.
 Context::Scope::Scope(const Context& context) noexcept

@@ -33,6 +33,8 @@ class Context {
   Context& operator=(const Context&) = delete;
   ~Context();
 
+  std::string uuid() const;  // 16 bytes
+
   // Makes the context current on this thread. All that follows needs one, destructors included.
   class Scope {
    public:

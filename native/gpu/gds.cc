@@ -7,7 +7,9 @@
 #include <algorithm>
 #include <cerrno>
 #include <cstdlib>
+#include <cstring>
 #include <filesystem>
+#include <fstream>
 #include <memory>
 #include <mutex>
 
@@ -39,8 +41,6 @@ struct CuFile : Library {
   CuFile() : Library("SAMPLETRACK_LIBCUFILE", cufile_candidates()) {}
 
   decltype(cuFileDriverOpen)* const open = require("cuFileDriverOpen");
-  // The plain close is not counted and would shut out DALI's own reader, so it is never called.
-  decltype(cuFileDriverOpen)* const close = find("cuFileDriverClose_v2");
   CUfileError_t (*const version)(int*) = find("cuFileGetVersion");
   decltype(cuFileDriverGetProperties)* const properties = require("cuFileDriverGetProperties");
   decltype(cuFileBufRegister)* const register_buffer = require("cuFileBufRegister");
@@ -48,7 +48,10 @@ struct CuFile : Library {
   decltype(cuFileHandleRegister)* const register_file = require("cuFileHandleRegister");
   decltype(cuFileHandleDeregister)* const deregister_file = require("cuFileHandleDeregister");
   decltype(cuFileRead)* const read = require("cuFileRead");
-  mutable std::mutex session_mutex;
+  CUfileError_t (*const set_stats_level)(int) = find("cuFileSetStatsLevel");
+  CUfileError_t (*const start_stats)() = find("cuFileStatsStart");
+  CUfileError_t (*const stats)(void*) = find("cuFileGetStatsL3");
+  mutable std::mutex opening;
 };
 
 const CuFile& cufile() {
@@ -78,7 +81,7 @@ void* as_pointer(DevicePointer address) {
   return reinterpret_cast<void*>(address);  // NOLINT(performance-no-int-to-ptr)
 }
 
-// Some cuFile versions close standard input when their driver opens or closes.
+// Some cuFile versions close standard input when their driver opens.
 class InputKeeper {
  public:
   InputKeeper() = default;
@@ -92,6 +95,19 @@ class InputKeeper {
   Descriptor copy_{::fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 3)};
 };
 
+bool nvidia_fs_is_loaded() {
+  std::ifstream modules("/proc/modules");
+  std::string line;
+  while (std::getline(modules, line)) {
+    if (line.starts_with("nvidia_fs ")) return true;
+  }
+  if (modules.eof()) return false;
+  // cuFile reads this file until its end, and so for ever if it cannot.
+  throw GdsError(
+      "cuFile would hang, because /proc/modules cannot be read (as in some sandboxes, or with a "
+      "kernel that has no modules)");
+}
+
 }  // namespace
 
 CuFileInfo describe_cufile() {
@@ -100,30 +116,46 @@ CuFileInfo describe_cufile() {
   return info;
 }
 
-GdsSession::GdsSession(const Context& context) {
+GdsSupport open_cufile(const Context& context) {
   const Context::Scope scope(context);
-  const std::scoped_lock lock(cufile().session_mutex);
+  const std::scoped_lock lock(cufile().opening);
+  GdsSupport support{.module_loaded = nvidia_fs_is_loaded()};
   const InputKeeper keeper;
+  // On an open driver this only counts. It matters if another library has closed it since.
   const CUfileError_t opened = cufile().open();
-  counted_ = opened.err != CU_FILE_DRIVER_ALREADY_OPEN;
-  if (counted_) check(opened, "cuFileDriverOpen");
+  if (opened.err != CU_FILE_DRIVER_ALREADY_OPEN) check(opened, "cuFileDriverOpen");
   // The spare room is for a later cuFile that has added fields.
   struct {
     CUfileDrvProps_t known;
     std::byte spare[1024];
   } properties{};
-  if (cufile().properties(&properties.known).err != CU_FILE_SUCCESS) return;
-  // This path needs no kernel module. Older headers lack CU_FILE_NVME_P2P_SUPPORTED.
-  constexpr unsigned kNvmePeerToPeer = 1U << 11;
-  const auto& module = properties.known.nvfs;
-  direct_path_ = module.major_version != 0 || module.minor_version != 0 ||
-                 (module.dstatusflags & kNvmePeerToPeer) != 0;
+  check(cufile().properties(&properties.known), "cuFileDriverGetProperties");
+  support.storage = properties.known.nvfs.dstatusflags;
+  support.features = properties.known.fflags;
+  return support;
 }
 
-GdsSession::~GdsSession() {  // NOLINT(bugprone-exception-escape): cuFile is loaded by now
-  const std::scoped_lock lock(cufile().session_mutex);
-  const InputKeeper keeper;
-  if (counted_ && cufile().close != nullptr) cufile().close();
+std::optional<ReadCounts> count_cufile_reads(int device_id) {
+  const Context context(device_id);
+  open_cufile(context);
+  if (!cufile().set_stats_level || !cufile().start_stats || !cufile().stats) return std::nullopt;
+  const Context::Scope scope(context);
+  std::string stats(1 << 20, '\0');
+  constexpr int kPerGpu = 3;
+  if (cufile().set_stats_level(kPerGpu).err != CU_FILE_SUCCESS ||
+      cufile().start_stats().err != CU_FILE_SUCCESS ||
+      cufile().stats(stats.data()).err != CU_FILE_SUCCESS) {
+    return std::nullopt;
+  }
+  // What comes before the GPUs' records differs between versions, but each starts with its UUID.
+  struct {
+    char uuid[16];
+    uint64_t bytes, bandwidth, utilization, duration, total, peer_to_peer, nvidia_fs, posix;
+  } record{};
+  const size_t start = stats.find(context.uuid());
+  if (start > stats.size() - sizeof(record)) return std::nullopt;
+  std::memcpy(&record, &stats[start], sizeof(record));
+  return ReadCounts{record.peer_to_peer + record.nvidia_fs, record.posix};
 }
 
 GdsBuffer::GdsBuffer(int64_t bytes) try

@@ -2,11 +2,13 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <stdexcept>
 #include <string>
 
 #include "core/file.h"
 #include "gpu/driver.h"
+#include "gpu/support.h"
 
 namespace sampletrack::gpu {
 
@@ -24,22 +26,19 @@ struct CuFileInfo {
 // Loads the library without opening its driver, which is safe with no GPU.
 CuFileInfo describe_cufile();
 
-// A reference on cuFile's driver. Taking a Context proves that there is a GPU: with none, opening
-// the driver can hang.
-class GdsSession {
- public:
-  explicit GdsSession(const Context& context);
-  GdsSession(const GdsSession&) = delete;
-  GdsSession& operator=(const GdsSession&) = delete;
-  ~GdsSession();
+// Opens cuFile's driver for the rest of the process. It is never closed: reopening is slow and
+// loses what cuFile knew of the machine, and some versions close other people's descriptors.
+// Taking a Context proves that there is a GPU: with none, opening the driver can hang.
+GdsSupport open_cufile(const Context& context);
 
-  // False in compatibility mode, where cuFile makes POSIX reads into a buffer of its own.
-  bool has_direct_path() const { return direct_path_; }
-
- private:
-  bool counted_ = false;  // false if cuFile says that somebody else holds the driver open
-  bool direct_path_ = false;
+struct ReadCounts {
+  uint64_t direct = 0;
+  uint64_t posix = 0;
 };
+
+// cuFile's own count of its reads to a GPU, from the first call on. Empty before cuFile 1.15.
+// It turns on cuFile's statistics for the whole process, so it is for diagnosis only.
+std::optional<ReadCounts> count_cufile_reads(int device_id);
 
 // Device memory that is aligned to a block and registered.
 class GdsBuffer {

@@ -1,34 +1,53 @@
 #include "gpu/probe.h"
 
-#include "gpu/uploader.h"
+#include <fcntl.h>
 
 namespace sampletrack::gpu {
+namespace {
 
-bool cufile_has_direct_path(int device_id) {
-  const Context context(device_id);
-  const Context::Scope scope(context);
-  return GdsSession(context).has_direct_path();
-}
-
-std::string read_through_gpu(const DataOptions& data, GdsMode mode, int device_id) {
-  const GpuOptions gpu(mode);
+ReaderOptions trial_options(const DataOptions& data, const GpuOptions& gpu, int batch_size,
+                            int threads) {
   ReaderOptions options;
   options.data = data;
   options.schedule.shuffle = false;
-  options.read_ahead = 0;
+  options.schedule.batch_size = batch_size;
+  options.threads = threads;
   gpu.apply_to(options);
-  Reader reader(options);
-  Batch batch = reader.next();
-  batch.columns.resize(1);
+  return options;
+}
 
+}  // namespace
+
+std::optional<std::string> cufile_gap(const std::string& path, int device_id) {
+  const Descriptor place(::open(path.c_str(), O_PATH | O_CLOEXEC));
+  return open_cufile(Context(device_id)).gap(place.get());
+}
+
+TrialReader::TrialReader(const DataOptions& data, GdsMode mode, int device_id, int batch_size,
+                         int threads)
+    : gpu_(mode),
+      reader_(trial_options(data, gpu_, batch_size, threads)),
+      uploader_(reader_, gpu_, device_id, threads) {}
+
+int64_t TrialReader::take() {
+  batch_ = reader_.next();
+  batch_.columns.resize(1);
+  return batch_.columns[0].bytes;
+}
+
+void TrialReader::upload(DevicePointer to, Stream stream) {
+  uploader_.upload(batch_, {{to}}, stream);
+}
+
+std::string read_through_gpu(const DataOptions& data, GdsMode mode, int device_id) {
   const Context context(device_id);
   const Context::Scope scope(context);
-  std::string bytes(batch.columns[0].bytes, '\0');
-  const DeviceMemory output(std::ssize(bytes) + 1);
-  Uploader uploader(reader, gpu, device_id, 1);
-  uploader.upload(batch, {{output.data()}}, nullptr);
-  copy_to_host(reinterpret_cast<std::byte*>(bytes.data()), output.data(), std::ssize(bytes),
-               nullptr);
+  std::optional<DeviceMemory> output;  // It outlives the reader, which waits for its copies.
+  TrialReader reader(data, mode, device_id, 1, 1);
+  std::string bytes(reader.take(), '\0');
+  const DevicePointer to = output.emplace(std::ssize(bytes) + 1).data();
+  reader.upload(to, nullptr);
+  copy_to_host(reinterpret_cast<std::byte*>(bytes.data()), to, std::ssize(bytes), nullptr);
   return bytes;
 }
 

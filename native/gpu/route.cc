@@ -1,15 +1,12 @@
 #include "gpu/route.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "core/spans.h"
 
 namespace sampletrack::gpu {
 namespace {
-
-constexpr const char* kCompatibilityMode =
-    "cuFile is in compatibility mode (the nvidia-fs module is not loaded), so it has no direct "
-    "path";
 
 const char* need_for_cpu(const Sample& sample) {
   if (sample.view.swapped) return "is big-endian";
@@ -51,33 +48,39 @@ void GpuOptions::apply_to(ReaderOptions& reader) const {
 
 Route::Route(const Context& context, const GpuOptions& options)
     : context_(context), options_(options) {
-  if (options.mode == GdsMode::kOn) open_session();
+  if (options.mode == GdsMode::kOn) open_driver();
 }
 
-bool Route::open_session() {
+bool Route::open_driver() {
   const std::scoped_lock lock(mutex_);
-  if (session_ || abandoned_) return !abandoned_;
+  if (support_ || abandoned_) return !abandoned_;
   try {
-    if (session_.emplace(context_).has_direct_path()) return true;
+    support_ = open_cufile(context_);
+    avoid_posix_reads(support_->gap());
   } catch (const GdsError& error) {
     give_up(error.what());
-    return false;
   }
-  if (options_.mode == GdsMode::kOn) {
-    announced_ = true;
-    warn(kCompatibilityMode);
-    return true;
-  }
-  session_.reset();
-  give_up(kCompatibilityMode);
-  return false;
+  return !abandoned_;
+}
+
+bool Route::admits(const File& file) {
+  const std::scoped_lock lock(mutex_);
+  if (support_ && !std::exchange(saw_file_, true)) avoid_posix_reads(support_->gap(file.fd()));
+  return !abandoned_;
+}
+
+// They are slower than pinned reads, but "on" asks for cuFile whatever it does.
+void Route::avoid_posix_reads(const std::optional<std::string>& gap) {
+  if (!gap) return;
+  if (options_.mode != GdsMode::kOn) return give_up(*gap);
+  if (!announced_.exchange(true)) warn(*gap);
 }
 
 bool Route::takes_cufile(const Sample& sample) {
   if (!may_use_cufile()) return false;
   const char* need = need_for_cpu(sample);
   if (options_.mode == GdsMode::kAuto) {
-    return need == nullptr && run_bytes(sample) >= options_.threshold && open_session();
+    return need == nullptr && run_bytes(sample) >= options_.threshold && open_driver();
   }
   if (need != nullptr) give_up(concat(sample.name, " ", need, ", so the CPU has to decode it"));
   return true;

@@ -36,6 +36,10 @@ class Route {
   // Under "on" it is true or it throws.
   bool takes_cufile(const Sample& sample);
 
+  // Whether cuFile is still wanted, now that the data's file system is known. The first file
+  // speaks for all, since asking can take a round trip to a server.
+  bool admits(const File& file);
+
   // cuFile failed. Under "on" that is the user's error; under "auto", staging takes over for good.
   void give_up(const std::string& reason);
 
@@ -43,12 +47,14 @@ class Route {
   void note_cufile_read();
 
  private:
-  bool open_session();
+  bool open_driver();
+  void avoid_posix_reads(const std::optional<std::string>& gap);
 
   const Context& context_;
   GpuOptions options_;
   std::mutex mutex_;
-  std::optional<GdsSession> session_;
+  std::optional<GdsSupport> support_;
+  bool saw_file_ = false;
   std::atomic<bool> abandoned_ = false;
   std::atomic<bool> announced_ = false;
 };

@@ -62,8 +62,7 @@ class Uploader::Lane {
   bool try_cufile(const Piece& piece) {
     if (!wants_cufile(piece)) return false;
     try {
-      through_cufile(piece);
-      return true;
+      return through_cufile(piece);
     } catch (const GdsError& error) {
       finish();  // If the file has changed, that is the real cause.
       uploader_.route_->give_up(concat(piece.sample->name, ": ", error.what()));
@@ -98,10 +97,15 @@ class Uploader::Lane {
     buffered_.finish();
   }
 
-  void through_cufile(const Piece& piece) {
+  bool through_cufile(const Piece& piece) {
     const Sample& sample = *piece.sample;
     if (!direct_.is_on(sample)) registered_.reset();
-    const GdsFile& file = registered_ ? *registered_ : registered_.emplace(direct_.open(sample));
+    if (!registered_) {
+      const File& opened = direct_.open(sample);
+      if (!uploader_.route_->admits(opened)) return false;
+      registered_.emplace(opened);
+    }
+    const GdsFile& file = *registered_;
     if (needs_fill(sample.view, piece.box)) {
       uploader_.stage(piece.bytes, piece.to, stream_, [&](std::byte* pinned) {
         fill(Bytes(pinned, piece.bytes), sample.view.dtype, fill_value_);
@@ -113,6 +117,7 @@ class Uploader::Lane {
       });
       uploader_.route_->note_cufile_read();
     });
+    return true;
   }
 
   Uploader& uploader_;

@@ -45,9 +45,8 @@ def dynamic_wheel(settings: Mapping[str, Any]) -> dict[str, bool]:
     return {"dependencies": True}
 
 
-def _cuda_includes() -> str:
-    wheels = ("cuda_runtime", "cuda_nvcc", "cuda_cccl", "cufile")
-    folders = (Path(entry, "nvidia", wheel, "include") for entry in sys.path for wheel in wheels)
+def _wheel_folders(*names: str) -> str:
+    folders = (Path(entry, "nvidia", name) for entry in sys.path for name in names)
     return ";".join(str(folder) for folder in folders if folder.is_dir())
 
 
@@ -67,7 +66,12 @@ def _dali_settings() -> dict[str, object]:
 
 
 def main() -> None:
-    settings = {"CUDA_INCLUDES": _cuda_includes(), **(_dali_settings() if sys.argv[1:] else {})}
+    wheels = ("cuda_runtime", "cuda_nvcc", "cuda_cccl", "cufile")
+    settings = {
+        "CUDA_INCLUDES": _wheel_folders(*(f"{wheel}/include" for wheel in wheels)),
+        "CUDA_WHEELS": _wheel_folders("cufile", "cu13"),
+        **(_dali_settings() if sys.argv[1:] else {"DALI_VERSION": "none", "DALI_CUDA": 0}),
+    }
     for name, value in settings.items():
         print(f"set({name} [==[{value}]==])")
 

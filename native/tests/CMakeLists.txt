@@ -1,10 +1,5 @@
 find_package(GTest 1.12 REQUIRED)
 
-# -DCMAKE_UNITY_BUILD=ON more than halves the compile time, but GCC then takes sources for headers.
-if(CMAKE_UNITY_BUILD)
-  target_compile_options(sampletrack PRIVATE -Wno-subobject-linkage)
-endif()
-
 add_library(test_settings INTERFACE)
 target_include_directories(test_settings INTERFACE .)
 target_include_directories(test_settings SYSTEM INTERFACE ${CUDA_INCLUDES})
@@ -35,12 +30,12 @@ add_test(NAME host COMMAND host_tests)
 add_test_program(fuzz fuzz/fuzz.cc fuzz/mutator.cc)
 add_test(NAME fuzz COMMAND fuzz 10000)
 
-add_library(gpu_double SHARED double/machine.cc double/driver.cc double/cufile.cc)
-target_link_libraries(gpu_double PRIVATE test_settings Threads::Threads)
-target_precompile_headers(gpu_double PRIVATE double/machine.h <cufile.h>)
+add_subdirectory(double)
 
 add_test_objects(parity gpu/parity_test.cc gpu/backend.cc gpu/device.cc)
 add_test_objects(on_double gpu/on_double.cc gpu/transfer_test.cc double/double_test.cc)
+file(WRITE "${CMAKE_CURRENT_BINARY_DIR}/machine/proc/modules" "")
+target_compile_definitions(test_support PUBLIC MACHINE_FILES="${CMAKE_CURRENT_BINARY_DIR}/machine")
 add_test_objects(on_hardware gpu/on_hardware.cc)
 add_test_objects(uploader_backend gpu/uploader_backend.cc)
 set(backends uploader)
@@ -61,7 +56,7 @@ foreach(backend ${backends})
     target_link_libraries(${backend}_on_${machine} PRIVATE
                           parity on_${machine} ${backend}_backend test_support)
   endforeach()
-  target_link_libraries(${backend}_on_double PRIVATE gpu_double)
+  target_link_libraries(${backend}_on_double PRIVATE -Wl,--no-as-needed gpu_double system_files)
   add_test(NAME ${backend}_on_double COMMAND ${backend}_on_double)
   add_test(NAME ${backend}_on_hardware COMMAND ${backend}_on_hardware CONFIGURATIONS gpu)
 endforeach()

@@ -22,10 +22,12 @@ struct Failure {
 
 struct Settings {
   int devices = 2;
-  bool kernel_module = true;
-  bool peer_to_peer = false;
+  unsigned storage = ~0U;  // cuFile's dstatusflags
+  unsigned features = 0;   // and its fflags
   bool closes_input = false;
-  bool refuses_direct = false;  // works only where the double is linked, not where it is loaded
+  // These two work only where the double is linked, not where it is loaded.
+  bool refuses_direct = false;
+  uint32_t file_system = 0;  // the magic number that fstatfs gives, in place of the true one
   bool corrupts_reads = false;
   int64_t longest_read = INT64_MAX;
   int reads_to_gather = 0;  // cuFileRead waits until this many have been in flight together
@@ -38,9 +40,15 @@ struct Read {
   int64_t size;
 };
 
+struct Launch {
+  int device;
+  uintptr_t stream;
+};
+
 struct Activity {
   std::map<std::string, int64_t> calls;
   std::vector<Read> reads;
+  std::vector<Launch> launches;
   int most_reads_in_flight = 0;
   int64_t reads_beside_copies = 0;
   int64_t pending_copies = 0;

@@ -1,8 +1,9 @@
-// cuFile's functions, and the fcntl through which a file system refuses O_DIRECT.
+// cuFile's functions, and the system calls through which a test describes the data's file system.
 #include <cufile.h>
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -36,7 +37,7 @@ CUfileError_t in_session(const char* call,
   const std::scoped_lock lock(machine().mutex);
   const auto device = machine().current_device(call);
   if (!device) return {CU_FILE_CUDA_DRIVER_ERROR, CUDA_ERROR_INVALID_CONTEXT};
-  if (machine().sessions == 0) return refuse(call, "the driver is not open");
+  if (!machine().cufile_open) return refuse(call, "the driver is not open");
   const auto failure = machine().enter(call);
   return failure ? failed(*failure) : body(machine(), *device);
 }
@@ -46,7 +47,7 @@ int flags_of(int fd) { return static_cast<int>(::syscall(SYS_fcntl, fd, F_GETFL)
 // What is wrong with the read, or null.
 const char* fault_of(Machine& gpu, CUfileHandle_t handle, uint64_t base, Read read,
                      int64_t buffer_offset) {
-  if (gpu.sessions == 0) return "the driver is not open";
+  if (!gpu.cufile_open) return "the driver is not open";
   const auto file = gpu.files.find(key(handle));
   const auto buffer = gpu.buffers.find(base);
   if (file == gpu.files.end()) return "the file is not registered";
@@ -96,6 +97,13 @@ extern "C" int fcntl(int fd, int command, ...) {
   return static_cast<int>(::syscall(SYS_fcntl, fd, command, argument));
 }
 
+extern "C" int fstatfs(int fd, struct statfs* found) noexcept {
+  const auto result = static_cast<int>(::syscall(SYS_fstatfs, fd, found));
+  const std::scoped_lock lock(machine().mutex);
+  if (machine().settings.file_system != 0) found->f_type = machine().settings.file_system;
+  return result;
+}
+
 CUfileError_t cuFileGetVersion(int* version) {
   *version = 1140;
   return kSuccess;
@@ -109,26 +117,15 @@ CUfileError_t cuFileDriverOpen() {
   if (!gpu.current_device("cuFileDriverOpen")) return {CU_FILE_DEVICE_NOT_FOUND, CUDA_SUCCESS};
   if (const auto failure = gpu.enter("cuFileDriverOpen")) return failed(*failure);
   if (gpu.settings.closes_input) ::close(STDIN_FILENO);
-  gpu.sessions++;
+  gpu.cufile_open = true;
   return kSuccess;
-}
-
-// cufile.h renames this to cuFileDriverClose_v2. The double has no plain close.
-CUfileError_t cuFileDriverClose() {
-  constexpr const char* kCall = "cuFileDriverClose";
-  return in_session(kCall, [](Machine& gpu, int /*device*/) {
-    if (gpu.settings.closes_input) ::close(STDIN_FILENO);
-    const bool in_use = !gpu.buffers.empty() || !gpu.files.empty();
-    return --gpu.sessions == 0 && in_use ? refuse(kCall, "something is still registered")
-                                         : kSuccess;
-  });
 }
 
 CUfileError_t cuFileDriverGetProperties(CUfileDrvProps_t* properties) {
   return in_session("cuFileDriverGetProperties", [&](Machine& gpu, int /*device*/) {
     *properties = {};
-    properties->nvfs.major_version = gpu.settings.kernel_module ? 2 : 0;
-    properties->nvfs.dstatusflags = gpu.settings.peer_to_peer ? 1U << 11 : 0;
+    properties->nvfs.dstatusflags = gpu.settings.storage;
+    properties->fflags = gpu.settings.features;
     return kSuccess;
   });
 }
@@ -136,7 +133,7 @@ CUfileError_t cuFileDriverGetProperties(CUfileDrvProps_t* properties) {
 CUfileError_t cuFileBufRegister(const void* base, size_t size, int /*flags*/) {
   constexpr const char* kCall = "cuFileBufRegister";
   return in_session(kCall, [&](Machine& gpu, int device) {
-    if (gpu.device_bytes(key(base), size, device) == nullptr) {
+    if (gpu.memory.on(device, key(base), size) == nullptr) {
       return refuse(kCall, "the buffer is outside this context's allocations");
     }
     if (key(base) % kBlock != 0) return refuse(kCall, "the address is misaligned");
@@ -173,7 +170,7 @@ CUfileError_t cuFileHandleRegister(CUfileHandle_t* handle, CUfileDescr_t* descri
     }
     // A descriptor without O_DIRECT lets the double read any length into any memory.
     const int own = ::open(("/proc/self/fd/" + std::to_string(fd)).c_str(), O_RDONLY | O_CLOEXEC);
-    *handle = reinterpret_cast<void*>(gpu.next_handle());  // NOLINT(performance-no-int-to-ptr)
+    *handle = from_key<void*>(gpu.next_handle());
     gpu.files.emplace(key(*handle), Handle{fd, own, status.st_size});
     return kSuccess;
   });
@@ -201,16 +198,16 @@ ssize_t cuFileRead(CUfileHandle_t handle, void* base, size_t size, off_t offset,
   if (const char* fault = fault_of(gpu, handle, key(base), read, buffer_offset)) {
     return -refuse(kCall, fault).err;
   }
-  char* target = gpu.device_bytes(key(base) + buffer_offset, size, *device);
+  char* target = gpu.memory.on(*device, key(base) + buffer_offset, size);
   if (target == nullptr) return -refuse(kCall, "the buffer is another context's").err;
-  if (gpu.has_copy_touching(target, size)) refuse(kCall, "a queued copy still needs the buffer");
+  if (gpu.streams.touches({target, size})) refuse(kCall, "a queued copy still needs the buffer");
   if (gpu.settings.before_read) gpu.settings.before_read();
   if (const auto failure = gpu.enter(kCall)) {
     errno = failure->error_number;
     return failure->code;
   }
   gpu.activity.reads.push_back(read);
-  if (gpu.activity.pending_copies > 0) gpu.activity.reads_beside_copies++;
+  if (gpu.streams.pending_copies() > 0) gpu.activity.reads_beside_copies++;
   wait_for_company(gpu, lock);
 
   const int fd = gpu.files.at(key(handle)).own_fd;

@@ -49,7 +49,7 @@ class Double : public testing::Test {
   Device device_{0};
   gpu::Context context_{0};
   gpu::Context::Scope scope_{context_};
-  gpu::GdsSession session_{context_};
+  gpu::GdsSupport support_ = gpu::open_cufile(context_);
   gpu::GdsBuffer buffer_{2 * kBlock};
 };
 
@@ -105,6 +105,17 @@ TEST_F(Double, CatchesBuffersReusedOrFreedWithoutAWait) {
   EXPECT_TRUE(mentions(violations(), {"cuFileRead: a queued copy still needs the buffer"}));
 }
 
+TEST_F(Double, CatchesCopiesThatRaceOnTwoStreams) {
+  const gpu::DevicePointer output = device_.allocate(1);
+  gpu::copy_on_device(output, buffer_.data(), 1, device_.stream());
+  gpu::copy_on_device(output, buffer_.data(), 1, device_.stream());
+  EXPECT_EQ(violations(), "");
+  gpu::copy_on_device(output, buffer_.data(), 1, nullptr);
+  EXPECT_TRUE(mentions(violations(), {"races with another stream"}));
+  EXPECT_EQ(cuStreamSynchronize(nullptr), CUDA_SUCCESS);
+  EXPECT_EQ(cuStreamSynchronize(device_.stream()), CUDA_SUCCESS);
+}
+
 TEST_F(Double, RefusesPageableSourcesAndOverruns) {
   const std::byte pageable{};
   const gpu::DevicePointer output = device_.allocate(1);
@@ -120,7 +131,7 @@ TEST_F(Double, RefusesAThreadWithNoContextAndCountsWhatIsOpen) {
   }).join();
   EXPECT_TRUE(mentions(violations(), {"cuEventCreate: no context", "cuFileRead: no context"}));
   EXPECT_TRUE(mentions(testing::PrintToString(gpu_double::leaks()),
-                       {"1 x cuFile session", "1 x registered buffer", "1 x device allocation"}));
+                       {"1 x registered buffer", "1 x device allocation"}));
 }
 
 }  // namespace

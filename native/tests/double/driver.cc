@@ -1,87 +1,9 @@
-// The CUDA driver's functions. cuda.h gives them C linkage and their versioned names.
-#include <cuda.h>
-
+// The driver's functions that the reader calls. cuda.h gives them C linkage and versioned names.
 #include <algorithm>
 #include <cstdio>
 #include <cstring>
 
-#include "double/machine.h"
-
-namespace gpu_double {
-namespace {
-
-constexpr char kUnwritten = '\xCD';
-constexpr uintptr_t kFirstContext = 0x1000;
-
-template <typename Pointer>
-Pointer from_key(uintptr_t key) {
-  return reinterpret_cast<Pointer>(key);  // NOLINT(performance-no-int-to-ptr)
-}
-
-// One call into the driver, under the machine's lock.
-class Call {
- public:
-  explicit Call(const char* name) : name_(name), lock_(machine().mutex) {}
-
-  CUresult anywhere(const std::function<CUresult(Machine&)>& body) {
-    if (!machine().initialised) return refuse("cuInit has not succeeded");
-    const auto failure = machine().enter(name_);
-    return failure ? static_cast<CUresult>(failure->code) : body(machine());
-  }
-
-  CUresult in_context(const std::function<CUresult(Machine&)>& body) {
-    const auto current = machine().current_device(name_);
-    if (!current) return CUDA_ERROR_INVALID_CONTEXT;
-    device_ = *current;
-    const CUresult result = anywhere(body);
-    // A fault on the GPU ends its work, so nothing is in flight afterwards.
-    if (result == CUDA_ERROR_ILLEGAL_ADDRESS) machine().run_all_copies();
-    return result;
-  }
-
-  CUresult refuse(const std::string& what) const {
-    machine().violation(name_, what);
-    return CUDA_ERROR_INVALID_VALUE;
-  }
-
-  int device() const { return device_; }
-
-  Queue* queue(CUstream stream) const {
-    const auto found = machine().streams.find(key(stream));
-    if (found == machine().streams.end()) return nullptr;
-    return stream == nullptr || found->second.device == device_ ? &found->second : nullptr;
-  }
-
-  Mark* mark(CUevent event) const {
-    const auto found = machine().events.find(key(event));
-    return found != machine().events.end() && found->second.device == device_ ? &found->second
-                                                                              : nullptr;
-  }
-
-  CUresult queue_copy(CUdeviceptr to, const char* from, size_t size, CUstream stream) const {
-    char* target = machine().device_bytes(to, size, device_);
-    if (from == nullptr) return refuse("the source is not this context's, or is not pinned");
-    if (target == nullptr) return refuse("the target is outside this context's allocations");
-    if (queue(stream) == nullptr) return refuse("the stream is not this context's");
-    queue(stream)->copies.push_back({target, from, std::string(from, size)});
-    machine().activity.pending_copies++;
-    return CUDA_SUCCESS;
-  }
-
-  void require_idle(const std::string& memory) const {
-    if (!machine().has_copy_touching(memory.data(), memory.size())) return;
-    refuse("a queued copy still needs the memory");
-    machine().run_all_copies();
-  }
-
- private:
-  const char* name_;
-  std::scoped_lock<std::mutex> lock_;
-  int device_ = 0;
-};
-
-}  // namespace
-}  // namespace gpu_double
+#include "double/call.h"
 
 using namespace gpu_double;
 
@@ -101,7 +23,7 @@ CUresult cuGetErrorString(CUresult error, const char** text) {
 }
 
 CUresult cuDriverGetVersion(int* version) {
-  *version = 12040;
+  *version = 12090;
   return CUDA_SUCCESS;
 }
 
@@ -147,7 +69,7 @@ CUresult cuCtxPushCurrent(CUcontext context) {
   return call.anywhere([&](Machine& gpu) {
     const auto device = static_cast<int>(key(context) - kFirstContext);
     if (!gpu.contexts.contains(device)) return call.refuse("the context is not retained");
-    context_stack().push_back(device);
+    context_stack().push(device);
     return CUDA_SUCCESS;
   });
 }
@@ -155,17 +77,17 @@ CUresult cuCtxPushCurrent(CUcontext context) {
 CUresult cuCtxPopCurrent(CUcontext* context) {
   Call call("cuCtxPopCurrent");
   return call.in_context([&](Machine& /*gpu*/) {
-    *context = from_key<CUcontext>(kFirstContext + call.device());
-    context_stack().pop_back();
+    if (context != nullptr) *context = from_key<CUcontext>(kFirstContext + call.device());
+    context_stack().depth--;
     return CUDA_SUCCESS;
   });
 }
 
-CUresult cuStreamCreate(CUstream* stream, unsigned /*flags*/) {
+CUresult cuStreamCreate(CUstream* stream, unsigned flags) {
   Call call("cuStreamCreate");
   return call.in_context([&](Machine& gpu) {
     *stream = from_key<CUstream>(gpu.next_handle());
-    gpu.streams[key(*stream)].device = call.device();
+    gpu.streams.create(key(*stream), call.device(), (flags & CU_STREAM_NON_BLOCKING) == 0);
     return CUDA_SUCCESS;
   });
 }
@@ -173,18 +95,17 @@ CUresult cuStreamCreate(CUstream* stream, unsigned /*flags*/) {
 CUresult cuStreamSynchronize(CUstream stream) {
   Call call("cuStreamSynchronize");
   return call.in_context([&](Machine& gpu) {
-    if (call.queue(stream) == nullptr) return call.refuse("the stream is not this context's");
-    gpu.run_copies(*call.queue(stream));
+    if (gpu.streams.device_of(call.resolve(stream)) < 0) return call.refuse("no such stream");
+    gpu.streams.wait(gpu.streams.record(call.resolve(stream)));
     return CUDA_SUCCESS;
   });
 }
 
 CUresult cuStreamDestroy(CUstream stream) {
   Call call("cuStreamDestroy");
-  return call.in_context([&](Machine& gpu) {
-    if (stream == nullptr || call.queue(stream) == nullptr) return call.refuse("no such stream");
-    gpu.run_copies(*call.queue(stream));
-    gpu.streams.erase(key(stream));
+  return call.anywhere([&](Machine& gpu) {
+    if (gpu.streams.device_of(key(stream)) < 0) return call.refuse("no such stream");
+    gpu.streams.destroy(key(stream));
     return CUDA_SUCCESS;
   });
 }
@@ -200,12 +121,12 @@ CUresult cuEventCreate(CUevent* event, unsigned /*flags*/) {
 
 CUresult cuEventRecord(CUevent event, CUstream stream) {
   Call call("cuEventRecord");
-  return call.in_context([&](Machine& /*gpu*/) {
-    const Queue* queue = call.queue(stream);
+  return call.in_context([&](Machine& gpu) {
     Mark* mark = call.mark(event);
-    if (queue == nullptr || mark == nullptr) return call.refuse("no such stream or event");
-    mark->stream = key(stream);
-    mark->position = queue->finished + std::ssize(queue->copies);
+    if (mark == nullptr || mark->device != gpu.streams.device_of(call.resolve(stream))) {
+      return call.refuse("the event and the stream are not one context's");
+    }
+    *mark = {mark->device, gpu.streams.record(call.resolve(stream))};
     return CUDA_SUCCESS;
   });
 }
@@ -215,15 +136,14 @@ CUresult cuEventSynchronize(CUevent event) {
   return call.in_context([&](Machine& gpu) {
     const Mark* mark = call.mark(event);
     if (mark == nullptr) return call.refuse("no such event");
-    const auto queue = gpu.streams.find(mark->stream);
-    if (queue != gpu.streams.end()) gpu.run_copies(queue->second, mark->position);
+    gpu.streams.wait(Clock(mark->clock));
     return CUDA_SUCCESS;
   });
 }
 
 CUresult cuEventDestroy(CUevent event) {
   Call call("cuEventDestroy");
-  return call.in_context([&](Machine& gpu) {
+  return call.anywhere([&](Machine& gpu) {
     return gpu.events.erase(key(event)) == 1 ? CUDA_SUCCESS : call.refuse("no such event");
   });
 }
@@ -232,72 +152,61 @@ CUresult cuMemAlloc(CUdeviceptr* address, size_t size) {
   Call call("cuMemAlloc");
   return call.in_context([&](Machine& gpu) {
     if (size == 0) return call.refuse("the size is 0");
-    // The driver promises an alignment of 256 bytes, so that is all that it gives.
-    *address = gpu.next_address + 256;
-    gpu.next_address += 1ULL << 32;
-    gpu.device_memory.emplace(*address, Allocation{call.device(), std::string(size, kUnwritten)});
+    *address = gpu.memory.allocate(call.device(), size);
     return CUDA_SUCCESS;
   });
 }
 
 CUresult cuMemFree(CUdeviceptr address) {
   Call call("cuMemFree");
-  return call.in_context([&](Machine& gpu) {
-    const auto found = gpu.device_memory.find(address);
-    if (found == gpu.device_memory.end()) return call.refuse("no such allocation");
-    const auto buffer = gpu.buffers.lower_bound(address);
-    if (buffer != gpu.buffers.end() && buffer->first < address + found->second.bytes.size()) {
-      return call.refuse("the memory is still registered with cuFile");
-    }
-    call.require_idle(found->second.bytes);
-    gpu.device_memory.erase(found);
-    return CUDA_SUCCESS;
-  });
+  return call.in_context([&](Machine& /*gpu*/) { return call.release(address, call.device()); });
 }
 
 CUresult cuMemHostAlloc(void** address, size_t size, unsigned /*flags*/) {
   return Call("cuMemHostAlloc").in_context([&](Machine& gpu) {
-    // A string this long keeps its address when it is moved.
-    std::string bytes(std::max(size, sizeof(std::string)), kUnwritten);
-    *address = bytes.data();
-    gpu.pinned_memory.emplace(key(*address), std::move(bytes));
-    int64_t total = 0;
-    for (const auto& [start, memory] : gpu.pinned_memory) total += std::ssize(memory);
-    gpu.activity.most_pinned_bytes = std::max(gpu.activity.most_pinned_bytes, total);
+    *address = from_key<void*>(gpu.memory.allocate(kHost, size));
+    int64_t& most = gpu.activity.most_pinned_bytes;
+    most = std::max(most, gpu.memory.pinned_bytes());
     return CUDA_SUCCESS;
   });
 }
 
 CUresult cuMemFreeHost(void* address) {
   Call call("cuMemFreeHost");
-  return call.in_context([&](Machine& gpu) {
-    const auto found = gpu.pinned_memory.find(key(address));
-    if (found == gpu.pinned_memory.end()) return call.refuse("no such allocation");
-    call.require_idle(found->second);
-    gpu.pinned_memory.erase(found);
-    return CUDA_SUCCESS;
-  });
+  return call.in_context([&](Machine& /*gpu*/) { return call.release(key(address), kHost); });
 }
+
+namespace {
+
+// `from` is an address on the host, or null if the caller's was a wrong one.
+CUresult copy_to_device(const Call& call, CUdeviceptr to, const char* from, size_t size,
+                        uintptr_t stream) {
+  char* target = machine().memory.on(call.device(), to, size);
+  if (from == nullptr) return call.refuse("the source is not this context's, or is not pinned");
+  if (target == nullptr) return call.refuse("the target is outside this context's allocations");
+  return call.queue_copy(target, from, size, stream);
+}
+
+}  // namespace
 
 CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void* from, size_t size, CUstream stream) {
   Call call("cuMemcpyHtoDAsync");
-  return call.in_context([&](Machine& gpu) {
+  return call.on_stream(stream, [&](Machine& gpu, uintptr_t queue) {
     gpu.activity.uploaded_bytes += static_cast<int64_t>(size);
-    const auto* pinned = gpu.is_pinned(from, size) ? static_cast<const char*>(from) : nullptr;
-    return call.queue_copy(to, pinned, size, stream);
+    return copy_to_device(call, to, gpu.memory.on(kHost, key(from), size), size, queue);
   });
 }
 
 CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, size_t size, CUstream stream) {
   Call call("cuMemcpyDtoDAsync");
-  return call.in_context([&](Machine& gpu) {
-    return call.queue_copy(to, gpu.device_bytes(from, size, call.device()), size, stream);
+  return call.on_stream(stream, [&](Machine& gpu, uintptr_t queue) {
+    return copy_to_device(call, to, gpu.memory.on(call.device(), from, size), size, queue);
   });
 }
 
 CUresult cuMemcpy2DAsync(const CUDA_MEMCPY2D* copy, CUstream stream) {
   Call call("cuMemcpy2DAsync");
-  return call.in_context([&](Machine& gpu) {
+  return call.on_stream(stream, [&](Machine& gpu, uintptr_t queue) {
     const size_t width = copy->WidthInBytes;
     if (copy->srcMemoryType != CU_MEMORYTYPE_DEVICE ||
         copy->dstMemoryType != CU_MEMORYTYPE_DEVICE ||
@@ -307,19 +216,19 @@ CUresult cuMemcpy2DAsync(const CUDA_MEMCPY2D* copy, CUstream stream) {
     if (width > std::min(copy->srcPitch, copy->dstPitch)) return call.refuse("the rows overlap");
     CUresult result = CUDA_SUCCESS;
     for (size_t row = 0; row < copy->Height && result == CUDA_SUCCESS; row++) {
-      const char* from =
-          gpu.device_bytes(copy->srcDevice + row * copy->srcPitch, width, call.device());
-      result = call.queue_copy(copy->dstDevice + row * copy->dstPitch, from, width, stream);
+      const char* from = gpu.memory.on(call.device(), copy->srcDevice + row * copy->srcPitch, width);
+      result = copy_to_device(call, copy->dstDevice + row * copy->dstPitch, from, width, queue);
     }
     return result;
   });
 }
 
-// It waits for no stream, as a real one does not wait for a non-blocking stream.
+// Like the real one, it does not wait for a non-blocking stream.
 CUresult cuMemcpyDtoH(void* to, CUdeviceptr from, size_t size) {
   Call call("cuMemcpyDtoH");
-  return call.in_context([&](Machine& gpu) {
-    const char* source = gpu.device_bytes(from, size, call.device());
+  return call.on_stream(nullptr, [&](Machine& gpu, uintptr_t queue) {
+    gpu.streams.wait(gpu.streams.record(queue));
+    const char* source = gpu.memory.on(call.device(), from, size);
     if (source == nullptr) return call.refuse("the source is outside this context's allocations");
     std::memcpy(to, source, size);
     return CUDA_SUCCESS;

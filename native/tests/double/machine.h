@@ -1,9 +1,9 @@
-// The state that the driver's double and cuFile's double share.
+// The state that the doubles of the driver, the runtime and cuFile share.
 #pragma once
 
+#include <array>
 #include <condition_variable>
 #include <cstdint>
-#include <deque>
 #include <map>
 #include <mutex>
 #include <optional>
@@ -11,30 +11,15 @@
 #include <vector>
 
 #include "double/control.h"
+#include "double/memory.h"
+#include "double/streams.h"
 
 namespace gpu_double {
 
-struct Allocation {
-  int device;
-  std::string bytes;
-};
-
-struct Copy {
-  char* to;
-  const char* from;
-  std::string queued;  // what `from` held when the copy was queued
-};
-
-struct Queue {
-  int device = 0;
-  int64_t finished = 0;
-  std::deque<Copy> copies{};
-};
-
 struct Mark {
   int device;
-  uintptr_t stream = 0;
-  int64_t position = 0;
+  Clock clock{};
+  int polls = 0;  // since it was recorded
 };
 
 struct Handle {
@@ -46,7 +31,6 @@ struct Handle {
 // All but `mutex` is guarded by it. Handles are keys of the maps.
 struct Machine {
   Machine();
-  ~Machine();
 
   // Counts the call, and says whether it is to fail.
   std::optional<Failure> enter(const char* call);
@@ -54,14 +38,6 @@ struct Machine {
 
   // The device of this thread's context. Having none is a violation.
   std::optional<int> current_device(const char* call);
-
-  // Null unless the range lies inside one allocation on that device.
-  char* device_bytes(uint64_t address, size_t size, int device);
-  bool is_pinned(const void* start, size_t size) const;
-
-  bool has_copy_touching(const char* start, size_t size) const;
-  void run_copies(Queue& queue, int64_t until = INT64_MAX);
-  void run_all_copies();
 
   std::vector<std::string> leaks() const;
   uintptr_t next_handle() { return last_handle += 16; }
@@ -74,13 +50,11 @@ struct Machine {
 
   bool initialised = false;
   std::map<int, int> contexts;  // references, by device
-  uint64_t next_address = 1ULL << 56;
-  std::map<uint64_t, Allocation> device_memory;
-  std::map<uintptr_t, std::string> pinned_memory;
-  std::map<uintptr_t, Queue> streams{{0, {}}};
+  Memory memory;
+  Streams streams{mutex};
   std::map<uintptr_t, Mark> events;
 
-  int sessions = 0;
+  bool cufile_open = false;
   std::map<uint64_t, size_t> buffers;
   std::map<uintptr_t, Handle> files;
   int reads_in_flight = 0;
@@ -91,7 +65,21 @@ Machine& machine();
 
 inline uintptr_t key(const void* handle) { return reinterpret_cast<uintptr_t>(handle); }
 
-// The devices whose contexts this thread has pushed.
-std::vector<int>& context_stack();
+template <typename Pointer>
+Pointer from_key(uintptr_t key) {
+  return reinterpret_cast<Pointer>(key);  // NOLINT(performance-no-int-to-ptr)
+}
+
+// The devices whose contexts a thread has pushed. It has no destructor, so it outlasts the
+// thread's other variables, which may call the driver as they go.
+struct ContextStack {
+  std::array<int, 32> devices{};
+  size_t depth = 0;
+
+  int top() const { return devices.at(depth - 1); }
+  void push(int device) { devices.at(depth++) = device; }
+};
+
+ContextStack& context_stack();
 
 }  // namespace gpu_double

@@ -30,6 +30,7 @@ int main(int argc, char** argv) {
   ::setenv("SAMPLETRACK_LIBCUDA", "libgpu_double.so", 1);
   ::setenv("SAMPLETRACK_LIBCUFILE", "libgpu_double.so", 1);
   ::setenv("CUFILE_LOGFILE_PATH", "/dev/null", 1);
+  ::setenv("GPU_DOUBLE_ROOT", MACHINE_FILES, 1);
   testing::InitGoogleTest(&argc, argv);
   testing::UnitTest::GetInstance()->listeners().Append(std::make_unique<Auditor>().release());
   return RUN_ALL_TESTS();

@@ -1,6 +1,7 @@
 // Runs the tests on the machine's own driver and cuFile. Without them, it fails.
 #include <gtest/gtest.h>
 
+#include <filesystem>
 #include <iostream>
 
 #include "gpu/probe.h"
@@ -10,9 +11,9 @@ int main(int argc, char** argv) {
   testing::InitGoogleTest(&argc, argv);
   try {
     const std::string name = gpu::describe_driver().devices.at(0);
-    const bool direct = gpu::cufile_has_direct_path(0);
-    std::cout << name << ", " << gpu::describe_cufile().path
-              << (direct ? " with a direct path\n" : " in compatibility mode\n");
+    const auto gap = gpu::cufile_gap(std::filesystem::temp_directory_path(), 0);
+    std::cout << name << ", " << gpu::describe_cufile().path << ": "
+              << gap.value_or("cuFile has a direct path") << "\n";
   } catch (const std::exception& error) {
     std::cerr << "These tests need a GPU and cuFile: " << error.what() << "\n";
     return 1;

@@ -203,7 +203,7 @@ TEST_F(Transfer, AFullGpuFallsBackToPinnedMemory) {
 
 TEST_F(Transfer, CompatibilityModeIsAvoidedUnlessCuFileIsDemanded) {
   const ReaderOptions options = one_batch(2, {200000});
-  configure({.kernel_module = false});
+  configure({.storage = 0});
   EXPECT_TRUE(mentions(messages_of([&] { expect_same_as_cpu(options, "auto", 2); }),
                        {"reading through pinned memory", "compatibility mode"}));
   EXPECT_EQ(calls("cuFileRead"), 0);
@@ -216,18 +216,36 @@ TEST_F(Transfer, CompatibilityModeIsAvoidedUnlessCuFileIsDemanded) {
 }
 
 TEST_F(Transfer, PeerToPeerNeedsNoKernelModule) {
-  configure({.kernel_module = false, .peer_to_peer = true});
-  expect_same_as_cpu(one_batch(2, {200000}), "auto", 1);
-  EXPECT_GE(bytes_read(), 400000);
+  // The first is how cuFile said so before it had a feature bit for it.
+  for (const Settings& settings :
+       {Settings{.storage = 1U << 11}, Settings{.storage = 0, .features = 1U << 4}}) {
+    configure(settings);
+    expect_same_as_cpu(one_batch(2, {200000}), "auto", 1);
+    EXPECT_GE(bytes_read(), 400000);
+  }
 }
 
-TEST_F(Transfer, ADriverThatIsAlreadyOpenIsUsedAndLeftOpen) {
+TEST_F(Transfer, ADriverThatIsAlreadyOpenIsUsed) {
   const ReaderOptions options = one_batch(2, {200000});
-  const auto owner = open_gpu(options, "on");
-  owner->next();
+  open_gpu(options, "on")->next();
   configure(failing("cuFileDriverOpen", {CU_FILE_DRIVER_ALREADY_OPEN}));
   expect_same_as_cpu(options, "on", 1);
-  EXPECT_EQ(calls("cuFileDriverClose"), 0);
+  EXPECT_GT(calls("cuFileRead"), 0);
+}
+
+TEST_F(Transfer, SupportForOtherStorageIsNoDirectPath) {
+  constexpr uint32_t kNfs = 0x6969;
+  const ReaderOptions options = one_batch(2, {200000});
+  configure({.storage = 1U << CU_FILE_NVME_SUPPORTED, .file_system = kNfs});
+  for (const char* gds : {"auto", "on"}) {
+    EXPECT_EQ(calls("cuFileRead"), 0);
+    const std::string messages = messages_of([&] { expect_same_as_cpu(options, gds, 2); });
+    EXPECT_TRUE(mentions(messages, {"compatibility mode", "the data is on NFS"}));
+    EXPECT_FALSE(mentions(messages, {"(GPUDirect Storage)"}));
+  }
+  configure({.storage = 1U << CU_FILE_NFS_SUPPORTED, .file_system = kNfs});
+  EXPECT_TRUE(mentions(messages_of([&] { expect_same_as_cpu(options, "auto", 1); }),
+                       {"(GPUDirect Storage)"}));
 }
 
 TEST_F(Transfer, StandardInputSurvivesCuFile) {

@@ -1,0 +1,61 @@
+#include "gpu/support.h"
+
+#include <sys/vfs.h>
+
+#include <array>
+#include <cstdint>
+
+#include "core/error.h"
+
+namespace sampletrack::gpu {
+namespace {
+
+// The bits are written out because they must not depend on the header that we were built with.
+constexpr unsigned kPeerToPeer = 1U << 4;  // CU_FILE_P2P_SUPPORTED, among the features
+// NVMe, NVMe-oF, SCSI, ScaleFlux, NVMesh, and the bit that older versions set for peer-to-peer.
+constexpr unsigned kBlockDevices = 0b1001'1111'0000;
+
+struct FileSystem {
+  uint32_t magic;
+  const char* name;
+  unsigned storage;
+};
+
+constexpr std::array<FileSystem, 7> kFileSystems{{
+    {0xEF53, "ext4", kBlockDevices},
+    {0x58465342, "XFS", kBlockDevices},
+    {0x0BD00BD0, "Lustre", 1U << 0},
+    {0x18031977, "WekaFS", 1U << 1},
+    {0x6969, "NFS", 1U << 2},
+    {0x47504653, "GPFS", 1U << 3},
+    {0x19830326, "BeeGFS", 1U << 9},
+}};
+
+std::string compatibility_mode(const std::string& cause) {
+  return concat("cuFile is in compatibility mode (", cause, "), so it has no direct path");
+}
+
+}  // namespace
+
+std::optional<std::string> GdsSupport::gap() const {
+  if (storage != 0 || (features & kPeerToPeer) != 0) return std::nullopt;
+  return compatibility_mode(module_loaded
+                                ? "nvidia-fs is loaded, but cuFile finds no storage driver to use"
+                                : "the nvidia-fs module is not loaded");
+}
+
+// A file system that is not listed gets the benefit of the doubt.
+std::optional<std::string> GdsSupport::gap(int fd) const {
+  struct statfs found{};
+  if (storage == 0 || ::fstatfs(fd, &found) != 0) return gap();
+  for (const FileSystem& known : kFileSystems) {
+    const bool served = (storage & known.storage) != 0 || (features & kPeerToPeer) != 0;
+    if (known.magic == static_cast<uint32_t>(found.f_type) && !served) {
+      return compatibility_mode(
+          concat("the data is on ", known.name, ", and cuFile supports only other storage here"));
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace sampletrack::gpu

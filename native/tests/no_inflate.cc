@@ -1,0 +1,19 @@
+// Takes the place of core/inflate.cc in a build for testing a host that lacks zlib's headers.
+#include <utility>
+
+#include "core/inflate.h"
+
+namespace sampletrack {
+
+class InflatingSource::Stream {};
+
+InflatingSource::InflatingSource(std::shared_ptr<const Source> archive, const ZipMember& member)
+    : archive_(std::move(archive)), member_(member) {}
+
+InflatingSource::~InflatingSource() = default;
+
+void InflatingSource::read(int64_t /*offset*/, Bytes /*out*/) const {
+  throw DataError("it is deflated, and this build has no zlib");
+}
+
+}  // namespace sampletrack
