@@ -11,13 +11,13 @@ PIP := $(VENV)/bin/python -m pip install --quiet
 INSTALL := $(PIP) --no-build-isolation --editable . -Cbuild-dir=$(BUILD)
 CXX_FILES := $(shell find native benchmarks/limit.cc -name '*.cc' -o -name '*.h')
 
-.PHONY: demo test lint test-native test-python test-gpu test-gpu-without-dali bench format clean \
-        install install-with-tests googletest
+.PHONY: demo test lint test-native test-python test-gpu-double test-gpu test-gpu-without-dali \
+        bench format clean install install-with-tests googletest
 
 demo: install
 	python examples/demo.py
 
-test: lint test-native test-python
+test: lint test-native test-gpu-double test-python
 
 lint: install-with-tests
 	ruff check .
@@ -43,17 +43,25 @@ test-native: install-with-tests
 test-python: install-with-tests
 	pytest -q -n $(JOBS) --dist loadgroup
 
+# $(call gpu_tests,LAUNCHER,MORE TESTS,BENCHMARK OPTIONS)
+define gpu_tests
+	$(1) ctest --test-dir $(BUILD) --output-on-failure -C gpu -R hardware
+	$(1) pytest -q -o addopts= tests/gpu $(2)
+	$(1) python -m benchmarks.gpu $(3)
+endef
+
+# What test-gpu runs, on the real DALI, CuPy and cuFile over a double of the driver.
+test-gpu-double: install-with-tests
+	$(call gpu_tests,PYTHONPATH=tests python -m gpu_double,tests/on_double -n $(JOBS),--quick)
+
 # These two fail where there is no GPU.
 test-gpu: install-with-tests
-	ctest --test-dir $(BUILD) --output-on-failure -C gpu -R hardware
-	pytest -q -o addopts= tests/gpu
-	python -m benchmarks.gpu
+	$(call gpu_tests)
 
-# It installs nothing, for a GPU host that has CuPy, a toolkit and GoogleTest but no DALI.
+# It installs nothing, and needs neither DALI, GoogleTest nor zlib.
 test-gpu-without-dali: export PATH := $(OUTER_PATH)
 test-gpu-without-dali:
-	$(call native_tests,build/gpu,,-C gpu -R hardware)
-	$(PYTHON) -m pytest -q -o addopts= --noconftest tests/gpu/test_tables.py
+	$(PYTHON) tests/gpu/without_dali.py $(OPTIONS)
 
 bench: install $(VENV)/bench
 	python -m benchmarks.throughput; missed=$$?; python -m benchmarks.scale && exit $$missed

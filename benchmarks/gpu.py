@@ -8,42 +8,25 @@ FOLDER should be on the storage that you train from. The data takes 2 GB there w
 from __future__ import annotations
 
 import argparse
-import os
 import sys
 import tempfile
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from nvidia.dali import fn, pipeline_def
 
 import dali_sampletrack as st
-from dali_sampletrack._binding import native
+
+from .gpu_common import Workload, describe_machine, drop_from_cache
 
 DEVICE = "gpu"
 STOCK = "fn.readers.numpy"
 # More than any reader prefetches, so that none starts its timing with a lead.
 UNTIMED_BATCHES = 8
-
-
-@dataclass(frozen=True)
-class Workload:
-    count: int
-    sample_bytes: int
-    batch_size: int
-
-    def sample(self, index: int) -> NDArray[np.uint8]:
-        return np.random.default_rng(index).integers(0, 256, self.sample_bytes, np.uint8)
-
-    def write(self, folder: Path) -> None:
-        for index in range(self.count):
-            np.save(folder / f"{index}.npy", self.sample(index))
-        os.sync()
 
 
 WORKLOADS = (Workload(50_000, 3_072, 256), Workload(6_000, 150_528, 64), Workload(512, 4 << 20, 8))
@@ -71,12 +54,6 @@ READERS = {
     'sampletrack, gds="off"': ours(gds="off"),
     "sampletrack, CPU then .gpu()": ours("cpu"),
 }
-
-
-def drop_from_cache(folder: Path) -> None:
-    for path in folder.iterdir():
-        with path.open("rb") as file:
-            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
 def run(pipeline: Any, batches: int) -> Any:
@@ -128,24 +105,19 @@ def compare(workload: Workload, folder: Path, args: argparse.Namespace, cold: bo
         )
 
 
-def describe_machine() -> str:
-    _, devices = native().describe_driver()
-    direct = native().cufile_has_direct_path(0)
-    return f"{devices[0]}; cuFile {'has a direct path' if direct else 'is in compatibility mode'}"
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", nargs="?", type=Path, help="where to write (default: TMPDIR)")
     parser.add_argument("--threads", type=int, default=4)
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--quick", action="store_true", help="tiny data, to check that it runs")
     args = parser.parse_args()
     try:
-        print(describe_machine())
+        print(describe_machine(args.folder))
     except RuntimeError as error:
-        sys.exit(f"This benchmark needs a GPU and cuFile: {error}")
+        sys.exit(f"This benchmark needs a GPU: {error}")
     st.load_plugin()
-    for workload in WORKLOADS:
+    for workload in [Workload(20, 20_000, 1)] if args.quick else WORKLOADS:
         with tempfile.TemporaryDirectory(dir=args.folder) as folder:
             workload.write(Path(folder))
             for cold in (True, False):

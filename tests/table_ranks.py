@@ -1,6 +1,7 @@
 """One rank of the multi-process table tests: `table_ranks.py ENGINE FOLDER SCENE...`.
 
-Each scene returns what this rank observed, which is pickled for the tests to judge.
+Each scene returns what this rank observed, which is pickled for the tests to judge. The ranks run on
+the double of the GPU.
 """
 
 import os
@@ -12,7 +13,6 @@ import warnings
 from pathlib import Path
 from unittest import mock
 
-import cupy_double
 import numpy as np
 
 from dali_sampletrack import _job
@@ -95,8 +95,9 @@ class Scenes:
             return self.train()
 
     def train_with_one_rank_on_the_gpu(self):
-        with mock.patch.dict(sys.modules, cupy=(cupy := cupy_double.build())):
-            return self.train(None if self.rank else lambda array: cupy.asarray(self.mine(array)))
+        import cupy
+
+        return self.train(None if self.rank else lambda array: cupy.asarray(self.mine(array)))
 
     def resume(self):
         tables = new_tables()
@@ -160,12 +161,13 @@ class Scenes:
         return failure(weights.commit)
 
     def bad_index_on_the_gpu(self):
-        with mock.patch.dict(sys.modules, cupy=(cupy := cupy_double.build())):
-            weights = SampleWeights(3)
-            weights.update(cupy.asarray([0, 3 if self.rank == 1 else 0]), cupy.asarray([2.0, 2.0]))
-            error = failure(weights.commit)
-            weights.commit()
-            return error, weights._host().tolist()
+        import cupy
+
+        weights = SampleWeights(3)
+        weights.update(cupy.asarray([0, 3 if self.rank == 1 else 0]), cupy.asarray([2.0, 2.0]))
+        error = failure(weights.commit)
+        weights.commit()
+        return error, weights._host().tolist()
 
     def non_finite(self):
         weights = SampleWeights(3)
@@ -313,12 +315,10 @@ class JaxScenes(Scenes):
             return self.look_up(weights, self.spread(batch(0)["index"], ("a", "b")))
 
     def sharded_over_two_gpus(self):
-        cupy = cupy_double.build()
-        with (
-            mock.patch.dict(sys.modules, cupy=cupy),
-            cupy_double.jax_on_gpus(cupy, self.jax.local_devices().index),
-            self.jax.set_mesh(self.mesh()),
-        ):
+        import cupy
+        from gpu_double import jax_pose
+
+        with jax_pose.posing(), self.jax.set_mesh(self.mesh()):
             halves = SampleWeights(4)
             index = self.spread(np.arange(4), ("a", "b"))
             halves.update(index, index.astype("bfloat16"))

@@ -1,14 +1,12 @@
-"""`sampletrack doctor`, with no GPU and on the double of the driver and cuFile."""
+"""`sampletrack doctor`, with no GPU, and with the real cuFile on the double of the driver."""
 
-import os
 import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
-
-REPOSITORY = Path(__file__).parents[1]
+from gpu_double import machines
 
 # Root ignores permissions, and tmpfs takes O_DIRECT on new kernels, so both refusals are staged.
 READ_ONLY = """
@@ -42,14 +40,6 @@ class Report:
         return self.topics[topic]
 
 
-@pytest.fixture(scope="module")
-def double():
-    build = REPOSITORY / os.environ.get("SAMPLETRACK_TEST_BUILD", "build/dev")
-    path = build / "native" / "tests" / "libgpu_double.so"
-    assert path.is_file(), "build with -DSAMPLETRACK_TESTS=ON, in SAMPLETRACK_TEST_BUILD"
-    return str(path)
-
-
 @pytest.fixture
 def data(tmp_path):
     (tmp_path / "data").mkdir()
@@ -57,19 +47,19 @@ def data(tmp_path):
 
 
 @pytest.fixture
-def doctor(tmp_path, data, double):
-    """Runs it in a new process, and checks that it leaves no file and nothing open behind."""
+def doctor(tmp_path, tmp_path_factory, data):
+    """Runs it in a new process, and checks that it leaves no file behind and breaks no rule.
 
-    def run(*arguments, machine="", prelude="", **variables):
-        environment = {
-            **{name: value for name, value in os.environ.items() if "CUFILE" not in name},
-            "PYTHONPATH": str(REPOSITORY),
-            "TMPDIR": str(tmp_path),
-            "GPU_DOUBLE": machine,
-            "SAMPLETRACK_LIBCUDA": double,
-            "SAMPLETRACK_LIBCUFILE": double,
-            **variables,
-        }
+    With a `fault`, cuFile is the double too, since the real one cannot be made to fail.
+    """
+
+    def run(*arguments, machine="gds", fault="", prelude="", **variables):
+        environment = machines.environment(tmp_path_factory.mktemp("machine"), machine)
+        del environment["CUFILE_LOGFILE_PATH"]
+        if fault:
+            double = str(machines.LIBRARIES / "libgpu_double.so")
+            environment.update(SAMPLETRACK_LIBCUDA=double, SAMPLETRACK_LIBCUFILE=double)
+        environment.update(TMPDIR=str(tmp_path), GPU_DOUBLE=fault, **variables)
         program = f"import errno, os, runpy\n{prelude}\nrunpy.run_module('dali_sampletrack')"
         before = set(tmp_path.rglob("*"))
         process = subprocess.run(
@@ -78,6 +68,7 @@ def doctor(tmp_path, data, double):
             env=environment,
             capture_output=True,
             text=True,
+            timeout=120,
         )
         assert set(tmp_path.rglob("*")) == before
         assert "GPU double:" not in process.stderr
@@ -88,7 +79,7 @@ def doctor(tmp_path, data, double):
 
 
 def test_with_no_driver_it_says_so_and_finds_the_real_cufile_without_a_log(doctor):
-    report = doctor(SAMPLETRACK_LIBCUDA="/nowhere/libcuda.so.1", SAMPLETRACK_LIBCUFILE="")
+    report = doctor(SAMPLETRACK_LIBCUDA="/nowhere/libcuda.so.1")
     assert report.code == 0
     assert "cannot load libcuda.so.1 (tried /nowhere/libcuda.so.1" in report["Driver"]
     assert report["GPU"].startswith("none")
@@ -99,7 +90,7 @@ def test_with_no_driver_it_says_so_and_finds_the_real_cufile_without_a_log(docto
 
 def test_with_no_gpu_it_never_opens_cufile_which_could_hang(doctor, tmp_path):
     # The double writes this log when its driver is opened, and the fixture would find it.
-    report = doctor(machine="no-gpu", CUFILE_LOGFILE_PATH=str(tmp_path / "opened.log"))
+    report = doctor(fault="no-gpu", CUFILE_LOGFILE_PATH=str(tmp_path / "opened.log"))
     assert report.code == 0
     assert "no CUDA-capable device" in report["Driver"]
     assert "there is no GPU" in report["Read path"]
@@ -108,24 +99,48 @@ def test_with_no_gpu_it_never_opens_cufile_which_could_hang(doctor, tmp_path):
 def test_with_gds_both_trial_reads_match(doctor):
     report = doctor("data", "--device", "1", SAMPLETRACK_GDS_THRESHOLD="1M")
     assert report.code == 0
-    assert report["Driver"] == "CUDA 12.4"
+    assert report["Driver"] == "CUDA 12.9"
     assert report["GPU"] == "0: Double 0, 1: Double 1"
-    assert report["cuFile"].startswith("1.14 at ")
+    assert report["GDS"] == "cuFile has a direct path"
     assert report["Direct reads"].startswith("yes: data")
     assert report["Staged read"] == report["cuFile read"] == "262,144 bytes match the file"
     assert report["Read path"].startswith("cuFile for reads of 1,048,576 bytes or more")
+
+
+@pytest.mark.parametrize("gpu", ["0", "1"])
+def test_it_shows_cufiles_count_of_the_reads_that_were_not_direct(doctor, gpu):
+    report = doctor("data", "--device", gpu, SAMPLETRACK_LIBCUFILE=machines.CUFILES["cu13"])
+    assert report["cuFile counts"] == "0 direct and 1 POSIX"
+    assert "NOT GPUDirect Storage" in report["Read path"]
+
+
+def test_a_cufile_that_does_not_count_is_not_vouched_for(doctor):
+    report = doctor(SAMPLETRACK_LIBCUFILE=machines.CUFILES["cu12"])
+    assert report["cuFile"].startswith("1.14 at ")
+    assert "cuFile counts" not in report.topics
+    assert "can still fall back" in report["Read path"]
 
 
 @pytest.mark.parametrize(
     ("setup", "topic", "finding", "reason"),
     [
         ({"machine": "no-module"}, "GDS", "load the nvidia-fs module", "compatibility mode"),
-        ({"machine": "no-open"}, "GDS", "cuFile error 5001", "driver does not open"),
-        ({"machine": "no-files"}, "cuFile read", "cuFile error 5008", "through cuFile failed"),
+        ({"machine": "no-module-list"}, "GDS", "/proc/modules cannot", "driver does not open"),
+        ({"machine": "no-storage-driver"}, "GDS", "install a storage driver", "compatibility mode"),
+        ({"fault": "no-open"}, "GDS", "cuFile error 5001", "driver does not open"),
+        ({"fault": "no-files"}, "cuFile read", "cuFile error 5008", "through cuFile failed"),
         ({"SAMPLETRACK_LIBCUFILE": "/nowhere"}, "cuFile", "pip install", "is not installed"),
         ({"prelude": NO_DIRECT}, "Direct reads", "move the data", "refuses direct reads"),
     ],
-    ids=["no-module", "no-open", "no-files", "no-cufile", "no-direct"],
+    ids=[
+        "no-module",
+        "no-module-list",
+        "no-storage-driver",
+        "no-open",
+        "no-files",
+        "no-cufile",
+        "no-direct",
+    ],
 )
 def test_each_gap_has_a_cause_and_leaves_staging(doctor, setup, topic, finding, reason):
     report = doctor(**setup)
@@ -137,14 +152,14 @@ def test_each_gap_has_a_cause_and_leaves_staging(doctor, setup, topic, finding, 
 
 
 def test_wrong_bytes_fail(doctor):
-    report = doctor(machine="corrupt")
+    report = doctor(fault="corrupt")
     assert report.code == 1
     assert "DIFFER" in report["cuFile read"]
     assert 'gds="off"' in report["Read path"]
 
 
 def test_a_failed_staged_read_fails(doctor):
-    report = doctor(machine="no-pinning")
+    report = doctor(fault="no-pinning")
     assert report.code == 1
     assert "cuMemHostAlloc failed: out of memory" in report["Staged read"]
     assert report["Read path"].startswith('device="cpu" only')

@@ -4,6 +4,7 @@ import jax
 import numpy as np
 import pytest
 import torch
+from gpu_fixtures import donate
 from nvidia.dali import fn
 from pipelines import build, reader
 
@@ -149,3 +150,16 @@ def test_a_pipeline_serves_one_iterator(numbered):
     for pipeline, message in ((run, "has been run"), (taken, "has an iterator")):
         with pytest.raises(ValueError, match=message):
             st.Iterator(pipeline, ["x"])
+
+
+@pytest.mark.parametrize("exec_dynamic", [True, False])
+@pytest.mark.parametrize("sharded", [False, True])
+def test_jax_can_donate_a_batch(tmp_path, exec_dynamic, sharded):
+    rows = np.arange(40 * 4096, dtype=np.float32).reshape(40, -1)
+    np.save(tmp_path / "x.npy", rows)
+    pipeline = reader(4, {"exec_dynamic": exec_dynamic}, file_root=tmp_path, fields=["x.npy"])
+    mesh = jax.sharding.Mesh(np.array(jax.devices()[:1]), "batch")
+    sharding = jax.NamedSharding(mesh, jax.P("batch")) if sharded else None
+    batches = st.Iterator(pipeline, ["x"], framework="jax", sharding=sharding)
+    given = [{name: donate(array) for name, array in batch.items()} for batch in batches]
+    np.testing.assert_array_equal(np.concatenate([batch["x"] for batch in given]), rows)

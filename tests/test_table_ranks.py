@@ -6,6 +6,7 @@ import numpy as np
 import processes
 import pytest
 import table_ranks
+from gpu_double import machines
 from table_ranks import commit, feed, new_tables
 
 pytestmark = pytest.mark.xdist_group("table_ranks")
@@ -49,7 +50,8 @@ def alone():
 def play(launch, engine, size, folder, scenes, states=None, **options):
     """Returns, for each scene, what every rank observed."""
     (folder / "states.pickle").write_bytes(pickle.dumps(states))
-    launch(table_ranks.__file__, size, engine, folder, *scenes, **options).finish()
+    env = machines.environment(folder, pose="")
+    launch(table_ranks.__file__, size, engine, folder, *scenes, env=env, **options).finish()
     ranks = [pickle.loads((folder / f"rank{rank}.pickle").read_bytes()) for rank in range(size)]
     return {scene: [seen[scene] for seen in ranks] for scene in scenes}
 

@@ -5,7 +5,10 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 import torch
+from gpu_double import machines
+from gpu_fixtures import donate
 from nvidia.dali import tensors
+from pipelines import python
 
 from dali_sampletrack._weights import SampleWeights
 
@@ -70,3 +73,26 @@ def test_dali_tensors_are_answered_in_numpy(wrap):
     weights.update(wrap(index), wrap(np.float32([[4], [5]])), wrap(np.array([[True], [False]])))
     weights.commit()
     assert weights[wrap(index)].tolist() == [[4], [1]]
+
+
+def test_jax_can_donate_what_a_table_on_the_host_has_seen_or_given():
+    weights = SampleWeights(3)
+    index, values = jnp.array([2, 0]), jnp.array([4.0, 5.0])
+    weights.update(index, values)
+    weights.commit()
+    answer = weights[index]
+    assert [donate(array).tolist() for array in (index, values, answer)] == [[2, 0], [4, 5], [4, 5]]
+
+
+def test_without_a_gpu_or_cupy_auto_falls_back_and_gpu_does_not(tmp_path):
+    program = """
+import sys, numpy, pytest
+from dali_sampletrack import SampleWeights
+
+for reason in ("cudaErrorNoDevice", "install cupy"):
+    with pytest.raises(RuntimeError, match=reason):
+        SampleWeights(3, device="gpu")
+    assert isinstance(SampleWeights(3).array, numpy.ndarray)
+    sys.modules["cupy"] = None
+"""
+    python("-c", program, env=machines.environment(tmp_path, GPU_DOUBLE="no-gpu"))

@@ -97,7 +97,8 @@ class Jax(Arrays):
         self, shape: tuple[int, ...], parts: list[tuple[Any, Any]], gpu: int, wait: bool
     ) -> Any:
         # CuPy does the placing, since JAX would compile anew for every sample's shape.
-        return self.view(super().assemble(shape, parts, gpu, wait), gpu)
+        with cupy().cuda.Device(gpu):
+            return self.view(super().assemble(shape, parts, gpu, wait), gpu)
 
     def _device(self, gpu: int) -> Any:
         device = self._exchange.device(gpu)

@@ -183,11 +183,18 @@ void bind_probes(nb::module_& module) {
     return to_bytes(gpu::read_through_gpu(data, gpu::parse_gds_mode(mode), device));
   });
   nb::class_<gpu::TrialReader>(module, "TrialReader")
-      .def("__init__",
-           [](gpu::TrialReader* self, const DataOptions& data, const std::string& mode, int device,
-              int batch_size, int threads) {
-             std::construct_at(self, data, gpu::parse_gds_mode(mode), device, batch_size, threads);
-           })
+      .def(
+          "__init__",
+          [](gpu::TrialReader* self, const DataOptions& data, const std::string& mode, int device,
+             int batch_size, int threads, const std::vector<int>& start,
+             const std::vector<int>& shape) {
+            std::optional<Region> region;
+            if (!shape.empty()) region = {.start = start, .shape = shape, .bounds = Bounds::kPad};
+            std::construct_at(self, data, gpu::parse_gds_mode(mode), device, batch_size, threads,
+                              region);
+          },
+          nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(),
+          nb::arg("start") = std::vector<int>(), nb::arg("shape") = std::vector<int>())
       .def("take", &gpu::TrialReader::take, Unlocked())
       .def(
           "upload",

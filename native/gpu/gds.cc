@@ -189,6 +189,9 @@ DevicePointer GdsFile::read(int64_t offset, int64_t count, const GdsBuffer& buff
     const int64_t got = cufile().read(handle_, as_pointer(buffer.data()), end - at, at, at - start);
     const int code = errno;
     if (got == 0) throw GdsError("cuFileRead returned no data");
+    // cuFile also puts its own codes in errno.
+    if (got == -1 && code > CUFILEOP_BASE_ERR)
+      throw GdsError("cuFileRead failed: " + code_text(code));
     if (got == -1 && code != EINTR) {
       throw GdsError(concat("cuFileRead failed: ", errno_text(code), " (errno ", code, ")"));
     }

@@ -6,8 +6,10 @@ namespace sampletrack::gpu {
 namespace {
 
 ReaderOptions trial_options(const DataOptions& data, const GpuOptions& gpu, int batch_size,
-                            int threads) {
+                            int threads, const std::optional<Region>& region) {
   ReaderOptions options;
+  options.region = region;
+  if (region) options.batch.cut_fields = {0};
   options.data = data;
   options.schedule.shuffle = false;
   options.schedule.batch_size = batch_size;
@@ -24,9 +26,9 @@ std::optional<std::string> cufile_gap(const std::string& path, int device_id) {
 }
 
 TrialReader::TrialReader(const DataOptions& data, GdsMode mode, int device_id, int batch_size,
-                         int threads)
+                         int threads, const std::optional<Region>& region)
     : gpu_(mode),
-      reader_(trial_options(data, gpu_, batch_size, threads)),
+      reader_(trial_options(data, gpu_, batch_size, threads, region)),
       uploader_(reader_, gpu_, device_id, threads) {}
 
 int64_t TrialReader::take() {

@@ -15,7 +15,8 @@ std::optional<std::string> cufile_gap(const std::string& path, int device_id);
 // The operator's own reader and uploader, for the dataset's first field, in index order.
 class TrialReader {
  public:
-  TrialReader(const DataOptions& data, GdsMode mode, int device_id, int batch_size, int threads);
+  TrialReader(const DataOptions& data, GdsMode mode, int device_id, int batch_size, int threads,
+              const std::optional<Region>& region = {});
 
   // Takes the next batch, and returns its size in bytes.
   int64_t take();

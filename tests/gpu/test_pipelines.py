@@ -1,10 +1,13 @@
-"""Whole DALI pipelines on a real GPU. Needs CuPy, cuFile, and PyTorch and JAX built for CUDA.
+"""Whole DALI pipelines on a GPU. Needs CuPy, cuFile, and PyTorch and JAX built for CUDA.
 
 The data goes under TMPDIR, which should be on the file system that GDS is set up for.
 """
 
+import contextlib
+
 import numpy as np
 import pytest
+from gpu_fixtures import donate, to_host
 from nvidia.dali import fn, pipeline_def, types
 
 import dali_sampletrack as st
@@ -15,15 +18,9 @@ BATCH_SIZE = 4
 SEED = 7
 MODES = ["auto", "on", "off"]
 EXECUTORS = pytest.mark.parametrize("exec_dynamic", [True, False], ids=["dynamic", "legacy"])
+FRAMEWORKS = pytest.mark.parametrize("framework", [None, "torch", "jax"])
 
-
-@pytest.fixture(scope="module", autouse=True)
-def cupy():
-    import cupy
-
-    assert cupy.cuda.runtime.getDeviceCount() > 0, "these tests need a GPU"
-    st.load_plugin()
-    return cupy
+st.load_plugin()
 
 
 @pytest.fixture(scope="module")
@@ -52,17 +49,9 @@ def read(data, fields=("*_image.npy", "labels.npy"), device=DEVICE, **arguments)
     )
 
 
-def build(graph, batch_size=BATCH_SIZE, **options):
-    define = pipeline_def(batch_size=batch_size, num_threads=3, device_id=0, **options)
+def build(graph, batch_size=BATCH_SIZE, device_id=0, **options):
+    define = pipeline_def(batch_size=batch_size, num_threads=3, device_id=device_id, **options)
     return define(lambda: tuple(graph()))()
-
-
-def to_host(array):
-    """Also checks that the array was on the GPU."""
-    if hasattr(array, "is_cuda"):
-        assert array.is_cuda
-        return array.cpu().numpy()
-    return array.get()
 
 
 def samples(output):
@@ -85,22 +74,66 @@ def test_the_gpu_reader_equals_the_cpu_reader(data, gds, exec_dynamic):
 
 
 @EXECUTORS
-@pytest.mark.parametrize("framework", [None, "torch"])
+@FRAMEWORKS
 @pytest.mark.parametrize("reader_device", [DEVICE, "cpu"])
-def test_kept_batches_hold_what_a_later_kernel_made(data, reader_device, framework, exec_dynamic):
+@pytest.mark.parametrize(
+    "sign",
+    [1, pytest.param(-1, marks=pytest.mark.needs_hardware)],
+    ids=["as read", "from a kernel"],
+)
+def test_kept_batches_keep_their_contents(data, reader_device, framework, exec_dynamic, sign):
     def graph():
         image, label = read(data, device=reader_device)
-        return -image.gpu(), label.gpu()
+        return image.gpu() if sign > 0 else -image.gpu(), label.gpu()
 
     loader = st.Iterator(build(graph, exec_dynamic=exec_dynamic), ["x", "y"], framework=framework)
     for epoch in range(2):
         seen = []
         for batch in list(loader):
             index, valid = to_host(batch["index"]), to_host(batch["valid"])
-            np.testing.assert_array_equal(to_host(batch["x"]), -images(data, index))
+            np.testing.assert_array_equal(to_host(batch["x"]), sign * images(data, index))
             np.testing.assert_array_equal(to_host(batch["y"]), index * 10)
             seen.extend(index[valid])
         assert seen == st.order(SIZE, SEED, epoch).tolist()
+
+
+@EXECUTORS
+@FRAMEWORKS
+def test_batches_and_weights_on_a_gpu_that_is_not_current(data, last_gpu, framework, exec_dynamic):
+    pipeline = build(lambda: read(data), device_id=last_gpu, exec_dynamic=exec_dynamic)
+    weights = st.SampleWeights(SIZE)
+    for batch in st.Iterator(pipeline, ["x", "y"], framework=framework, track=weights):
+        weights.update(batch["index"], batch["y"], valid=batch["valid"])
+        for array in (*batch.values(), weights[batch["index"]]):
+            assert array.__dlpack_device__()[1] == last_gpu
+        np.testing.assert_array_equal(to_host(batch["x"]), images(data, to_host(batch["index"])))
+    assert weights.array.tolist() == list(range(0, 10 * SIZE, 10))
+
+
+def test_a_table_reads_dalis_own_batches(data):
+    weights = st.SampleWeights(SIZE, init=4)
+    label, index = build(lambda: read(data, ["labels.npy"], return_index=True)).run()
+    assert weights[index].tolist() == [4] * BATCH_SIZE
+    weights.update(index, label)
+    weights.commit()
+    assert weights[index].tolist() == (st.order(SIZE, SEED)[:BATCH_SIZE] * 10).tolist()
+
+
+def test_a_weighted_epoch_never_waits_for_the_callers_stream(cupy, data, never_waits):
+    weights = st.SampleWeights(SIZE)
+    loader = st.Iterator(build(lambda: read(data)), ["x", "y"], track=weights)
+    with cupy.cuda.Stream(non_blocking=True):
+        for epoch in range(2):
+            # The first epoch loads kernels and fills the memory pools, which can wait.
+            with never_waits() if epoch else contextlib.nullcontext():
+                batches = [next(loader) for _ in range(len(loader))]
+                found = [weights[batch["index"]] for batch in batches]
+                for batch in batches:
+                    weights.update(batch["index"], batch["y"], valid=batch["valid"])
+            loader.end_epoch()
+            for batch, values in zip(batches, found, strict=True):
+                np.testing.assert_array_equal(values.get(), batch["y"].get() if epoch else 1)
+            del batches, found
 
 
 def test_a_consumer_on_its_own_stream_sees_finished_batches(data):
@@ -115,9 +148,9 @@ def test_a_consumer_on_its_own_stream_sees_finished_batches(data):
         np.testing.assert_array_equal(to_host(copy), images(data, to_host(index)))
 
 
-@pytest.mark.parametrize("framework", [None, "torch"])
-def test_padding_variable_shapes(data, framework):
-    pipeline = build(lambda: [read(data, ["*_clip.npy"])])
+@FRAMEWORKS
+def test_padding_variable_shapes(data, last_gpu, framework):
+    pipeline = build(lambda: [read(data, ["*_clip.npy"])], device_id=last_gpu)
     batch = next(st.Iterator(pipeline, ["clip"], framework=framework, pad=["clip"]))
     clips = [stored(data, "clip", index) for index in to_host(batch["index"])]
     longest = max(clip.shape[1] for clip in clips)
@@ -144,7 +177,7 @@ def test_a_random_region_for_each_sample(data, gds, shape):
             np.testing.assert_array_equal(cut, expected)
 
 
-@pytest.mark.parametrize("framework", [None, "torch"])
+@FRAMEWORKS
 def test_weights_stay_on_the_gpu_and_follow_the_epochs(data, framework):
     weights = st.SampleWeights(SIZE, device=DEVICE)
     loader = st.Iterator(build(lambda: read(data)), ["x", "y"], framework=framework, track=weights)
@@ -156,39 +189,46 @@ def test_weights_stay_on_the_gpu_and_follow_the_epochs(data, framework):
 
 
 @EXECUTORS
-def test_dalis_checkpoint_resumes_on_the_cpu_with_another_batch_size(data, exec_dynamic):
+def test_dalis_checkpoint_resumes_with_another_batch_size_but_not_on_the_cpu(data, exec_dynamic):
     options = {"enable_checkpointing": True, "exec_dynamic": exec_dynamic}
     first = build(lambda: read(data), **options)
     first.run()
     first.run()
-    resumed = build(lambda: read(data, device="cpu"), 3, checkpoint=first.checkpoint(), **options)
+    options["checkpoint"] = first.checkpoint()
+    resumed = build(lambda: read(data), 3, **options)
     np.testing.assert_array_equal(samples(resumed.run()[1]), st.order(SIZE, SEED)[8:11] * 10)
+    with pytest.raises(RuntimeError, match="doesn't recognize"):
+        build(lambda: read(data, device="cpu"), **options).run()
 
 
-def test_the_iterators_state_resumes_mid_epoch(data):
-    first, second = (st.Iterator(build(lambda: read(data)), ["x", "y"]) for _ in range(2))
+@pytest.mark.parametrize("devices", [("gpu", "gpu"), ("gpu", "cpu"), ("cpu", "gpu")], ids="-".join)
+def test_the_iterators_state_resumes_mid_epoch_on_either_device(data, devices):
+    first, second = (
+        st.Iterator(build(lambda device=device: read(data, device=device)), ["x", "y"])
+        for device in devices
+    )
     next(first)
     second.load_state_dict(first.state_dict())
-    expected = st.order(SIZE, SEED)[BATCH_SIZE : 2 * BATCH_SIZE]
-    np.testing.assert_array_equal(to_host(next(second)["x"]), images(data, expected))
+    found = next(second)["x"]
+    expected = images(data, st.order(SIZE, SEED)[BATCH_SIZE : 2 * BATCH_SIZE])
+    np.testing.assert_array_equal(to_host(found) if devices[1] == "gpu" else found, expected)
 
 
 def test_dalis_own_gpu_reader_outlives_ours(data):
     def stock_graph():
         return [fn.readers.numpy(file_root=str(data), file_filter="*_image.npy", device=DEVICE)]
 
-    stock = build(stock_graph)
+    stock = build(stock_graph, 1)  # It would gather a larger batch with a kernel.
     for step in range(4):
         ours = build(lambda: read(data, gds="on"))
         ours.run()
         del ours
-        indices = range(step * BATCH_SIZE, (step + 1) * BATCH_SIZE)
-        np.testing.assert_array_equal(samples(stock.run()[0]), images(data, indices))
+        np.testing.assert_array_equal(samples(stock.run()[0]), images(data, [step]))
 
 
 @EXECUTORS
 @pytest.mark.parametrize("sharded", [False, True])
-def test_jax_arrays_and_weights(data, exec_dynamic, sharded):
+def test_jax_batches_feed_a_table_and_can_be_donated(data, exec_dynamic, sharded):
     import jax
 
     device = jax.devices("gpu")[0]
@@ -205,6 +245,9 @@ def test_jax_arrays_and_weights(data, exec_dynamic, sharded):
     for epoch in range(2):
         for batch in loader:
             assert all(array.devices() == {device} for array in batch.values())
-            np.testing.assert_array_equal(batch["image"], images(data, batch["index"].tolist()))
-            np.testing.assert_array_equal(weights[batch["index"]], batch["label"] if epoch else 1)
+            found = {name: to_host(array) for name, array in batch.items()}
+            np.testing.assert_array_equal(found["image"], images(data, found["index"]))
+            np.testing.assert_array_equal(weights[batch["index"]], found["label"] if epoch else 1)
             weights.update(batch["index"], batch["label"], valid=batch["valid"])
+            for name, array in batch.items():
+                np.testing.assert_array_equal(donate(array), found[name])

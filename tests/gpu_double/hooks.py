@@ -13,16 +13,16 @@ from gpu_double.driver import library
 
 
 def install():
-    # The reader shares its threads' descriptors under a preloaded library, which users seldom
-    # have. Children that are given os.environ still inherit it.
-    os.unsetenv("LD_PRELOAD")
     actions = {
         "nvidia.dali": _redirect_dali,
         "cuda.bindings.cyruntime": _repoint_capsules,
         "cupy": lambda: importlib.import_module("gpu_double.kernels").install(),
     }
     for name in os.environ["GPU_DOUBLE_POSE"].split():
-        actions[name] = lambda name=name: importlib.import_module(f"gpu_double.{name}_pose").install()
+        actions[name] = lambda name=name: importlib.import_module(
+            f"gpu_double.{name}_pose"
+        ).install()
+    sys.modules.update(dict.fromkeys(os.environ.get("GPU_DOUBLE_HIDE", "").split()))
     sys.meta_path.insert(0, _AfterImport(actions))
 
 
@@ -46,6 +46,9 @@ class _AfterImport:
 
 def _redirect_dali():
     """Each of DALI's libraries has its own copy of the CUDA runtime, with its symbols."""
+    # The reader shares its threads' descriptors under a preloaded library, which users seldom
+    # have. Children that are given os.environ still inherit it.
+    os.unsetenv("LD_PRELOAD")
     pattern = r"^(\w+)-\w+ \S+ 0+ \S+ \S+ +(\S*/nvidia/dali/[^/\n]+)$"
     mappings = re.findall(pattern, Path("/proc/self/maps").read_text(), re.MULTILINE)
     for base, path in mappings:

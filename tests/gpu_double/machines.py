@@ -1,12 +1,17 @@
 """The machines that a process on the double can find itself on, as cuFile would see them."""
 
 import os
+import sysconfig
 from pathlib import Path
 
 REPOSITORY = Path(__file__).resolve().parents[2]
 BUILD = REPOSITORY / os.environ.get("SAMPLETRACK_TEST_BUILD", "build/dev")
 LIBRARIES = BUILD / "native/tests/double"
 DRIVER = LIBRARIES / "hosted/libcuda.so.1"
+CUFILES = {
+    cuda: f"{sysconfig.get_path('platlib')}/nvidia/{wheel}/lib/libcufile.so.0"
+    for cuda, wheel in (("cu12", "cufile"), ("cu13", "cu13"))
+}
 
 _BARE = {"proc/modules": "nvidia 1 0 - Live 0x0\n"}
 _NVIDIA_FS = {
@@ -33,7 +38,7 @@ MACHINES = {
 def _hardware(folder):
     """Two GPUs with 64 GiB of BAR1, and a disk with ext4 under `folder`."""
     disk = Path(folder).stat().st_dev
-    bars = [(0xF0000000, 1 << 24), (1 << 40, 1 << 36), (0, 1), (1 << 41, 1 << 25)]
+    bars = [(0xF0000000, 1 << 24), (1 << 40, 1 << 36), (0, 1), (1 << 41, 1 << 25)] + [(0, 1)] * 9
     resource = "".join(f"{at:#018x} {at + size - 1:#018x} {0x14220C:#018x}\n" for at, size in bars)
     return {
         f"run/udev/data/b{os.major(disk)}:{os.minor(disk)}": (

@@ -203,6 +203,7 @@ def install():
         return on_host(capsule) if gpu is None else _settle(on_host(capsule), gpu)
 
     torch._C._from_dlpack = from_dlpack
+    torch.cuda.is_available = lambda: True
     torch.cuda.ExternalStream = lambda pointer: Stream(None, pointer)
     for part in (current_device, set_device, device, synchronize, Event):
         setattr(torch.cuda, part.__name__, part)

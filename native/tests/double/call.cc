@@ -47,15 +47,16 @@ Mark* Call::mark(CUevent event) const {
 }
 
 CUresult Call::queue(uintptr_t stream, Work work) const {
-  if (!machine().streams.add(stream, std::move(work))) refuse("it races with another stream's copy");
+  if (!machine().streams.add(stream, std::move(work)))
+    refuse("it races with another stream's copy");
   return CUDA_SUCCESS;
 }
 
 CUresult Call::queue_copy(char* to, const char* from, size_t size, uintptr_t stream) const {
   const Range source{from, size};
   // An earlier copy may still have to fill the source.
-  const bool settled = machine().memory.on(kHost, key(from), size) != nullptr &&
-                       !machine().streams.touches(source);
+  const bool settled =
+      machine().memory.on(kHost, key(from), size) != nullptr && !machine().streams.touches(source);
   auto run = [=, queued = settled ? std::string(from, size) : ""] {
     if (settled && queued != std::string_view(from, size)) {
       machine().violation("a copy", "its source was overwritten before it ran");
@@ -68,7 +69,8 @@ CUresult Call::queue_copy(char* to, const char* from, size_t size, uintptr_t str
 CUresult Call::release(uint64_t address, int device) const {
   Machine& gpu = machine();
   const Allocation* found = gpu.memory.holding(address, 0);
-  if (found == nullptr || found->address != address || (found->device == kHost) != (device == kHost)) {
+  if (found == nullptr || found->address != address ||
+      (found->device == kHost) != (device == kHost)) {
     return refuse("no such allocation");
   }
   const auto buffer = gpu.buffers.lower_bound(address);

@@ -216,7 +216,8 @@ CUresult cuMemcpy2DAsync(const CUDA_MEMCPY2D* copy, CUstream stream) {
     if (width > std::min(copy->srcPitch, copy->dstPitch)) return call.refuse("the rows overlap");
     CUresult result = CUDA_SUCCESS;
     for (size_t row = 0; row < copy->Height && result == CUDA_SUCCESS; row++) {
-      const char* from = gpu.memory.on(call.device(), copy->srcDevice + row * copy->srcPitch, width);
+      const char* from =
+          gpu.memory.on(call.device(), copy->srcDevice + row * copy->srcPitch, width);
       result = copy_to_device(call, copy->dstDevice + row * copy->dstPitch, from, width, queue);
     }
     return result;

@@ -39,8 +39,9 @@ char* Memory::on(int device, uint64_t address, size_t size) const {
 }
 
 size_t Memory::count(bool pinned) const {
-  return std::ranges::count_if(
-      allocations_, [pinned](const auto& entry) { return (entry.second.device == kHost) == pinned; });
+  return std::ranges::count_if(allocations_, [pinned](const auto& entry) {
+    return (entry.second.device == kHost) == pinned;
+  });
 }
 
 int64_t Memory::pinned_bytes() const {

@@ -1,4 +1,5 @@
-// A library, linked or preloaded, through which a test describes a machine to cuFile, and to the reader.
+// A library, linked or preloaded, through which a test describes a machine to cuFile, and to the
+// reader.
 //
 // Each path by which they learn about the kernel is looked up under GPU_DOUBLE_ROOT instead.
 #include <dirent.h>
@@ -20,8 +21,10 @@ namespace {
 std::string moved(const char* path) {
   const char* root = std::getenv("GPU_DOUBLE_ROOT");
   for (const char* start : {"/proc/modules", "/proc/driver/", "/dev/nvidia-fs", "/run/udev/",
-                            "/sys/bus/pci/", "/etc/cufile.json"}) {
-    if (root != nullptr && std::string_view(path).starts_with(start)) return root + std::string(path);
+                            "/sys/bus/pci/devices/0000:a0:00.0/resource",
+                            "/sys/bus/pci/devices/0000:a1:00.0/resource", "/etc/cufile.json"}) {
+    if (root != nullptr && std::string_view(path).starts_with(start))
+      return root + std::string(path);
   }
   return path;
 }

@@ -183,6 +183,8 @@ TEST_F(Transfer, EachKindOfCuFileErrorFallsBackOrRaises) {
                   "cuFileRead failed: Input/output error (errno 5)");
   expect_fallback(failing("cuFileRead", {.code = -CU_FILE_INTERNAL_ERROR, .after = 5}),
                   "cuFileRead failed: internal error (cuFile error 5030)");
+  expect_fallback(failing("cuFileRead", {.code = -1, .error_number = CU_FILE_INVALID_VALUE}),
+                  "cuFileRead failed: invalid arguments (cuFile error 5022)");
   expect_fallback(failing("cuFileRead", {-5999}), "unknown error (cuFile error 5999)");
   expect_fallback(failing("cuFileRead", {0}), "cuFileRead returned no data");
   expect_fallback({.longest_read = 100}, "keeps returning less than one block");

@@ -35,7 +35,9 @@ CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, size_t size, CUstream s
       auto run = [target, taken = std::string(source, size)] { taken.copy(target, taken.size()); };
       call.queue(queue, {.run = std::move(run), .writes = {target, size}});
     } else {
-      call.queue_copy(target, source, size, queue);
+      // Not `queue_copy`: a pipeline that DALI destroys leaves copies whose sources are reused.
+      call.queue(queue,
+                 {[=] { std::memcpy(target, source, size); }, {source, size}, {target, size}});
     }
     if (is_pageable(gpu, to)) gpu.streams.wait(gpu.streams.record(queue));
     return CUDA_SUCCESS;
@@ -112,7 +114,8 @@ CUresult cuPointerGetAttribute(void* value, CUpointer_attribute attribute, CUdev
         return answer(pinned ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_DEVICE);
       case CU_POINTER_ATTRIBUTE_DEVICE_POINTER: return answer(address);
       case CU_POINTER_ATTRIBUTE_HOST_POINTER: return answer(pinned ? address : 0);
-      case CU_POINTER_ATTRIBUTE_BUFFER_ID:
+      // cuFile keeps only 32 bits of it.
+      case CU_POINTER_ATTRIBUTE_BUFFER_ID: return answer(found->address / 4096 % INT32_MAX);
       case CU_POINTER_ATTRIBUTE_RANGE_START_ADDR: return answer(found->address);
       case CU_POINTER_ATTRIBUTE_RANGE_SIZE: return answer(found->size);
       case CU_POINTER_ATTRIBUTE_IS_MANAGED: return answer(false);

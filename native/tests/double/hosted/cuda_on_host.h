@@ -5,6 +5,7 @@
 #pragma once
 
 #include <assert.h>
+#include <cuda_fp16.h>
 #include <math.h>
 #include <stddef.h>
 #include <string.h>
@@ -16,8 +17,6 @@
 #include <vector>
 
 #include "double/hosted/kernel.h"
-
-#include <cuda_fp16.h>
 
 #undef __shared__
 #define __device__
@@ -114,8 +113,8 @@ static std::function<void()> bind(void (*kernel)(Parameters...), void** argument
 
 static void __syncthreads() { swapcontext(&on_host::running->context, &on_host::scheduler); }
 
-#define HOST_KERNEL(name, barriers)                                                       \
+#define HOST_KERNEL(name, barriers)                                                         \
   extern "C" std::function<void()> launch_##name(void** arguments, gpu_double::Extent grid, \
-                                                 gpu_double::Extent block) {              \
-    return on_host::bind(name, arguments, grid, block, barriers);                         \
+                                                 gpu_double::Extent block) {                \
+    return on_host::bind(name, arguments, grid, block, barriers);                           \
   }

@@ -12,7 +12,8 @@ namespace {
 struct Lifetime {
   Lifetime() { machine().memory.use_real_addresses(); }
   ~Lifetime() {
-    for (const auto& line : take_violations()) std::fprintf(stderr, "GPU double: %s\n", line.c_str());
+    for (const auto& line : take_violations())
+      std::fprintf(stderr, "GPU double: %s\n", line.c_str());
   }
 } const lifetime;
 

@@ -84,8 +84,8 @@ extern "C" CUresult cuGetProcAddress(const char* name, void** function, int vers
 }
 
 // cuFile does not start unless the driver exports these.
-#define UNMODELLED(name)                     \
-  CUresult absent_##name() __asm__(#name);   \
+#define UNMODELLED(name)                   \
+  CUresult absent_##name() __asm__(#name); \
   CUresult absent_##name() { return unmodelled(#name); }
 
 UNMODELLED(cuCtxEnablePeerAccess)

@@ -26,6 +26,14 @@ CUresult cuStreamCreateWithPriority(CUstream* stream, unsigned flags, int /*prio
   return cuStreamCreate(stream, flags);
 }
 
+CUresult cuStreamGetId(CUstream stream, unsigned long long* id) {
+  Call call("cuStreamGetId");
+  return call.in_context([&](Machine& /*gpu*/) {
+    *id = call.resolve(stream);
+    return CUDA_SUCCESS;
+  });
+}
+
 CUresult cuStreamQuery(CUstream stream) {
   Call call("cuStreamQuery");
   return call.in_context([&](Machine& gpu) {

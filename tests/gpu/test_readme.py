@@ -1,0 +1,31 @@
+"""The README's training loop, as it stands there."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+
+README = Path(__file__).parents[2] / "README.md"
+
+
+def test_it_trains_on_the_gpu_through_cufile_and_resumes(cupy, tmp_path, monkeypatch, capfd):
+    program = re.search(r"```python\n(.*?)```", README.read_text(), re.DOTALL)[1]
+    monkeypatch.chdir(tmp_path)
+    # Its samples are too small for "auto" to choose cuFile, and the machine may have no direct path.
+    program = program.replace("seed=7", 'seed=7, gds="on"')
+    runs = [{}, {}]
+    for run in runs:
+        np.random.seed(0)
+        exec(program, run)
+
+    first, resumed = runs
+    assert all(tensor.is_cuda for tensor in first["b"].values())
+    assert isinstance(first["weights"].array, cupy.ndarray)
+    assert "cuFile" in capfd.readouterr().err
+    x, y = map(np.stack, zip(*(first["dataset"][i] for i in range(500)), strict=True))
+    weight, bias = (one.detach().cpu().numpy() for one in first["net"].parameters())
+    assert ((x @ weight.T + bias).argmax(1) == y).mean() > 0.85
+    # Each sample's weight is its loss, which is high near the boundary between the classes.
+    assert np.corrcoef(first["weights"].array.get(), abs(x[:, 0]))[0, 1] < -0.5
+    assert "b" not in resumed
+    assert resumed["weights"].array.tolist() == first["weights"].array.tolist()
