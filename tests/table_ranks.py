@@ -1,7 +1,7 @@
 """One rank of the multi-process table tests: `table_ranks.py ENGINE FOLDER SCENE...`.
 
-Each scene returns what this rank observed, which is pickled for the tests to judge. The ranks run on
-the double of the GPU.
+Each scene returns what this rank observed, which is pickled for the tests to judge. The ranks run
+on the double of the GPU.
 """
 
 import os

@@ -11,7 +11,7 @@ README = Path(__file__).parents[2] / "README.md"
 def test_it_trains_on_the_gpu_through_cufile_and_resumes(cupy, tmp_path, monkeypatch, capfd):
     program = re.search(r"```python\n(.*?)```", README.read_text(), re.DOTALL)[1]
     monkeypatch.chdir(tmp_path)
-    # Its samples are too small for "auto" to choose cuFile, and the machine may have no direct path.
+    # "auto" would not choose cuFile for such small samples, nor where it has no direct path.
     program = program.replace("seed=7", 'seed=7, gds="on"')
     runs = [{}, {}]
     for run in runs:
