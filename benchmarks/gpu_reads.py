@@ -12,6 +12,7 @@ import argparse
 import ctypes
 import itertools
 import os
+import sys
 import tempfile
 import time
 from collections.abc import Callable, Generator
@@ -36,6 +37,7 @@ THREADS = (1, 2, 4, 8, 16)
 # More than the reader takes ahead. It also opens cuFile and fills the pools.
 UNTIMED_BATCHES = 4
 BLOCK = 4096
+FAILED = "failed: "
 
 
 @dataclass(frozen=True)
@@ -157,7 +159,7 @@ def table_row(
         try:
             rates[name].append(measure(contender, job, cold, seconds))
         except (RuntimeError, OSError) as error:
-            cells[name] = "failed: " + str(error).partition(". Run `")[0]
+            cells[name] = FAILED + str(error).partition(". Run `")[0]
     for name, values in rates.items():
         if name not in cells:
             cells[name] = f"{median(values):.3f} ({min(values):.3f} to {max(values):.3f})"
@@ -177,17 +179,28 @@ def main() -> None:
     say = partial(print, flush=True)
     say(describe_machine(args.folder))
     say(f"\nGB/s: the median and the range of {rounds} rounds of up to {seconds} s.")
+    say(
+        "The reader keeps at least 4 reads in flight, so fewer threads matter only for samples "
+        'that "auto" and "off" read ahead: those under 16 KiB.'
+    )
+    lines = []
     for workload in [Workload(40, 20_000, 4)] if args.quick else WORKLOADS:
         say(f"\n### {workload.count:,} files of {workload.sample_bytes:,} bytes\n")
         with tempfile.TemporaryDirectory(dir=args.folder) as folder:
             job = Job(workload, workload.write(Path(folder)), 4)
             say(heading(f"Batch {workload.batch_size}, 4 threads", ALL))
             for cache in ("cold", "warm"):
-                say(table_row(f"{cache} cache", ALL, job, cache == "cold", rounds, seconds))
-            say("\n" + heading("Threads, warm cache", OURS))
+                lines.append(
+                    table_row(f"{cache} cache", ALL, job, cache == "cold", rounds, seconds)
+                )
+                say(lines[-1])
+            say("\n" + heading("num_threads, warm cache", OURS))
             for threads in THREADS:
                 scaled = replace(job, threads=threads)
-                say(table_row(str(threads), OURS, scaled, False, rounds, seconds / 2))
+                lines.append(table_row(str(threads), OURS, scaled, False, rounds, seconds / 2))
+                say(lines[-1])
+    if any(FAILED in line for line in lines):
+        sys.exit("Some contenders failed; their cells say why.")
 
 
 if __name__ == "__main__":

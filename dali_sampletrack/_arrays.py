@@ -57,21 +57,21 @@ class Framework:
         """Returns `answer` in the framework and on the device of `like`."""
         return answer if answer.ndim else answer[()]
 
-    def to_gpu(self, array: Any, gpu: int) -> Any:
-        """Returns an array that is on some GPU as a CuPy array on this one."""
-        self._require_on(array, gpu)
-        return cupy().from_dlpack(array)
+    def to_gpu(self, arrays: list[Any], gpu: int) -> list[Any]:
+        """Returns arrays that are on some GPU as CuPy arrays on this one."""
+        return [cupy().from_dlpack(self._require_on(array, gpu)) for array in arrays]
 
     def from_gpu(self, answer: Any, like: Any) -> Any:
         """Returns the CuPy array `answer` in the framework and on the GPU of `like`."""
         return answer
 
-    def _require_on(self, array: Any, gpu: int) -> None:
+    def _require_on(self, array: Any, gpu: int) -> Any:
         if self.gpu(array) != gpu:
             raise ValueError(
                 f"the table is on GPU {gpu} but was given an array on GPU {self.gpu(array)}; copy "
                 f"the array to GPU {gpu}, or pass a PyTorch or JAX array, which is moved for you"
             )
+        return array
 
 
 class _Dlpack(Framework):
@@ -111,9 +111,8 @@ class _CuPy(_Dlpack):
         with array.device:
             return np.asarray(array.get())
 
-    def to_gpu(self, array: Any, gpu: int) -> Any:
-        self._require_on(array, gpu)
-        return array
+    def to_gpu(self, arrays: list[Any], gpu: int) -> list[Any]:
+        return [self._require_on(array, gpu) for array in arrays]
 
 
 class _Torch(Framework):
@@ -139,9 +138,10 @@ class _Torch(Framework):
         tensor = self._torch.from_numpy(answer)
         return tensor if like.is_cpu else tensor.to(like.device)
 
-    def to_gpu(self, array: Any, gpu: int) -> Any:
+    def to_gpu(self, arrays: list[Any], gpu: int) -> list[Any]:
         # PyTorch orders a copy between GPUs with the current streams of both.
-        return cupy().from_dlpack(self._plain(array.detach()).to(self._torch.device("cuda", gpu)))
+        device = self._torch.device("cuda", gpu)
+        return [cupy().from_dlpack(self._plain(array.detach()).to(device)) for array in arrays]
 
     def from_gpu(self, answer: Any, like: Any) -> Any:
         return self._torch.from_dlpack(answer).to(like.device)
@@ -169,14 +169,14 @@ class _Jax(Framework):
         # An answer pinned to one device could not meet sharded arrays in a jitted function.
         return self._jax.device_put(answer, like.sharding if like.committed else None)
 
-    def to_gpu(self, array: Any, gpu: int) -> Any:
+    def to_gpu(self, arrays: list[Any], gpu: int) -> list[Any]:
         device = self._exchange.device(gpu)
         if device is None:
             raise ValueError(
                 f"the table is on GPU {gpu}, which JAX does not use in this process; give the "
                 "table a JAX array before reading its .array, so that it settles on JAX's GPU"
             )
-        return cupy().from_dlpack(self._exchange.copy_out(array, device))
+        return [cupy().from_dlpack(copy) for copy in self._exchange.copy_out(arrays, device)]
 
     def from_gpu(self, answer: Any, like: Any) -> Any:
         return self._jax.device_put(self._exchange.copy_in(answer), like.sharding)

@@ -7,8 +7,10 @@ that it has exported. So what crosses, in either direction, is a copy.
 from __future__ import annotations
 
 import importlib
+import weakref
 from collections import deque
-from contextlib import nullcontext
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 
@@ -24,7 +26,9 @@ class JaxExchange:
         # The outputs of one computation are ready together. The flag is watched, since the copy
         # may have been donated by then.
         self._copy_with_flag = jax.jit(lambda array: (jax.numpy.copy(array), False))
+        self._copy_all = jax.jit(lambda arrays: [_exportable(jax, array) for array in arrays])
         self._in_use: deque[tuple[Any, Any]] = deque()
+        weakref.finalize(self, _wait_for, self._in_use).atexit = False
 
     def device(self, gpu: int) -> Any:
         """Returns None if JAX does not use that GPU in this process."""
@@ -36,22 +40,32 @@ class JaxExchange:
         # stream has read it. So it is held until the copy is complete.
         while self._in_use and self._in_use[0][0].is_ready():
             self._in_use.popleft()
-        with self._outside_any_mesh():
+        with self._on_one_device():
             view = self._jax.dlpack.from_dlpack(array)
             copy, flag = self._copy_with_flag(view)
         self._in_use.append((flag, (array, view)))
         return copy
 
-    def copy_out(self, array: Any, device: Any) -> Any:
-        """Returns a copy to export. It is float32 for bfloat16, which older CuPy lacks."""
-        with self._outside_any_mesh():
-            array = self._jax.device_put(array, device)
-            if array.dtype.name == "bfloat16":
-                return array.astype("float32")
-            return self._jax.numpy.copy(array)
+    def copy_out(self, arrays: list[Any], device: Any) -> list[Any]:
+        """Returns copies on `device` to export, made by one computation."""
+        with self._on_one_device():
+            return list(self._copy_all(self._jax.device_put(arrays, device)))
 
-    def _outside_any_mesh(self) -> Any:
-        """While the caller's mesh is set, JAX refuses to compute on one of its devices alone."""
-        if hasattr(self._jax, "set_mesh") and not self._jax.sharding.get_abstract_mesh().empty:
-            return self._jax.set_mesh(None)
-        return nullcontext()
+    @contextmanager
+    def _on_one_device(self) -> Iterator[None]:
+        """Sets aside the caller's mesh, under which JAX refuses that, and their `disable_jit`."""
+        with ExitStack() as settings:
+            if hasattr(self._jax, "set_mesh") and not self._jax.sharding.get_abstract_mesh().empty:
+                settings.enter_context(self._jax.set_mesh(None))
+            settings.enter_context(self._jax.disable_jit(False))
+            yield
+
+
+def _exportable(jax: Any, array: Any) -> Any:
+    """Older CuPy lacks bfloat16."""
+    return array.astype("float32") if array.dtype.name == "bfloat16" else jax.numpy.copy(array)
+
+
+def _wait_for(in_use: deque[tuple[Any, Any]]) -> None:
+    for flag, _ in in_use:
+        flag.block_until_ready()

@@ -54,7 +54,11 @@ class Gpu:
     def step(self, inputs: Sequence[tuple[Framework, Any]]) -> Iterator[list[Any]]:
         """Yields `inputs` as CuPy arrays, with the caller's stream current. Never waits."""
         cp = cupy()
-        on_gpus = {framework for framework, array in inputs if framework.gpu(array) is not None}
+        # The positions of each framework's inputs.
+        on_gpus: dict[Framework, list[int]] = {}
+        for position, (framework, array) in enumerate(inputs):
+            if framework.gpu(array) is not None:
+                on_gpus.setdefault(framework, []).append(position)
         with ExitStack() as current:
             # The frameworks come first: leaving theirs may change the thread's device.
             for framework in on_gpus:
@@ -71,11 +75,13 @@ class Gpu:
                 self._streams_after_upload.add(stream.ptr)
 
             with stream:
+                moved: dict[int, Any] = {}
+                for framework, positions in on_gpus.items():
+                    own_arrays = framework.to_gpu([inputs[i][1] for i in positions], self.ordinal)
+                    moved.update(zip(positions, own_arrays, strict=True))
                 arrays = [
-                    cp.asarray(_widened(framework.to_host(array)))
-                    if framework.gpu(array) is None
-                    else framework.to_gpu(array, self.ordinal)
-                    for framework, array in inputs
+                    moved[i] if i in moved else cp.asarray(_widened(framework.to_host(array)))
+                    for i, (framework, array) in enumerate(inputs)
                 ]
                 yield arrays
 

@@ -16,7 +16,7 @@ import dali_sampletrack as st
 
 st.load_plugin()
 for gds in sys.argv[1:]:
-    print("pipeline:", file=sys.stderr, flush=True)
+    print("<next>", file=sys.stderr, flush=True)
     define = pipeline_def(batch_size=1, num_threads=2, device_id=0)
     arguments = dict(files=["x.npy"], seed=0, device="gpu", gds=gds)
     pipeline = define(lambda: fn.sampletrack.numpy_reader(**arguments))()
@@ -50,7 +50,7 @@ def messages(request, tmp_path):
         )
         assert done.returncode == 0, done.stderr
         assert "GPU double:" not in done.stderr
-        return [said.strip() for said in done.stderr.split("pipeline:")[1:]]
+        return [said.strip() for said in done.stderr.split("<next>")[1:]]
 
     return run
 

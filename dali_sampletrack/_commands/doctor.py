@@ -24,7 +24,8 @@ _GDS_ADVICE = {
     "/proc/modules": "GDS needs a kernel with modules, and a container runtime that shows them",
     "is not loaded": "load the nvidia-fs module (package nvidia-gds), and check with `gdscheck -p`",
     "no storage driver": "install a storage driver with GDS support, such as DOCA's NVMe driver; "
-    "in Docker, pass each /dev/nvidia-fs* with --device; check with `gdscheck -p`",
+    "in Docker, pass each /dev/nvidia-fs* with --device; leave force_compat_mode off; check "
+    "with `gdscheck -p`",
     "the data is on": "move the data to storage that `gdscheck -p` lists as supported",
     "": "check the set-up with `gdscheck -p`; in Docker, add -v /run/udev:/run/udev:ro",
 }

@@ -21,7 +21,7 @@ struct FileSystem {
   unsigned storage;
 };
 
-constexpr std::array<FileSystem, 7> kFileSystems{{
+constexpr std::array<FileSystem, 11> kFileSystems{{
     {0xEF53, "ext4", kBlockDevices},
     {0x58465342, "XFS", kBlockDevices},
     {0x0BD00BD0, "Lustre", 1U << 0},
@@ -29,6 +29,10 @@ constexpr std::array<FileSystem, 7> kFileSystems{{
     {0x6969, "NFS", 1U << 2},
     {0x47504653, "GPFS", 1U << 3},
     {0x19830326, "BeeGFS", 1U << 9},
+    {0x01021994, "tmpfs", 0},
+    {0x794C7630, "overlayfs", 0},
+    {0x73717368, "SquashFS", 0},
+    {0x9123683E, "Btrfs", 0},
 }};
 
 std::string compatibility_mode(const std::string& cause) {
@@ -47,9 +51,9 @@ std::optional<std::string> GdsSupport::gap() const {
 // A file system that is not listed gets the benefit of the doubt.
 std::optional<std::string> GdsSupport::gap(int fd) const {
   struct statfs found{};
-  if (storage == 0 || ::fstatfs(fd, &found) != 0) return gap();
+  if (gap() || ::fstatfs(fd, &found) != 0) return gap();
   for (const FileSystem& known : kFileSystems) {
-    const bool served = (storage & known.storage) != 0 || (features & kPeerToPeer) != 0;
+    const bool served = (known.storage & ((features & kPeerToPeer) != 0 ? ~0U : storage)) != 0;
     if (known.magic == static_cast<uint32_t>(found.f_type) && !served) {
       return compatibility_mode(
           concat("the data is on ", known.name, ", and cuFile supports only other storage here"));

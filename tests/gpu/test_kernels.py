@@ -65,6 +65,8 @@ def test_every_float16(cupy):
 
 
 def test_bfloat16_from_cupy(cupy):
+    if int(cupy.__version__.partition(".")[0]) < 14:
+        pytest.skip("this CuPy has no bfloat16")
     import ml_dtypes
 
     values = np.array([1.5, -3e38, np.inf, 0.007], ml_dtypes.bfloat16)

@@ -251,3 +251,16 @@ def test_jax_batches_feed_a_table_and_can_be_donated(data, exec_dynamic, sharded
             weights.update(batch["index"], batch["label"], valid=batch["valid"])
             for name, array in batch.items():
                 np.testing.assert_array_equal(donate(array), found[name])
+
+
+def test_jax_needs_no_jit_and_its_batches_outlive_their_iterator(cupy, data):
+    import jax
+
+    weights = st.SampleWeights(SIZE, device="gpu")
+    with jax.disable_jit():
+        batches = list(st.Iterator(build(lambda: read(data)), ["x", "y"], framework="jax", pad="x"))
+        assert [weights[batch["index"]].tolist() for batch in batches[:2]] == [[1] * BATCH_SIZE] * 2
+    cupy.empty(batches[-1]["x"].shape, np.float32).fill(-1)  # It takes the memory that was freed.
+    cupy.cuda.Device().synchronize()
+    for batch in batches:
+        np.testing.assert_array_equal(to_host(batch["x"]), images(data, to_host(batch["index"])))

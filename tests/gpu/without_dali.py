@@ -7,6 +7,7 @@ NVIDIA's wheels), nanobind, pytest, CuPy, and PyTorch and JAX built for CUDA.
 import argparse
 import contextlib
 import os
+import re
 import shlex
 import signal
 import subprocess
@@ -26,8 +27,9 @@ def steps(build, quick):
     configure += [f"-DSAMPLETRACK_{setting}" for setting in settings]
     compile_ = ["cmake", "--build", build, "--parallel", len(os.sched_getaffinity(0))]
     install = ["cmake", "--install", build, "--prefix", build / "site"]
-    pytest = [sys.executable, "-m", "pytest", "-q", "--tb=short", "-o", "addopts="]
+    pytest = [sys.executable, "-m", "pytest", "-v", "--tb=short", "-o", "addopts="]
     pytest += ["--confcutdir=tests/gpu", "-p", "no:cacheprovider"]
+    pytest += ["-o", "faulthandler_timeout=30"]  # If a test hangs, this shows where.
     tables = ["tests/gpu/test_kernels.py", "tests/gpu/test_tables.py"]
     options = ["--quick"] * quick
     return [
@@ -42,7 +44,7 @@ def steps(build, quick):
 def environment(build, scratch):
     paths = [build / "site", ROOT, ROOT / "tests", os.environ.get("PYTHONPATH")]
     variables = {"PYTHONPATH": os.pathsep.join(map(str, filter(None, paths))), "TMPDIR": scratch}
-    defaults = {"CUFILE_LOGFILE_PATH": str(build / "cufile.log")}
+    defaults = {"PYTHONUNBUFFERED": "1", "CUFILE_LOGFILE_PATH": str(build / "cufile.log")}
     # The reader looks for the wheel beside itself, and this build is not installed there.
     for wheel in ("cu13", "cufile"):
         for folder in sys.path:
@@ -98,6 +100,7 @@ def main():
             start = time.monotonic()
             deadline += share * args.minutes * 60
             verdict, output, errors = run(commands, environment(build, scratch), deadline)
+            output = re.sub(r".* PASSED .*\n", "", output)
             failed |= verdict != "passed"
             summary = f"{title}: {verdict} ({time.monotonic() - start:.0f} s)"
             print(summary, flush=True)

@@ -1,6 +1,7 @@
 """What the posing frameworks share: their arrays are on the host, and DLPack must say otherwise."""
 
 import ctypes
+import weakref
 
 import cupy
 
@@ -31,17 +32,18 @@ def catch_up(gpu, stream):
         driver.look_ahead(stream.ptr)
 
 
-class _Loan:
-    def __init__(self, size, stream, owner):
-        self.pointer = cupy.cuda.runtime.malloc(size + 1)  # Never freed: that would wait.
-        self._size, self._stream, self._owner = size, stream, owner
-
-    def __del__(self, memset=ctypes.memset, queue_memset=cupy.cuda.runtime.memsetAsync):
-        if self._stream is None:
-            memset(self.pointer, _FREED, self._size)
+def _reuse(pointer, size, gpu, stream, in_order):
+    with cupy.cuda.Device(gpu):
+        if in_order:
+            cupy.cuda.runtime.memsetAsync(pointer, _FREED, size, stream.ptr)
         else:
-            with self._stream[0]:
-                queue_memset(self.pointer, _FREED, self._size, self._stream[1].ptr)
+            driver.look_ahead(stream.ptr)
+            ctypes.memset(pointer, _FREED, size)
+
+
+class _Loan:
+    def __init__(self, owner):
+        self.owner = owner
 
 
 def lend(contents, gpu, stream, owner, *, frees_in_order):
@@ -52,9 +54,11 @@ def lend(contents, gpu, stream, owner, *, frees_in_order):
     """
     contents = contents.copy(order="C")
     with cupy.cuda.Device(gpu):
-        order = (cupy.cuda.Device(gpu), stream) if frees_in_order else None
-        loan = _Loan(contents.nbytes, order, owner)
-        memory = cupy.cuda.UnownedMemory(loan.pointer, contents.nbytes, loan, gpu)
+        pointer = cupy.cuda.runtime.malloc(contents.nbytes + 1)  # Never freed: that would wait.
+        loan = _Loan(owner)
+        end = weakref.finalize(loan, _reuse, pointer, contents.nbytes, gpu, stream, frees_in_order)
+        end.atexit = False
+        memory = cupy.cuda.UnownedMemory(pointer, contents.nbytes, loan, gpu)
         array = cupy.ndarray(contents.shape, contents.dtype, cupy.cuda.MemoryPointer(memory, 0))
         array.data.copy_from_host_async(contents.ctypes.data, contents.nbytes, stream)
     return array

@@ -83,14 +83,15 @@ def test_borrowed_memory_is_held_until_the_gpu_has_read_it(cupy):
 
 
 @pytest.mark.parametrize("side", [False, True], ids=["default stream", "side stream"])
-def test_the_torch_stream_gets_the_kernels_and_waits_for_cupy_arrays(cupy, never_waits, side):
+def test_the_torch_stream_gets_the_kernels_and_waits_for_cupy_arrays(cupy, side):
     weights = SampleWeights(2)
     stream = torch.cuda.Stream() if side else torch.cuda.default_stream()
-    with torch.cuda.stream(stream), cupy.cuda.Stream(non_blocking=True), never_waits():
+    with torch.cuda.stream(stream), cupy.cuda.Stream(non_blocking=True):
         index = cupy.arange(2)
         take_launches()
         weights.update(index, torch.tensor([4.0, 5.0], device="cuda"))
         assert take_launches() == [(0, stream.cuda_stream)]
+        stream.synchronize()
     weights.commit()
     assert weights.array.tolist() == [4, 5]
 

@@ -27,7 +27,7 @@ struct Settings {
   bool closes_input = false;
   // These two work only where the double is linked, not where it is loaded.
   bool refuses_direct = false;
-  uint32_t file_system = 0;  // the magic number that fstatfs gives, in place of the true one
+  uint32_t file_system = 0xEF53;  // the magic number that fstatfs gives; this is ext4's
   bool corrupts_reads = false;
   int64_t longest_read = INT64_MAX;
   int reads_to_gather = 0;  // cuFileRead waits until this many have been in flight together

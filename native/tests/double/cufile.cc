@@ -100,7 +100,7 @@ extern "C" int fcntl(int fd, int command, ...) {
 extern "C" int fstatfs(int fd, struct statfs* found) noexcept {
   const auto result = static_cast<int>(::syscall(SYS_fstatfs, fd, found));
   const std::scoped_lock lock(machine().mutex);
-  if (machine().settings.file_system != 0) found->f_type = machine().settings.file_system;
+  found->f_type = machine().settings.file_system;
   return result;
 }
 

@@ -8,6 +8,7 @@
 #include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 #include <cstdarg>
@@ -52,6 +53,13 @@ FILE* fopen(const char* path, const char* mode) { return forward<FILE*>("fopen",
 FILE* fopen64(const char* path, const char* mode) { return forward<FILE*>("fopen64", path, mode); }
 DIR* opendir(const char* path) { return forward<DIR*>("opendir", path); }
 int access(const char* path, int mode) { return forward<int>("access", path, mode); }
+
+// The data is on ext4, wherever the tests' own files are.
+int fstatfs(int fd, struct statfs* found) {
+  const auto result = static_cast<int>(::syscall(SYS_fstatfs, fd, found));
+  found->f_type = 0xEF53;
+  return result;
+}
 
 // The module's devices are links to /dev/zero. They take any buffer, but never a read.
 int ioctl(int fd, unsigned long request, ...) {

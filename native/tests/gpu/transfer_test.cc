@@ -245,6 +245,10 @@ TEST_F(Transfer, SupportForOtherStorageIsNoDirectPath) {
     EXPECT_TRUE(mentions(messages, {"compatibility mode", "the data is on NFS"}));
     EXPECT_FALSE(mentions(messages, {"(GPUDirect Storage)"}));
   }
+  constexpr uint32_t kOverlay = 0x794C7630;
+  configure({.features = ~0U, .file_system = kOverlay});
+  EXPECT_TRUE(mentions(messages_of([&] { expect_same_as_cpu(options, "auto", 1); }),
+                       {"pinned memory", "the data is on overlayfs"}));
   configure({.storage = 1U << CU_FILE_NFS_SUPPORTED, .file_system = kNfs});
   EXPECT_TRUE(mentions(messages_of([&] { expect_same_as_cpu(options, "auto", 1); }),
                        {"(GPUDirect Storage)"}));
