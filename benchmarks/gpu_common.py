@@ -1,8 +1,9 @@
-"""What the GPU benchmarks share. It needs no DALI."""
+"""What the GPU benchmarks share. It needs no DALI. Run alone, it describes the machine."""
 
 from __future__ import annotations
 
 import os
+import sys
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -47,3 +48,10 @@ def describe_machine(folder: Path | None) -> str:
         cufile = str(error)
     cores = len(os.sched_getaffinity(0))
     return f"{devices[0]}; CUDA {version // 1000}.{version % 1000 // 10}; {cores} cores; {cufile}"
+
+
+if __name__ == "__main__":
+    try:
+        print(describe_machine(None))
+    except RuntimeError as problem:
+        sys.exit(f"There is no GPU to test: {problem}")

@@ -147,7 +147,8 @@ class _Torch(Framework):
         return self._torch.from_dlpack(answer).to(like.device)
 
     def _plain(self, array: Any) -> Any:
-        """Widens bfloat16, which NumPy and older CuPy lack."""
+        """Widens bfloat16, which NumPy and older CuPy lack, and applies a lazy negation."""
+        array = array.resolve_neg()
         return array.detach().float() if array.dtype is self._torch.bfloat16 else array
 
 

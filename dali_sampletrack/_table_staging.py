@@ -111,13 +111,17 @@ class Staging:
                 f"has {tables[others[0]]}. Every rank must create the same tables, restore the "
                 "same state, and commit them in the same order."
             )
-        faults = (f"indices outside 0..{self._size - 1}", "labels that are not a column of logits")
-        for which, fault in enumerate(faults):
+        faults = {
+            f"indices outside 0..{self._size - 1}": "Give it the size of the whole dataset",
+            "labels outside the logits' classes": "Pass valid=False for samples with no label",
+        }
+        for which, (fault, advice) in enumerate(faults.items()):
             counts = [report["bad"][which] for report in reports]
             if any(counts):
                 ranks = [rank for rank, count in enumerate(counts) if count]
                 where = f" on {name_ranks(ranks)}" if len(reports) > 1 else ""
                 raise IndexError(
                     f"since its last commit, {self._layout.kind} was given {fault}{where} "
-                    f"({sum(counts)} in all); those entries were left out"
+                    f"({sum(counts)} in all); those entries were left out. {advice}. commit() "
+                    "raises this once, and a second call commits the other entries"
                 )

@@ -125,11 +125,11 @@ def test_a_cufile_that_does_not_count_is_not_vouched_for(doctor):
     ("setup", "topic", "finding", "reason"),
     [
         ({"machine": "no-module"}, "GDS", "load the nvidia-fs module", "compatibility mode"),
-        ({"machine": "no-module-list"}, "GDS", "/proc/modules cannot", "driver does not open"),
+        ({"machine": "no-module-list"}, "GDS", "/proc/modules cannot", "cannot be opened"),
         ({"machine": "no-storage-driver"}, "GDS", "install a storage driver", "compatibility mode"),
-        ({"fault": "no-open"}, "GDS", "cuFile error 5001", "driver does not open"),
+        ({"fault": "no-open"}, "GDS", "cuFile error 5001", "cannot be opened"),
         ({"fault": "no-files"}, "cuFile read", "cuFile error 5008", "through cuFile failed"),
-        ({"SAMPLETRACK_LIBCUFILE": "/nowhere"}, "cuFile", "pip install", "is not installed"),
+        ({"SAMPLETRACK_LIBCUFILE": "/nowhere"}, "cuFile", "pip install", "cannot be loaded"),
         ({"prelude": NO_DIRECT}, "Direct reads", "move the data", "refuses direct reads"),
     ],
     ids=[

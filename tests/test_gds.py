@@ -74,7 +74,7 @@ def test_without_a_module_list_cufile_is_not_opened_since_it_would_hang(messages
         ("empty-module-list", "the nvidia-fs module is not loaded"),
         ("no-module", "the nvidia-fs module is not loaded"),
         ("no-storage-driver", "nvidia-fs is loaded, but cuFile finds no storage driver to use"),
-        ("no-devices", "nvidia-fs is loaded, but cuFile finds no storage driver to use"),
+        ("no-devices", "nvidia-fs is loaded, but /dev/nvidia-fs0 cannot be used"),
     ],
 )
 def test_posix_reads_are_never_announced_as_gds(messages, machine, cause):

@@ -7,6 +7,7 @@ import sys
 import pytest
 from gpu_double import machines
 
+SCRIPT = machines.REPOSITORY / "tests/gpu/without_dali.py"
 MISSING = "nvidia.dali hypothesis jinja2 tqdm lightning sklearn"
 
 
@@ -24,7 +25,9 @@ def test_it_passes_and_writes_every_result(tmp_path):
     text = results.read_text()
     assert done.returncode == 0, text
 
-    assert len(re.findall(r"^## .*: passed", text, re.MULTILINE)) == 5
+    assert len(re.findall(r"^## .*: passed", text, re.MULTILINE)) == 6
+    assert "Double 0; CUDA" in text
+    assert text.endswith("Verdict: every step passed\n")
     assert "failed" not in text
     assert '| gds="auto" | gds="on" | gds="off" | plain cuFile | cupy.load |' in text
     titles = re.findall(r"^\| ([\w ]+) \| \d", text, re.MULTILINE)
@@ -41,9 +44,23 @@ def test_it_passes_and_writes_every_result(tmp_path):
         "16",
     ]
 
+    env["GPU_DOUBLE"] = "no-gpu"
+    assert subprocess.run(command, cwd=machines.REPOSITORY, env=env, check=False).returncode != 0
+    assert "There is no GPU to test" in results.read_text()
+    assert results.read_text().endswith("Verdict: FAILED: Machine\n")
+
+
+def test_an_interrupted_run_is_not_taken_for_a_pass(tmp_path):
+    command = [sys.executable, SCRIPT, "--results", tmp_path / "r.md", "--build", tmp_path / "b"]
+    process = subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
+    assert process.stdout.readline().startswith("+ cmake")
+    process.terminate()
+    process.communicate()
+    assert process.returncode == 1
+    assert "Verdict: INTERRUPTED" in (tmp_path / "r.md").read_text()
+
 
 def test_a_step_that_runs_out_of_time_is_reported(tmp_path):
     options = ["--minutes", "0", "--results", tmp_path / "results.md", "--build", tmp_path / "b"]
-    script = machines.REPOSITORY / "tests/gpu/without_dali.py"
-    assert subprocess.run([sys.executable, script, *options], check=False).returncode == 1
+    assert subprocess.run([sys.executable, SCRIPT, *options], check=False).returncode == 1
     assert "## Build: FAILED: out of time" in (tmp_path / "results.md").read_text()

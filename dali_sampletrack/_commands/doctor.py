@@ -23,9 +23,9 @@ _BLOCK = 4096
 _GDS_ADVICE = {
     "/proc/modules": "GDS needs a kernel with modules, and a container runtime that shows them",
     "is not loaded": "load the nvidia-fs module (package nvidia-gds), and check with `gdscheck -p`",
-    "no storage driver": "install a storage driver with GDS support, such as DOCA's NVMe driver; "
-    "in Docker, pass each /dev/nvidia-fs* with --device; leave force_compat_mode off; check "
-    "with `gdscheck -p`",
+    "/dev/nvidia-fs0": "in Docker, pass each /dev/nvidia-fs* with --device",
+    "no storage driver": "install a storage driver with GDS support, such as DOCA's NVMe driver, "
+    "leave cuFile's force_compat_mode off, and check with `gdscheck -p`",
     "the data is on": "move the data to storage that `gdscheck -p` lists as supported",
     "": "check the set-up with `gdscheck -p`; in Docker, add -v /run/udev:/run/udev:ro",
 }
@@ -150,7 +150,7 @@ def _check_cufile() -> str | None:
         path, version = native().describe_cufile()
     except RuntimeError as error:
         _say("cuFile", str(error))
-        return "cuFile is not installed"
+        return "cuFile cannot be loaded"
     _say("cuFile", f"{version // 1000}.{version % 1000 // 10} at {path}" if version else path)
     return None
 
@@ -160,7 +160,7 @@ def _check_driver(path: Path, device: int) -> str | None:
         gap = native().cufile_gap(os.fsencode(path), device)
     except RuntimeError as error:
         _say("GDS", str(error), _gds_advice(str(error)))
-        return "cuFile's driver does not open"
+        return "cuFile's driver cannot be opened"
     _say("GDS", gap or "cuFile has a direct path", _gds_advice(gap) if gap else "")
     return "cuFile is in compatibility mode" if gap else None
 

@@ -119,7 +119,8 @@ CuFileInfo describe_cufile() {
 GdsSupport open_cufile(const Context& context) {
   const Context::Scope scope(context);
   const std::scoped_lock lock(cufile().opening);
-  GdsSupport support{.module_loaded = nvidia_fs_is_loaded()};
+  GdsSupport support{.module_loaded = nvidia_fs_is_loaded(),
+                     .module_reachable = ::access("/dev/nvidia-fs0", R_OK | W_OK) == 0};
   const InputKeeper keeper;
   // On an open driver this only counts. It matters if another library has closed it since.
   const CUfileError_t opened = cufile().open();

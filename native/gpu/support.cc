@@ -43,9 +43,10 @@ std::string compatibility_mode(const std::string& cause) {
 
 std::optional<std::string> GdsSupport::gap() const {
   if (storage != 0 || (features & kPeerToPeer) != 0) return std::nullopt;
-  return compatibility_mode(module_loaded
+  if (!module_loaded) return compatibility_mode("the nvidia-fs module is not loaded");
+  return compatibility_mode(module_reachable
                                 ? "nvidia-fs is loaded, but cuFile finds no storage driver to use"
-                                : "the nvidia-fs module is not loaded");
+                                : "nvidia-fs is loaded, but /dev/nvidia-fs0 cannot be used");
 }
 
 // A file system that is not listed gets the benefit of the doubt.

@@ -8,9 +8,10 @@ namespace sampletrack::gpu {
 
 // What cuFile's open driver says of itself.
 struct GdsSupport {
-  bool module_loaded = false;  // nvidia-fs, which is no use without a storage driver
-  unsigned storage = 0;        // CUfileDrvProps::nvfs::dstatusflags
-  unsigned features = 0;       // CUfileDrvProps::fflags
+  bool module_loaded = false;     // nvidia-fs, which is no use without a storage driver
+  bool module_reachable = false;  // A container may lack its devices.
+  unsigned storage = 0;           // CUfileDrvProps::nvfs::dstatusflags
+  unsigned features = 0;          // CUfileDrvProps::fflags
 
   // Why there is no direct path at all, or empty if there is one.
   std::optional<std::string> gap() const;

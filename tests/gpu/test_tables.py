@@ -109,7 +109,7 @@ def test_bad_indices_touch_nothing_and_raise_at_the_commit(cupy):
 def test_bad_labels_raise_at_the_commit(cupy):
     dynamics = Dynamics(2, device="gpu")
     dynamics.update(cupy.arange(2), cupy.zeros((2, 3)), cupy.asarray([3, 1]))
-    with pytest.raises(IndexError, match="labels that are not a column of logits"):
+    with pytest.raises(IndexError, match=r"labels outside the logits' classes.*valid=False"):
         dynamics.commit()
     dynamics.commit()
     assert dynamics.label.tolist() == [-1, 1]
@@ -147,6 +147,15 @@ def test_torch_steps_run_on_the_torch_stream(cupy, never_waits, dtype):
         weights.commit()
         assert weights[index].device == index.device
         assert weights[index].tolist() == [16, 25]
+
+
+def test_a_torch_view_with_a_lazy_sign():
+    import torch
+
+    weights = SampleWeights(1, device="gpu")
+    weights.update([0], torch.tensor([2j], device="cuda").conj().imag)
+    weights.commit()
+    assert weights.array.tolist() == [-2]
 
 
 TORCH_ON_ONE_GPU = """

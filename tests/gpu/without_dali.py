@@ -34,7 +34,8 @@ def steps(build, quick):
     options = ["--quick"] * quick
     return [
         ("Build", 0.2, [configure, compile_, install]),
-        ("Correctness of the reader", 0.1, [[*pytest, "tests/gpu/test_reader.py"]]),
+        ("Machine", 0.03, [[sys.executable, "-m", "benchmarks.gpu_common"]]),
+        ("Correctness of the reader", 0.07, [[*pytest, "tests/gpu/test_reader.py"]]),
         ("Correctness of the tables", 0.3, [[*pytest, *tables]]),
         ("A table's step", 0.1, [[sys.executable, "-m", "benchmarks.gpu_tables", *options]]),
         ("Read speed and scaling", 0.3, [[sys.executable, "-m", "benchmarks.gpu_reads", *options]]),
@@ -93,26 +94,44 @@ def main():
         "--quick", action="store_true", help="time tiny data, to check that it runs"
     )
     args = parser.parse_args()
-    build, deadline, failed = args.build.resolve(), time.monotonic(), False
-    with args.results.open("w") as results, tempfile.TemporaryDirectory() as scratch:
+    try:
+        results = args.results.open("w", buffering=1)
+    except OSError as error:
+        parser.error(f"cannot write {args.results}: {error.strerror}")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with results, tempfile.TemporaryDirectory() as scratch:
         results.write(f"# GPU results, {time.strftime('%Y-%m-%d')}\n\n")
-        for title, share, commands in steps(build, args.quick):
-            start = time.monotonic()
-            deadline += share * args.minutes * 60
-            verdict, output, errors = run(commands, environment(build, scratch), deadline)
+        results.write("They are complete only if they end with a verdict.\n\n")
+        try:
+            failed = run_all(args, results, scratch)
+            verdict = f"FAILED: {', '.join(failed)}" if failed else "every step passed"
+        except KeyboardInterrupt:
+            failed, verdict = True, "INTERRUPTED, so the remaining steps did not run"
+        results.write(f"## Verdict: {verdict}\n")
+    print(f"Verdict: {verdict}. The results are in {args.results}")
+    return int(bool(failed))
+
+
+def run_all(args, results, scratch):
+    """Returns the titles of the steps that failed."""
+    build, deadline, failed = args.build.resolve(), time.monotonic(), []
+    for title, share, commands in steps(build, args.quick):
+        start = time.monotonic()
+        deadline += share * args.minutes * 60
+        verdict, output, errors = run(commands, environment(build, scratch), deadline)
+        if verdict != "passed":
+            failed.append(title)
+        summary = f"{title}: {verdict} ({time.monotonic() - start:.0f} s)"
+        print(summary, flush=True)
+        results.write(f"## {summary}\n\n")
+        if title != "Build" or failed:
             output = re.sub(r".* PASSED .*\n", "", output)
-            failed |= verdict != "passed"
-            summary = f"{title}: {verdict} ({time.monotonic() - start:.0f} s)"
-            print(summary, flush=True)
-            results.write(f"## {summary}\n\n")
-            if title != "Build" or failed:
-                results.write(f"{output}\n\n" if "|---" in output else fenced(output))
-                results.write(fenced("\n".join(dict.fromkeys(errors.splitlines()))))
-            results.flush()
-            if title == "Build" and failed:
-                break
-    print("The results are in", args.results)
-    return int(failed)
+            results.write(f"{output}\n\n" if "|---" in output else fenced(output))
+            results.write(fenced("\n".join(dict.fromkeys(errors.splitlines()))))
+        if failed and title in ("Build", "Machine"):
+            print(errors[-2000:], flush=True)
+            break
+    return failed
 
 
 if __name__ == "__main__":

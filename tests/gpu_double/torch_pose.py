@@ -204,6 +204,7 @@ def install():
 
     torch._C._from_dlpack = from_dlpack
     torch.cuda.is_available = lambda: True
+    torch.cuda.device_count = cupy.cuda.runtime.getDeviceCount
     torch.cuda.ExternalStream = lambda pointer: Stream(None, pointer)
     for part in (current_device, set_device, device, synchronize, Event):
         setattr(torch.cuda, part.__name__, part)

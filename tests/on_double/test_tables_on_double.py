@@ -85,6 +85,7 @@ def test_borrowed_memory_is_held_until_the_gpu_has_read_it(cupy):
 @pytest.mark.parametrize("side", [False, True], ids=["default stream", "side stream"])
 def test_the_torch_stream_gets_the_kernels_and_waits_for_cupy_arrays(cupy, side):
     weights = SampleWeights(2)
+    assert isinstance(weights.array, cupy.ndarray)  # The upload would order the streams too.
     stream = torch.cuda.Stream() if side else torch.cuda.default_stream()
     with torch.cuda.stream(stream), cupy.cuda.Stream(non_blocking=True):
         index = cupy.arange(2)

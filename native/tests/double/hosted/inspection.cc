@@ -1,5 +1,8 @@
 // What `control.h` offers, for a test in Python.
+#include <sysexits.h>
+
 #include <cstdio>
+#include <cstdlib>
 #include <string>
 
 #include "double/call.h"
@@ -8,12 +11,16 @@ using namespace gpu_double;
 
 namespace {
 
-// Violations that no test has collected still reach the test that started the process.
+// Violations that no test has collected fail the process.
 struct Lifetime {
   Lifetime() { machine().memory.use_real_addresses(); }
   ~Lifetime() {
-    for (const auto& line : take_violations())
-      std::fprintf(stderr, "GPU double: %s\n", line.c_str());
+    const auto lines = take_violations();
+    if (lines.empty()) return;
+    for (const auto& line : lines) std::fprintf(stderr, "GPU double: %s\n", line.c_str());
+    std::fputs("GPU double: so this program's results on the GPU are not valid\n", stderr);
+    std::fflush(nullptr);
+    std::_Exit(EX_SOFTWARE);
   }
 } const lifetime;
 
