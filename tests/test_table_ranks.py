@@ -19,6 +19,8 @@ SHARDED = [
     "train_unlike_shardings",
     "sharded_over_two_gpus",
 ]
+# The kernel's exponential may differ from NumPy's in the last place of a float32.
+WITH_KERNELS = ["train_with_one_rank_on_the_gpu", "sharded_over_two_gpus"]
 SHARED = [
     "gather",
     "lone_state_dict",
@@ -78,19 +80,19 @@ def job(request):
     return request.getfixturevalue(request.param)
 
 
-def assert_same_run(ranks, alone):
+def assert_same_run(ranks, alone, scene=None):
+    atol = 1e-7 if scene in WITH_KERNELS else 0
     for name, expected in alone["final"].items():
-        np.testing.assert_allclose(ranks[0]["final"][name], expected, 1e-6, 1e-7, err_msg=name)
+        np.testing.assert_allclose(ranks[0]["final"][name], expected, 1e-6, atol, err_msg=name)
         assert len({seen["final"][name].tobytes() for seen in ranks}) == 1
 
 
-def assert_same_staging(ranks, alone):
+def assert_same_staging(ranks, alone, scene):
     assert all(seen["states"] == ranks[0]["states"] for seen in ranks)
     for state, expected in zip(ranks[0]["states"], alone["states"], strict=True):
         for name, row in expected["staged"].items():
             merged = np.frombuffer(state["staged"][name])
-            # The kernel's exponential may differ from NumPy's in the last place of a float32.
-            rtol = 1e-6 if name == "probability" else 1e-12
+            rtol = 1e-6 if name == "probability" and scene in WITH_KERNELS else 1e-12
             np.testing.assert_allclose(merged, np.frombuffer(row), rtol=rtol, err_msg=name)
 
 
@@ -101,8 +103,8 @@ def test_gather_gives_every_value_in_rank_order(job):
 
 @pytest.mark.parametrize("scene", TRAINING)
 def test_ranks_end_with_the_table_of_one_process(job, alone, scene):
-    assert_same_run(job[scene], alone)
-    assert_same_staging(job[scene], alone)
+    assert_same_run(job[scene], alone, scene)
+    assert_same_staging(job[scene], alone, scene)
 
 
 def test_restored_updates_count_once_on_more_processes(job, alone):
@@ -200,8 +202,8 @@ def test_finding_the_job_starts_no_jax_backend(jax_job):
 
 @pytest.mark.parametrize("scene", SHARDED)
 def test_global_arrays_count_each_sample_once(jax_job, alone, scene):
-    assert_same_run(jax_job[scene], alone)
-    assert_same_staging(jax_job[scene], alone)
+    assert_same_run(jax_job[scene], alone, scene)
+    assert_same_staging(jax_job[scene], alone, scene)
 
 
 def test_a_global_index_is_answered_with_its_sharding(jax_job):

@@ -36,7 +36,7 @@ def _load(source):
     source = re.sub(r"#include <cupy/(complex|atomics)\.cuh>", "", source)
     names = re.findall(r'extern "C" __global__\s+void (\w+)', source)
     source += "".join(f"\nHOST_KERNEL({name}, {int('__syncthreads' in source)})" for name in names)
-    # With the prelude precompiled, a kernel takes a third of the time.
+    # Precompiled, so that its headers are not parsed again for each kernel.
     prelude = _compiled(_PRELUDE.read_text(), ".h.gch", "-xc++-header")
     path = _compiled(source, ".so", "-shared", "-include", str(prelude.with_suffix("")), "-xc++")
     return ctypes.CDLL(str(path))._handle
