@@ -38,3 +38,10 @@ def native() -> Any:
     )
     loader.exec_module(module)
     return module
+
+
+def reader_of(pipeline: Any, name: str) -> Any:
+    """Returns the native reader behind one of a pipeline's readers, or None for DALI's own."""
+    native().claim_reader()
+    pipeline.reader_meta(name)
+    return native().claim_reader()

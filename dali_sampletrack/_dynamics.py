@@ -92,9 +92,8 @@ class Dynamics(Table):
 
     def _copy(self, name: str) -> Any:
         column = self._column(name)
-        with self._exclusive() as xp:
-            copy = column.copy()
-        if xp is np:
+        copy = self._exclusively(lambda xp: column.copy())
+        if isinstance(copy, np.ndarray):
             copy.flags.writeable = False
         return copy
 

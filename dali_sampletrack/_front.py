@@ -1,13 +1,16 @@
-"""The Python function at `fn.sampletrack.numpy_reader`.
+"""The Python faces of the operator: `fn.sampletrack.numpy_reader` and its `ops` class.
 
 DALI fills in any argument called `seed` from the pipeline's seed, and the operator cannot tell that
-from the user's own. With `Pipeline(seed=12 + rank)` every shard would have its own permutation, so
-this function insists on an explicit one.
+from the user's own. Every reader, and with `Pipeline(seed=12 + rank)` every shard, would have its
+own permutation. So the function insists on an explicit seed, and the class supplies a fixed one.
 """
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import os
+import re
+import warnings
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 from nvidia.dali.pipeline import do_not_convert
@@ -16,6 +19,8 @@ from . import _arguments
 from ._arguments import PathLike, Paths
 
 _operator: Any = None
+
+_FIXED_SEED = 0
 
 _SEED_MESSAGE = (
     "fn.sampletrack.numpy_reader needs a seed: pass seed=<an integer that is the same on every "
@@ -72,20 +77,21 @@ def numpy_reader(
     Returns:
         One output for each field, then `index` and `valid` where they are asked for.
     """
+    order = {**stock, "seed": seed, "shuffle": shuffle}
     if stock.get("shuffle_after_epoch_seed") is not None:
         seed = stock.pop("shuffle_after_epoch_seed")
-    flags = [stock.get("shuffle_after_epoch"), stock.get("random_shuffle")]
-    said = [flag for flag in flags if flag is not None]
-    shuffles = any(said or [True]) if shuffle is None else shuffle
-    if seed is None and shuffles:
+    if seed is None and _shuffles(order):
         raise ValueError(_SEED_MESSAGE)
-    entries = _arguments.paths("fields", fields)
+    _warn_of_a_seed_for_each_rank(order, _arguments.natural("num_shards", num_shards, 31))
+    names = {
+        "file_root": file_root,
+        "files": files,
+        "file_list": file_list,
+        "file_filter": file_filter,
+        "fields": (entries := _arguments.paths("fields", fields)),
+    }
     return _operator(
-        file_root=_arguments.path("file_root", file_root),
-        files=_arguments.paths("files", files),
-        file_list=_arguments.path("file_list", file_list),
-        file_filter=_arguments.path("file_filter", file_filter),
-        fields=entries,
+        **_with_plain_names(names),
         rows=rows,
         seed=_arguments.natural("seed", 0 if seed is None else seed),
         shuffle=shuffle,
@@ -101,6 +107,45 @@ def numpy_reader(
         roi_fields=_field_positions(roi_fields, entries or []),
         **stock,
     )
+
+
+def _shuffles(arguments: Mapping[str, Any]) -> bool:
+    if arguments.get("shuffle") is not None:
+        return bool(arguments["shuffle"])
+    flags = [arguments.get("shuffle_after_epoch"), arguments.get("random_shuffle")]
+    return any([flag for flag in flags if flag is not None] or [True])
+
+
+def _warn_of_a_seed_for_each_rank(arguments: Mapping[str, Any], num_shards: int) -> None:
+    own_spelling = (arguments.get(name) for name in ("shuffle", "shuffle_after_epoch_seed"))
+    stock = arguments.get("shuffle_after_epoch") and all(one is None for one in own_spelling)
+    if stock and num_shards > 1:
+        warnings.warn(
+            "with shuffle_after_epoch=True, DALI's reader ignores seed, and this one follows it: "
+            "if the shards' seeds differ (seed=12 + rank), samples are repeated and missed. Give "
+            "every shard the same seed, and write shuffle=True for shuffle_after_epoch=True.",
+            stacklevel=3,
+        )
+
+
+def _with_plain_names(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns the arguments with each that names files as the text that the operator takes."""
+    plain = dict(arguments)
+    for key in ("file_root", "file_list", "file_filter"):
+        if (name := _arguments.path(key, plain.get(key))) is not None:
+            plain[key] = _escaped(name)
+    for key in ("files", "fields"):
+        if (names := _arguments.paths(key, plain.get(key))) is not None:
+            plain[key] = [_escaped(name) for name in names]
+    return plain
+
+
+def _escaped(name: str) -> str:
+    """DALI passes only UTF-8. Any other byte goes as a NUL, which no name holds, and two digits."""
+    if name.isascii() and "\0" not in name:
+        return name
+    text = os.fsencode(name).decode(errors="surrogateescape")
+    return re.sub("[\0\udc80-\udcff]", lambda found: f"\0{ord(found[0]) & 0xFF:02x}", text)
 
 
 def _field_positions(chosen: Any, entries: list[str]) -> list[int] | None:
@@ -123,8 +168,41 @@ def is_installed(fn: Any) -> bool:
     return getattr(getattr(fn, "sampletrack", None), "numpy_reader", None) is _FRONT
 
 
-def install(fn: Any) -> None:
-    """Takes the generated function's place. DALI leaves existing names alone when it reloads."""
+def _guarded(generated: Any) -> Any:
+    class NumpyReader(generated):  # type: ignore[misc]
+        __doc__ = generated.__doc__
+
+        @do_not_convert  # type: ignore[untyped-decorator]
+        def __init__(self, **arguments: Any) -> None:
+            if arguments.get("seed") == -1:  # DALI's way to leave it out
+                del arguments["seed"]
+            super().__init__(**_with_plain_names(arguments))
+
+        @do_not_convert  # type: ignore[untyped-decorator]
+        def __call__(self, *inputs: Any, **arguments: Any) -> Any:
+            given = {**arguments, **self._init_args}
+            seeds = given.get("seed"), given.get("shuffle_after_epoch_seed")
+            if any(seed not in (None, -1) for seed in seeds):
+                _warn_of_a_seed_for_each_rank(given, given.get("num_shards") or 1)
+            else:
+                arguments["seed"] = _FIXED_SEED
+                if _shuffles(given):
+                    warnings.warn(
+                        f"ops.sampletrack.NumpyReader has no seed, so it uses seed={_FIXED_SEED}, "
+                        "which keeps readers paired and shards apart but shuffles every run alike; "
+                        "pass a seed that is the same on every reader and shard",
+                        stacklevel=2,
+                    )
+            return super().__call__(*inputs, **_with_plain_names(arguments))
+
+    NumpyReader.__module__ = generated.__module__
+    NumpyReader.__qualname__ = generated.__name__
+    return NumpyReader
+
+
+def install(fn: Any, ops: Any) -> None:
+    """Takes the generated names' places. DALI leaves existing names alone when it reloads."""
     global _operator
     _operator = _operator or fn.sampletrack.numpy_reader
+    ops.sampletrack.NumpyReader = _guarded(ops.sampletrack.NumpyReader)
     fn.sampletrack.numpy_reader = _FRONT

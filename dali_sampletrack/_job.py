@@ -6,10 +6,13 @@ import math
 import os
 import sys
 from abc import ABC, abstractmethod
-from typing import Any, Literal
+from collections.abc import Callable
+from typing import Any, Literal, TypeVar
 
+from . import _interrupts
 from ._rendezvous import Rendezvous, Store
 
+T = TypeVar("T")
 Reduction = Literal["sum", "max"]
 
 # A rank may be held up for long by validation or a checkpoint before a step that all must take.
@@ -67,6 +70,14 @@ def current() -> Job | None:
 
         return JaxJob(state.process_id, state.num_processes, state.client)
     return None
+
+
+def undisturbed(work: Callable[[], T]) -> T:
+    """Runs `work`, in which the ranks may meet, so that a signal cannot leave them disagreeing.
+
+    It is started again if a signal's handler had to run while it waited in `gather`.
+    """
+    return _interrupts.hold(work) if current() else work()
 
 
 def _time_limit(default: float) -> float:

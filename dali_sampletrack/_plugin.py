@@ -29,14 +29,15 @@ def load_plugin() -> None:
     """Makes `fn.sampletrack.numpy_reader` available. Calling it again does nothing."""
     if problem := version_problem():
         raise ImportError(problem)
-    from nvidia.dali import fn, plugin_manager
+    from nvidia.dali import fn, ops, plugin_manager
 
-    from . import _front
+    from . import _front, _last_batch
 
     with _lock:
         if not _front.is_installed(fn):
             plugin_manager.load_library(str(library_path()))
-            _front.install(fn)
+            _front.install(fn, ops)
+            _last_batch.install()
 
 
 def package_version() -> str:

@@ -2,7 +2,8 @@
 
 Rank 0 opens a meeting by publishing a fresh token. Every other rank answers with that token and its
 value. The outcome is one key, written once: by rank 0 when it has every answer, or by the first
-rank whose time runs out. So the ranks cannot disagree about whether they met.
+rank whose time runs out. So the ranks cannot disagree about whether they met. A rank that must see
+to a signal calls the meeting off in the same way, and the others wait for the next.
 
 Nothing is counted or remembered between meetings. Keys left by a rank that called alone, or by a
 job that was killed and restarted on the same store, carry an old token and are overwritten.
@@ -17,7 +18,10 @@ from collections.abc import Iterator, Sequence
 from typing import Any, Protocol
 from urllib.parse import quote
 
+from . import _interrupts
+
 _LEAVING_SECONDS = 10.0
+_CALLED_OFF = {"called off": True}
 
 
 class Store(Protocol):
@@ -50,7 +54,9 @@ class Rendezvous:
 
     def meet(self, value: Any) -> list[Any]:
         """Returns every rank's value, or raises `TimeoutError`."""
-        outcome = self._lead(value) if self._rank == 0 else self._follow(value)
+        take_part = self._lead if self._rank == 0 else self._follow
+        while (outcome := take_part(value)) == _CALLED_OFF:
+            _interrupts.give_way()
         if "missing" in outcome:
             raise TimeoutError(
                 f"{self._purpose}: rank {self._rank} of {self._size} gave up waiting for "
@@ -67,12 +73,13 @@ class Rendezvous:
         for _ in _polls(self._seconds):
             while len(values) < self._size and (answer := self._answer(len(values), token)):
                 values.append(answer["value"])
-            if len(values) == self._size or self._outcome(token):
+            if len(values) == self._size or self._outcome(token) or _interrupts.overdue():
                 break
         late = {rank: self._answer(rank, token) for rank in range(len(values), self._size)}
         values += [answer["value"] for answer in late.values() if answer]
         missing = [rank for rank, answer in late.items() if not answer]
-        outcome = self._decide(token, {"missing": missing} if missing else {"values": values})
+        failure = _CALLED_OFF if _interrupts.overdue() else {"missing": missing}
+        outcome = self._decide(token, failure if missing else {"values": values})
 
         # Rank 0 leaves last, because its process may host the store and may be about to exit.
         reading = list(range(1, self._size))
@@ -97,13 +104,15 @@ class Rendezvous:
                 # In this order: a new token proves that the joined meeting's outcome is written.
                 token = self._store.get(self._token_key)
                 if joined and (outcome := self._outcome(joined)):
-                    if self._rank not in outcome.get("missing", ()):
+                    if outcome != _CALLED_OFF and self._rank not in outcome.get("missing", ()):
                         return outcome
                     joined = None
                     self._store.set(key, json.dumps({"token": None, "value": value}))
                 if token and token != joined and not self._outcome(token):
                     joined = token
                     self._store.set(key, json.dumps({"token": token, "value": value}))
+                if _interrupts.overdue():
+                    return self._decide(joined, _CALLED_OFF) if joined else _CALLED_OFF
                 if present is None and waited > self._seconds / 2:
                     present = self._followers()
 

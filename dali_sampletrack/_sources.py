@@ -34,7 +34,7 @@ class SourceIndex:
 
     def indices(self, tensor_list: Any) -> NDArray[np.int64]:
         """Returns the position of each sample of a DALI batch, which may be on the GPU."""
-        found = [self._find(tensor_list[i].source_info(), i) for i in range(len(tensor_list))]
+        found = [self._find(source_info_of(tensor_list[i]), i) for i in range(len(tensor_list))]
         return np.array(found, np.int64)
 
     def _find(self, source_info: str, slot: int) -> int:
@@ -54,6 +54,13 @@ class SourceIndex:
     @cached_property
     def _fingerprint(self) -> str:
         return fingerprint_of(self._positions)
+
+
+def source_info_of(tensor: Any) -> str:
+    try:
+        return str(tensor.source_info())
+    except UnicodeDecodeError as error:  # DALI takes every name for UTF-8.
+        return os.fsdecode(error.object)
 
 
 def fingerprint_of(names: Iterable[str]) -> str:

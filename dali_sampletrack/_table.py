@@ -2,34 +2,40 @@
 
 from __future__ import annotations
 
-import copy
 import operator
 import os
 import threading
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any, ClassVar, Literal, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _jax_shards, _table_file
+from . import _jax_shards, _job, _table_file, _table_watch
 from ._arrays import Framework, cupy, identify
-from ._table_gpu import Gpu, host_copy, to_host, why_no_gpu
+from ._interrupts import Action, as_one, assigning
+from ._mistakes import constructor
+from ._table_gpu import Gpu, host_copy, overwriting_on_host, to_host, why_no_gpu
 from ._table_inputs import flat_integers, per_sample
-from ._table_staging import NON_FINITE, Measures, Staging
+from ._table_staging import Measures, Staging
 from ._table_state import Layout, Snapshot, from_state, to_state
 
 Device = Literal["auto", "cpu", "gpu"]
 T = TypeVar("T", bound="Table")
+Result = TypeVar("Result")
 
 # Bounds the temporary arrays of a commit.
 _FOLD_SAMPLES = 1 << 20
 
 # One for all tables, so that a table on the host can be pickled.
 step_lock = threading.RLock()
+# A forked child would otherwise wait for ever for a thread that it does not have.
+os.register_at_fork(
+    before=step_lock.acquire, after_in_parent=step_lock.release, after_in_child=step_lock.release
+)
 
 
 class Table(ABC):
@@ -37,6 +43,9 @@ class Table(ABC):
 
     A table starts on the host and moves to a GPU when it first meets an array there. Programs often
     create it before they choose their GPU, and every rank would otherwise settle on GPU 0.
+
+    A commit or a load is worked out aside and then made `as_one`. A signal's handler may commit in
+    the middle of any method, so those that take time compare the revision when they are done.
     """
 
     _layout: ClassVar[Layout]
@@ -52,7 +61,7 @@ class Table(ABC):
         self._distributed = distributed
         self._fingerprint: str | None = None
         self._commits = 0
-        # Grows whenever the committed values may have changed.
+        # Changes whenever the committed values may have.
         self._revision = 0
         self._gpu: Gpu | None = None
         self._columns: dict[str, Any] = {
@@ -73,19 +82,7 @@ class Table(ABC):
 
         Every rank calls it, and ends with the same table. It waits for the GPU.
         """
-        with self._exclusive() as xp:
-            merged = self._staging.merge(xp, repr(self), self._distributed, commit=True)
-            non_finite = int(merged[0, self._size + NON_FINITE])
-            for start in range(0, self._size, _FOLD_SAMPLES):
-                part = slice(start, min(start + _FOLD_SAMPLES, self._size))
-                self._fold(
-                    xp,
-                    {name: column[part] for name, column in self._columns.items()},
-                    {name: merged[row, part] for row, name in enumerate(self._layout.rows)},
-                )
-            self._staging.clear()
-            self._commits += 1
-            self._revision += 1
+        non_finite = _job.undisturbed(partial(self._commit, self._revision))
         if non_finite:
             warnings.warn(
                 f"{self._layout.kind} left out {non_finite} non-finite "
@@ -111,7 +108,7 @@ class Table(ABC):
         """Atomically writes an `.npz` file. It is local or collective as `state_dict` is."""
         _table_file.write(self._snapshot(), path)
 
-    @classmethod
+    @constructor
     def load(
         cls: type[T],
         path: str | os.PathLike[str],
@@ -150,6 +147,53 @@ class Table(ABC):
         """Returns the constructor's arguments for saved `_settings()`."""
         return dict(settings)
 
+    # Commits.
+
+    def _commit(self, revision: int) -> int:
+        """Commits unless that was done since `revision`. Counts the non-finite updates."""
+        with step_lock:
+            if self._revision != revision:
+                return 0
+            columns, non_finite = self._exclusively(self._folded)
+            publish = self._becoming(columns, None, _commits=self._commits + 1)
+            if self._revision != revision:
+                return 0
+            publish()
+        return non_finite
+
+    def _commit_as(self, number: int) -> None:
+        """Makes the table's commit with that number, unless it has been made."""
+        if self._commits < number:
+            self.commit()
+            self._commits = number  # If a handler came first, that commit was of nothing.
+
+    def _folded(self, xp: Any) -> tuple[dict[str, Any], int]:
+        merged, non_finite = self._staging.merge(xp, repr(self), self._distributed, commit=True)
+        columns = {name: column.copy() for name, column in self._columns.items()}
+        for part in self._parts():
+            staged = dict(zip(self._layout.rows, merged(part), strict=True))
+            self._fold(xp, {name: column[part] for name, column in columns.items()}, staged)
+        return columns, non_finite
+
+    def _parts(self) -> list[slice]:
+        starts = range(0, self._size, _FOLD_SAMPLES)
+        return [slice(start, min(start + _FOLD_SAMPLES, self._size)) for start in starts]
+
+    def _becoming(self, columns: dict[str, Any], carried: Any, **attributes: Any) -> Action:
+        """Returns the action that puts `columns` in place, and leaves only `carried` staged."""
+        pairs = [(column, columns[name]) for name, column in self._columns.items()]
+        return as_one(
+            [
+                self._overwriting([*pairs, (self._staging.rows, None)]),
+                assigning(self._staging, updated=False, carried=carried),
+                assigning(self, **attributes),
+                _table_watch.revising(self),
+            ]
+        )
+
+    def _overwriting(self, pairs: Sequence[tuple[Any, Any]]) -> Action:
+        return self._gpu.overwriting(pairs) if self._gpu else overwriting_on_host(pairs)
+
     # Steps.
 
     def _update(self, arrays: dict[str, Any]) -> None:
@@ -178,6 +222,7 @@ class Table(ABC):
         arrays = self._flatten(shape, batch)
         valid = per_sample("valid", batch["valid"], shape) if "valid" in batch else None
         if self._gpu:
+            self._staging.updated = True
             self._stage_on_gpu(index, arrays, valid)
             return
         index = index.astype(np.int64, copy=False)
@@ -190,9 +235,14 @@ class Table(ABC):
         # Viewed as unsigned, a negative index is too large as well.
         if index.size and index.view(np.uint64).max() >= self._size:
             bad = index[(index < 0) | (index >= self._size)][0]
+            advice = (
+                "a sample's index is never negative, so leave padding out with valid="
+                if bad < 0
+                else "create the table with the size of the whole dataset"
+            )
             raise IndexError(
                 f"index {bad} is out of range for a {self._layout.kind} table of {self._size} "
-                "samples; create the table with the size of the whole dataset"
+                f"samples; {advice}"
             )
 
     # Placement.
@@ -218,57 +268,69 @@ class Table(ABC):
             self._device = "cpu"
             return reason
         cp = cupy()
-        with cp.cuda.Device(ordinal) as device:
-            gpu = Gpu(device.id)
-            columns = {name: cp.asarray(column) for name, column in self._columns.items()}
-            rows = self._staging.rows
-            rows = cp.asarray(rows) if self._staging.updated else cp.zeros(rows.shape)
-            gpu.mark_uploaded()
-        self._gpu, self._columns, self._staging.rows = gpu, columns, rows
+        while self._gpu is None:
+            revision = self._revision
+            with cp.cuda.Device(ordinal) as device:
+                gpu = Gpu(device.id)
+                columns = {name: cp.asarray(column) for name, column in self._columns.items()}
+                rows = self._staging.rows
+                rows = cp.asarray(rows) if self._staging.updated else cp.zeros(rows.shape)
+                gpu.mark_uploaded()
+            if self._revision == revision:
+                self._gpu, self._columns, self._staging.rows = gpu, columns, rows
         return None
 
     def _column(self, name: str) -> Any:
         """Returns a committed array for the user: a CuPy array wherever there is a GPU."""
+        _table_watch.note_read(self)
         with step_lock:
             if self._gpu is None and self._device != "cpu":
                 self._settle(None)
-                with self._exclusive():
-                    pass
+                self._exclusively(lambda xp: None)
             return self._columns[name]
 
     def _host_columns(self, *names: str) -> dict[str, NDArray[Any]]:
         """Returns copies of committed arrays."""
-        with self._exclusive():
-            return {name: host_copy(self._columns[name]) for name in names}
+        _table_watch.note_read(self)
+        return self._read(lambda xp: {name: host_copy(self._columns[name]) for name in names})
 
-    @contextmanager
-    def _exclusive(self) -> Iterator[Any]:
-        """Yields NumPy or CuPy, with no step in flight on any stream."""
+    def _exclusively(self, work: Callable[[Any], Result]) -> Result:
+        """Calls `work` with NumPy or CuPy, and with no step in flight on any stream."""
         with step_lock:
-            idle: AbstractContextManager[None] = (
-                self._gpu.exclusive() if self._gpu else nullcontext()
-            )
-            with idle:
-                yield cupy() if self._gpu else np
+            return self._gpu.exclusively(partial(work, cupy())) if self._gpu else work(np)
+
+    def _read(self, work: Callable[[Any], Result]) -> Result:
+        """As `_exclusively`, until no commit has come in between."""
+        while True:
+            revision = self._revision
+            result = self._exclusively(work)
+            if self._revision == revision:
+                return result
 
     # State.
 
     def _snapshot(self) -> Snapshot:
-        with self._exclusive() as xp:
-            rows = self._staging.carried
-            if self._staging.updated:
-                rows = to_host(self._staging.merge(xp, repr(self), self._distributed, commit=False))
-            staged = [] if rows is None else zip(self._layout.rows, rows, strict=True)
-            return Snapshot(
-                kind=self._layout.kind,
-                size=self._size,
-                commits=self._commits,
-                fingerprint=self._fingerprint or "",
-                settings=self._settings(),
-                non_finite=0 if rows is None else int(rows[0, self._size + NON_FINITE]),
-                columns={name: to_host(column) for name, column in self._columns.items()},
-                staged={name: row[: self._size] for name, row in staged},
-            )
+        return _job.undisturbed(partial(self._read, self._copy_out))
+
+    def _copy_out(self, xp: Any) -> Snapshot:
+        staged, non_finite = {}, 0
+        if self._staging.updated or self._staging.carried is not None:
+            shared = self._distributed and self._staging.updated
+            merged, non_finite = self._staging.merge(xp, repr(self), shared, commit=False)
+            rows = np.empty((len(self._layout.rows), self._size))
+            for part in self._parts():
+                rows[:, part] = to_host(merged(part))
+            staged = dict(zip(self._layout.rows, rows, strict=True))
+        return Snapshot(
+            kind=self._layout.kind,
+            size=self._size,
+            commits=self._commits,
+            fingerprint=self._fingerprint or "",
+            settings=self._settings(),
+            non_finite=non_finite,
+            columns={name: host_copy(column) for name, column in self._columns.items()},
+            staged=staged,
+        )
 
     def _check_state(self, state: Mapping[str, Any]) -> Snapshot:
         """Raises what `load_state_dict` would, and changes nothing."""
@@ -285,31 +347,24 @@ class Table(ABC):
             raise ValueError(f"cannot load this state into {self._layout.kind}: {error}") from None
         return snapshot
 
-    @contextmanager
-    def _loading(self, state: Mapping[str, Any]) -> Iterator[None]:
-        """Loads `state`, and puts everything back if the block raises."""
-        snapshot = self._check_state(state)
-        with self._exclusive():
-            arrays = [(one, one.copy()) for one in (*self._columns.values(), self._staging.rows)]
-        before = {**vars(self), "_staging": copy.copy(self._staging)}
-        self._restore(snapshot)
-        try:
-            yield
-        except BaseException:
-            with self._exclusive():
-                for array, contents in arrays:
-                    array[:] = contents
-            vars(self).update(before)
-            raise
+    def _keeping(self) -> Action:
+        """Returns the action that puts the table back as it is now."""
+        arrays = [*self._columns.values(), self._staging.rows]
+        pairs = self._exclusively(lambda xp: [(array, array.copy()) for array in arrays])
+        staging = assigning(self._staging, **vars(self._staging))
+        return as_one([self._overwriting(pairs), staging, assigning(self, **vars(self))])
 
     def _restore(self, snapshot: Snapshot) -> None:
-        with self._exclusive() as xp:
-            for name, column in self._columns.items():
-                column[:] = xp.asarray(snapshot.columns[name])
-            self._staging.restore(snapshot)
-            self._commits = snapshot.commits
-            self._revision += 1
-            self._fingerprint = snapshot.fingerprint or self._fingerprint
+        with step_lock:
+            columns = self._exclusively(
+                lambda xp: {name: xp.asarray(one) for name, one in snapshot.columns.items()}
+            )
+            self._becoming(
+                columns,
+                self._staging.rows_of(snapshot),
+                _commits=snapshot.commits,
+                _fingerprint=snapshot.fingerprint or self._fingerprint,
+            )()
 
     @classmethod
     def _from_snapshot(cls: type[T], snapshot: Snapshot, device: Device, distributed: bool) -> T:

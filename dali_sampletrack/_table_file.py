@@ -11,7 +11,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
@@ -41,7 +41,7 @@ def write(snapshot: Snapshot, path: str | os.PathLike[str]) -> None:
     try:
         try:
             with open(partial, "xb") as file:
-                np.savez(file, **arrays)
+                _save_arrays(file, arrays)
                 file.flush()
                 os.fsync(file.fileno())
             os.replace(partial, target)
@@ -49,6 +49,14 @@ def write(snapshot: Snapshot, path: str | os.PathLike[str]) -> None:
             partial.unlink(missing_ok=True)
     except OSError as error:
         raise OSError(error.errno, error.strerror or str(error), os.fspath(path)) from None
+
+
+def _save_arrays(file: BinaryIO, arrays: dict[str, Any]) -> None:
+    try:
+        np.savez(file, **arrays)
+    except ValueError as error:
+        # Interrupted while it opens a member, zipfile complains that the member is open.
+        raise error.__context__ or error from None
 
 
 def read(path: str | os.PathLike[str]) -> Snapshot:

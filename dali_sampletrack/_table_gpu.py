@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from typing import Any
+from functools import partial
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ._arrays import Framework, cupy
+from ._interrupts import Action, as_one
+
+T = TypeVar("T")
 
 
 def why_no_gpu() -> str | None:
@@ -29,7 +33,7 @@ def why_no_gpu() -> str | None:
 class Gpu:
     """Steps may overlap on any streams, since they only read, or add atomically.
 
-    Everything that overwrites the table runs `exclusive`ly, between two waits for the device.
+    Everything that overwrites the table runs between two waits for the device.
     """
 
     def __init__(self, ordinal: int) -> None:
@@ -38,13 +42,25 @@ class Gpu:
         self._streams_after_upload: set[int] = set()
         self._borrowed: deque[tuple[Any, object]] = deque()
 
-    @contextmanager
-    def exclusive(self) -> Iterator[None]:
+    def exclusively(self, work: Callable[[], T]) -> T:
         with cupy().cuda.Device(self.ordinal) as device:
             device.synchronize()
             self._borrowed.clear()
-            yield
+            result = work()
             device.synchronize()
+            return result
+
+    def overwriting(self, pairs: Sequence[tuple[Any, Any]]) -> Action:
+        """As `overwriting_on_host`. CuPy's own assignment and `fill` may run Python code."""
+        device = cupy().cuda.Device(self.ordinal)
+        writes = [
+            partial(array.data.memset, 0, array.nbytes)
+            if source is None
+            else partial(array.data.copy_from_device, source.data, array.nbytes)
+            for array, source in pairs
+        ]
+        leave = partial(device.__exit__, None, None, None)
+        return as_one([device.__enter__, device.synchronize, *writes, device.synchronize, leave])
 
     def mark_uploaded(self) -> None:
         """Makes every later step wait, on the GPU, for the work queued on the current stream."""
@@ -90,6 +106,13 @@ class Gpu:
                 self._borrowed.popleft()
             if any(home != stream.ptr for home in homes):
                 self._borrowed.append((stream.record(), arrays))
+
+
+def overwriting_on_host(pairs: Sequence[tuple[Any, Any]]) -> Action:
+    """Returns the action that fills each (array, source) from its source, or with zeros."""
+    return as_one(
+        partial(array.__setitem__, ..., 0 if source is None else source) for array, source in pairs
+    )
 
 
 def _widened(array: Any) -> Any:

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from . import _job
+from ._interrupts import as_one, assigning
 from ._rendezvous import name_ranks
 from ._table_gpu import host_copy
 from ._table_state import Layout, Snapshot
@@ -49,19 +52,26 @@ class Staging:
         slots = np.where(finite, index, self._size + NON_FINITE)
         if valid is not None:
             slots = np.where(valid, slots, self._size + IGNORED)
-        np.add.at(self.rows[0], slots, 1.0)
+        actions = [assigning(self, updated=True)]
+        actions.append(partial(np.add.at, self.rows[0], slots, 1.0))
         for row, values in enumerate(rows, 1):
-            self._combiner(np, row).at(self.rows[row], slots, np.where(finite, values, 0.0))
+            combine = self._combiner(np, row).at
+            actions.append(partial(combine, self.rows[row], slots, np.where(finite, values, 0.0)))
+        as_one(actions)()
 
-    def merge(self, xp: Any, table: str, distributed: bool, *, commit: bool) -> Any:
-        """Returns all ranks' rows and the carried ones as one, or raises on every rank.
+    def merge(
+        self, xp: Any, table: str, distributed: bool, *, commit: bool
+    ) -> tuple[Callable[[slice], Any], int]:
+        """Meets the other ranks, or raises on every rank. What is staged stays as it is.
 
-        A commit merges in place, and must `clear` afterwards.
+        Returns a function that gives all ranks' rows and the carried ones as one, for a run of
+        samples, and the count of non-finite updates. Every rank must ask for the same runs.
         """
         spare = host_copy(self.rows[0, self._size :])
-        report = {
+        report: dict[str, Any] = {
             "table": table + (" and restored updates" if self.carried is not None else ""),
             "updated": self.updated,
+            "non_finite": int(spare[NON_FINITE]),
             "bad": [int(spare[BAD_INDEX]), int(spare[BAD_LABEL])],
         }
         job = _job.current() if distributed else None
@@ -77,28 +87,36 @@ class Staging:
                 self.rows[0, self._size + BAD_INDEX :].fill(0)
             raise
 
-        merged = self.rows if commit else self.rows.copy()
-        if job and any(report["updated"] for report in reports):
-            sums = len(self._layout.sums)
-            job.reduce(merged[:sums].reshape(-1), "sum")
-            job.reduce(merged[sums:].reshape(-1), "max")
-        if self.carried is not None:
-            for row, carried in enumerate(self.carried):
-                self._combiner(xp, row)(merged[row], xp.asarray(carried), out=merged[row])
-        return merged
+        carried = self.carried
+        reduces = job and any(report["updated"] for report in reports)
 
-    def clear(self) -> None:
-        self.rows.fill(0)
-        self.updated = False
-        self.carried = None
+        def merged(part: slice) -> Any:
+            rows = self.rows[:, part]
+            if reduces or carried is not None:
+                rows = rows.copy()
+            if job and reduces:
+                sums = len(self._layout.sums)
+                job.reduce(rows[:sums].reshape(-1), "sum")
+                job.reduce(rows[sums:].reshape(-1), "max")
+            if carried is not None:
+                for row, values in enumerate(carried[:, part]):
+                    self._combiner(xp, row)(rows[row], xp.asarray(values), out=rows[row])
+            return rows
 
-    def restore(self, snapshot: Snapshot) -> None:
-        self.clear()
-        if snapshot.staged:
-            self.carried = np.zeros(self.rows.shape)
-            for row, name in enumerate(self._layout.rows):
-                self.carried[row, : self._size] = snapshot.staged[name]
-            self.carried[0, self._size + NON_FINITE] = snapshot.non_finite
+        non_finite = sum(report["non_finite"] for report in reports)
+        if carried is not None:
+            non_finite += int(carried[0, self._size + NON_FINITE])
+        return merged, non_finite
+
+    def rows_of(self, snapshot: Snapshot) -> NDArray[np.float64] | None:
+        """Returns what a table that is restored from `snapshot` carries."""
+        if not snapshot.staged:
+            return None
+        carried = np.zeros(self.rows.shape)
+        for row, name in enumerate(self._layout.rows):
+            carried[row, : self._size] = snapshot.staged[name]
+        carried[0, self._size + NON_FINITE] = snapshot.non_finite
+        return carried
 
     def _combiner(self, xp: Any, row: int) -> Any:
         return xp.add if row < len(self._layout.sums) else xp.maximum
@@ -112,7 +130,8 @@ class Staging:
                 "same state, and commit them in the same order."
             )
         faults = {
-            f"indices outside 0..{self._size - 1}": "Give it the size of the whole dataset",
+            f"indices outside 0..{self._size - 1}": "Give it the size of the whole dataset, and "
+            "leave out negative indices with valid=",
             "labels outside the logits' classes": "Pass valid=False for samples with no label",
         }
         for which, (fault, advice) in enumerate(faults.items()):

@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ._mistakes import describe
+
 FORMAT = "dali_sampletrack.table"
 VERSION = 1
 
@@ -68,7 +70,9 @@ class Snapshot:
 def parse_header(header: Any) -> dict[str, Any]:
     """Returns the fields of a `Snapshot` other than its arrays, or raises `ValueError`."""
     if not isinstance(header, Mapping) or header.get("format") != FORMAT:
-        raise ValueError("it was not written by a dali_sampletrack table")
+        raise ValueError(
+            f"it was not written by a dali_sampletrack table, but is {describe(header)}"
+        )
     if header.get("version") != VERSION:
         raise ValueError(
             f"it has format version {header.get('version')!r}, and this release reads version "

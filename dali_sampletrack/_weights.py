@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _jax_shards, _table_kernels
+from . import _jax_shards, _table_kernels, _table_watch
 from ._arrays import identify
 from ._table import Device, Table, step_lock
 from ._table_inputs import flat_integers, per_sample
@@ -75,6 +75,7 @@ class SampleWeights(Table):
         if _jax_shards.is_global(index):
             return _jax_shards.map_shards(self.__getitem__, index)
         inputs = [(framework, index)]
+        _table_watch.note_read(self)
         with step_lock:
             gpu = self._gpu_for(inputs)
             if gpu and framework.gpu(index) is not None:

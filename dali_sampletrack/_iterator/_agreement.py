@@ -41,7 +41,10 @@ class Agreement:
             raise ValueError(f"the pipelines have the shard_ids {ids}; each needs its own")
         # A process that holds every shard, such as one that validates alone, asks no other.
         self._spread = course.feeds[0].meta["number_of_shards"] > len(ids)
-        self._settings_checked = self._start_checked = False
+        self._sampled = sampled
+        self._settings_checked = False
+        # The course's count of moves at the last check of the start.
+        self._start_checked: int | None = None
         self.check_settings()
 
     def check_settings(self) -> None:
@@ -58,10 +61,6 @@ class Agreement:
             )
         self._settings_checked = True
 
-    def expect_new_order(self) -> None:
-        """Orders that are drawn from data can start alike and drift apart later."""
-        self._start_checked = False
-
     def warn_if_unsharded(self, tables: list[Table]) -> None:
         merges = any(table._distributed for table in tables)
         if merges and not self._spread and (job := _job.current()):
@@ -71,21 +70,47 @@ class Agreement:
                 stacklevel=3,
             )
 
-    def check_start(self) -> None:
-        """Runs before the first batch, when restores are done and the first order is drawn."""
-        if self._start_checked:
+    def warn_if_apart(self) -> None:
+        """For a save that all ranks are making: signals seldom find them at the same step."""
+        if not self._spread or not (job := _job.current()):
             return
-        self.check_settings()
+        place = self._course.place
+        places = job.gather([place.epoch, place.position], "the iterator's state_dict()")
+        if min(places) != max(places):
+            warnings.warn(
+                "the ranks are saving at different steps, from (epoch, position) "
+                f"{tuple(min(places))} to {tuple(max(places))}, so after a resume the tables may "
+                "count some samples twice or not at all. Let a signal's handler set a flag, and "
+                "save at a step that the ranks agree on.",
+                RuntimeWarning,
+                stacklevel=2,
+            )
+
+    def check_start(self) -> None:
+        """Runs before the first batch, when restores are done and the first order is drawn.
+
+        Orders that are drawn from data can start alike and drift apart, so each is checked.
+        """
         course = self._course
-        if self._spread and (job := _job.current()):
-            place = {
-                "epoch": course.epoch,
-                "position": course.position,
-                "sampler's order": course.order_digest(),
-            }
+        moves = course.place.moves if self._sampled else 0
+        if self._start_checked == moves:
+            return
+        if not self._spread or not (job := _job.current()):
+            self._start_checked = moves
+            return
+        _job.undisturbed(self.check_settings)
+        place = {
+            "epoch": course.place.epoch,
+            "position": course.place.position,
+            "sampler's order": course.order_digest(),
+        }
+
+        def compare() -> None:
             places = job.gather(place, "the iterator's first batch", advice=_ADVICE)
             _compare([(f"rank {rank}", place) for rank, place in enumerate(places)])
-        self._start_checked = True
+            self._start_checked = moves
+
+        _job.undisturbed(compare)
 
 
 def _compare(members: list[tuple[str, dict[str, Any]]]) -> None:

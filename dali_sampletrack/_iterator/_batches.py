@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._sources import SourceIndex
+from .._sources import SourceIndex, source_info_of
 from ._feed import Feed
 from ._frameworks import Arrays
 
@@ -60,7 +60,7 @@ class BatchMaker:
             else:
                 batch[name] = self._dense(name, output, gpu, copy)
         if self._sources is not None and "index" not in batch:
-            named = (output for output in outputs if output[0].source_info())
+            named = (output for output in outputs if source_info_of(output[0]))
             extras["index"] = self._sources.indices(next(named, outputs[0]))
         if "weight" in extras and ("weight" in batch or feed.reorders):
             raise ValueError(

@@ -1,15 +1,15 @@
-"""One DALI pipeline: what its graph holds, and keeping it running ahead."""
+"""One DALI pipeline, and what its graph holds."""
 
 from __future__ import annotations
 
+import os
 from typing import Any
 
-from .._binding import native
+from .._binding import reader_of
+from ._runs import Runs
 
 
 class Feed:
-    """Every run is scheduled from here, so the number in flight never depends on timing."""
-
     def __init__(self, pipeline: Any, reader_name: str | None) -> None:
         if not hasattr(pipeline, "schedule_run"):
             hint = "; call the pipeline function first" if callable(pipeline) else ""
@@ -17,29 +17,42 @@ class Feed:
         pipeline.build()
         self.pipeline = pipeline
         self.batch_size: int = pipeline.max_batch_size
-        self._depth: int | None = None  # known once DALI has filled its queue
+        self._process = os.getpid()
 
-        readers = {name: self._claim(name) for name in pipeline.reader_meta()}
+        readers = {name: reader_of(pipeline, name) for name in pipeline.reader_meta()}
         self.name = _choose(readers, reader_name)
         #: The native reader, or None for one of DALI's own.
         self.reader = readers[self.name]
         self.meta: dict[str, int] = pipeline.reader_meta(self.name)
         self.reorders = self._has("PermuteBatch")
+        #: The native readers that seek together, the followed one first.
+        self.readers = [self.reader] if self.reader else []
         #: What would fall out of step if batches were dropped.
-        self.other_sources = [f"the reader {name!r}" for name in readers if name != self.name]
+        self.other_sources = []
+        for name, reader in readers.items():
+            if name == self.name:
+                continue
+            if reader and self.reader and _order_of(reader) == _order_of(self.reader):
+                self.readers.append(reader)
+            else:
+                self.other_sources.append(f"the reader {name!r}")
         if self._has("ExternalSource") or self._has("inputs__"):
             self.other_sources.append("an external source")
+        self.runs = Runs(pipeline, self.readers)
 
     def take_over(self) -> None:
         if self.pipeline._api_type is not None:
             raise ValueError("the pipeline has been run already; give the iterator a new one")
-        if self.reader and not self.reader.keep_steps():
+        if not all(reader.keep_steps() for reader in self.readers):
             raise ValueError("the pipeline has an iterator already; give this one a new pipeline")
 
-    def _claim(self, name: str) -> Any:
-        native().claim_reader()
-        self.pipeline.reader_meta(name)
-        return native().claim_reader()
+    def require_own_process(self) -> None:
+        if os.getpid() != self._process:
+            raise RuntimeError(
+                "this iterator was created before the process forked, and a pipeline's threads do "
+                "not survive a fork; create the pipeline and the iterator in the process that "
+                "reads them"
+            )
 
     def _has(self, schema: str) -> bool:
         operators = getattr(self.pipeline, "_ops", None)
@@ -53,33 +66,11 @@ class Feed:
                 return operator._op._init_args.get(name)
         return None
 
-    def top_up(self, limit: int | None = None) -> None:
-        """Schedules runs until the prefetch queue is full, or `limit` of them are in flight."""
-        pipeline = self.pipeline
-        if self._depth is None:
-            pipeline.schedule_run()  # DALI fills its whole queue the first time.
-            self._depth = int(pipeline._batches_to_consume)
-        wanted = self._depth if limit is None else min(self._depth, limit)
-        for _ in range(wanted - pipeline._batches_to_consume):
-            pipeline.schedule_run()
 
-    def take(self) -> Any:
-        """Waits for the oldest run's outputs. They are the caller's until `release`."""
-        try:
-            return self.pipeline.share_outputs()
-        except StopIteration:
-            raise RuntimeError(
-                "an external source in the pipeline ran out before the reader's epoch ended"
-            ) from None
-
-    def release(self) -> None:
-        if not self.pipeline.exec_dynamic:
-            self.pipeline.release_outputs()
-
-    def drain(self) -> None:
-        while not self.pipeline.empty():
-            self.take()
-            self.release()
+def _order_of(reader: Any) -> tuple[Any, ...]:
+    """What two readers must share to give the same indices at every step."""
+    seed, size, _, epoch, position = reader.checkpoint()
+    return seed, size, epoch, position, reader.schedule().sharding
 
 
 def _choose(readers: dict[str, Any], name: str | None) -> str:

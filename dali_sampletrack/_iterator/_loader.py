@@ -2,22 +2,24 @@
 
 from __future__ import annotations
 
+import copy
 import sys
 import warnings
 from collections.abc import Generator, Mapping, Sequence
-from contextlib import ExitStack
 from typing import Any, Literal
 
 import numpy as np
 
+from .. import _job
 from .._arguments import natural
+from .._interrupts import as_one
 from .._samplers import Sampler
 from .._sources import SourceIndex
-from .._table import Table
+from .._table import Table, step_lock
 from . import _frameworks, _state
 from ._agreement import Agreement
 from ._batches import BatchMaker
-from ._course import Course
+from ._course import Course, Place
 from ._feed import Feed
 from ._global_arrays import GlobalArrays
 from ._native_course import NativeCourse
@@ -27,7 +29,8 @@ from ._stock_course import StockCourse
 class Iterator:
     """Yields a dict for each step: the pipeline's outputs, "index" and "valid".
 
-    One `for` loop is one epoch.
+    One `for` loop is one epoch. A call that is interrupted, by Ctrl-C for example, can be made
+    again, and a signal's handler may call `state_dict()` at any time.
 
     Args:
         pipelines: A pipeline that has not been run, or a list of them, one for each shard that
@@ -83,75 +86,82 @@ class Iterator:
         for feed in feeds:
             feed.take_over()
 
-        # Whether a batch has been consumed since the epoch began or was restored.
-        self._consumed = False
-        # Grows when the epoch ends or is left, which ends the loops that were reading it.
-        self._moves = 0
+        # Whether next() was interrupted between ending an epoch and saying so.
+        self._stop_due = False
+        # The state that is being loaded.
+        self._incoming: Mapping[str, Any] | None = None
         # Set by lightning.LoaderCheckpoint.
         self._has_callback = False
 
     @property
     def epoch(self) -> int:
         """The epoch being read, or the coming one once the last has ended."""
-        return self._course.epoch
+        return self._course.place.epoch
 
     def __len__(self) -> int:
         """The number of steps in the whole of `epoch`."""
         return len(self._course)
 
     def __iter__(self) -> Generator[Any, None, None]:
-        # A generator does nothing until its first batch is asked for.
-        if self._consumed:
-            self.end_epoch()
-        moves = self._moves
-        while not self._course.finished:
-            yield self._step()
-            if moves != self._moves:
-                return
-        self.end_epoch()
+        return _Loop(self)
 
     def __next__(self) -> Any:
         """Returns the current epoch's next batch. If it has none, ends it and stops."""
-        if self._course.finished:
+        if self._stop_due or self._course.place.over:
+            self._stop_due = True
             self.end_epoch()
+            self._stop_due = False
             raise StopIteration
-        return self._step()
+        batch, self._course.place = self._step()
+        return batch
 
-    def _step(self) -> Any:
+    def _step(self) -> tuple[Any, Place]:
+        """The caller stores the place last of all, so that no interrupt can lose the batch."""
+        self._course.feeds[0].require_own_process()
         self._agreement.check_start()
-        batches = self._course.step(self._make_batch)
-        self._consumed = True
+        batches, place = self._course.step(self._make_batch)
         if self._global:
-            return self._global.join(batches)
-        return batches if self._several else batches[0]
+            return self._global.join(batches), place
+        return batches if self._several else batches[0], place
 
     def end_epoch(self) -> None:
         """Commits the tracked tables and moves to the next epoch, if this one has begun."""
-        if not self._course.started:
+        _job.undisturbed(self._end_epoch)
+
+    def _end_epoch(self) -> None:
+        """Whoever finds this half done, after an interrupt or from a handler, finishes it."""
+        course = self._course
+        place = course.place
+        if not place.started:
             return
-        self._course.check_advance()
-        for table in self._tables:
-            table.commit()
-        self._course.advance()
-        self._moved()
+        after = course.next_epoch(place)
+        commits = place.commits or tuple(table._commits + 1 for table in self._tables)
+        ending = place._replace(commits=commits)
+        if course.place.moves != place.moves:
+            return
+        course.place = ending
+        try:
+            for table, number in zip(self._tables, commits, strict=True):
+                table._commit_as(number)
+        except BaseException:
+            if course.place is ending and commits and self._tables[0]._commits < commits[0]:
+                course.place = place
+            raise
+        if course.place is ending:
+            course.place = after
 
     def set_epoch(self, epoch: int) -> None:
         """Goes to the start of `epoch`. Directly after a restore into it, keeps the position."""
         epoch = natural("epoch", epoch, 62)
-        if epoch == self.epoch and not self._consumed:
+        self._stop_due = False
+        course = self._course
+        if epoch == self.epoch and not _used(course.place):
             return
-        if epoch != self.epoch or self._course.finished:
+        if epoch != self.epoch or course.place.over:
             self.end_epoch()
-        if epoch != self.epoch or self._course.started:
-            start = self._course.epoch_start() if epoch == self.epoch else 0
-            self._course.go_to(epoch, start, started=False)
-            self._moved()
-
-    def _moved(self) -> None:
-        self._consumed = False
-        self._moves += 1
-        if self._sampled:
-            self._agreement.expect_new_order()
+        if epoch != self.epoch or course.place.started:
+            start = course.epoch_start() if epoch == self.epoch else 0
+            course.place = course.place_at(epoch, start, started=False)
 
     def state_dict(self) -> dict[str, Any]:
         """Returns the position after the batches consumed so far, and the tracked tables.
@@ -159,38 +169,98 @@ class Iterator:
         Between epochs one rank can call it alone. In the middle of an epoch with staged updates,
         every rank must, and all get the same result.
         """
-        if (self._consumed or self._moves) and not self._has_callback:
+        if self._incoming is not None:  # A signal's handler asks in the middle of a restore.
+            return copy.deepcopy(dict(self._incoming))
+        place = self._course.place
+        if (place.consumed or place.moves) and not self._has_callback:
             _warn_if_lightning(sys._getframe(1).f_globals.get("__name__", ""))
+        order = self._course.order_digest() if place.started and not place.over else ""
+        return _job.undisturbed(lambda: self._gather_state(order))
+
+    def _gather_state(self, order: str) -> dict[str, Any]:
         course = self._course
-        if course.finished:
+        if course.place.over:
             self.end_epoch()
+        place = course.place
+        tables = [table.state_dict() for table in self._tables]
+        if any(table._distributed and table._staging.updated for table in self._tables):
+            self._agreement.warn_if_apart()
         return {
             "format": _state.FORMAT,
             "version": _state.VERSION,
             **self._identity,
-            "epoch": course.epoch,
-            "position": course.position,
-            "started": int(course.started),
+            "epoch": place.epoch,
+            "position": place.position,
+            "started": int(place.started),
             "global_batch_size": course.global_batch_size,
             "sampler": int(self._sampled),
-            "order": course.order_digest() if course.started else "",
-            "tables": [table.state_dict() for table in self._tables],
+            "order": order if place.started else "",
+            "tables": tables,
         }
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Resumes from `state_dict()`, on any number of shards. A refusal changes nothing."""
         try:
             _state.check(state, self._identity, self._sampled, len(self._tables))
-            with ExitStack() as undo:
-                # The tables come first, because a sampler may draw from them.
-                for table, saved in zip(self._tables, state["tables"], strict=True):
-                    undo.enter_context(table._loading(saved))
-                self._course.go_to(
-                    state["epoch"], state["position"], bool(state["started"]), state["order"]
-                )
+            saved = zip(self._tables, state["tables"], strict=True)
+            snapshots = [table._check_state(one) for table, one in saved]
+            self._incoming = state
+            self._restore(state, snapshots)
         except ValueError as error:
             raise ValueError(f"cannot resume from this state: {error}") from None
-        self._moved()
+        finally:
+            self._incoming = None
+
+    def _restore(self, state: Mapping[str, Any], snapshots: list[Any]) -> None:
+        undo = as_one(table._keeping() for table in self._tables)
+        try:
+            # The tables come first, because a sampler may draw from them.
+            for table, snapshot in zip(self._tables, snapshots, strict=True):
+                table._restore(snapshot)
+            place = self._course.place_at(
+                state["epoch"], state["position"], bool(state["started"]), state["order"]
+            )
+        except BaseException:
+            with step_lock:
+                undo()
+            raise
+        self._course.place, self._stop_due = place, False
+
+
+class _Loop(Generator[Any, None, None]):
+    """One epoch's batches. Unlike a generator function's, it goes on after it has raised."""
+
+    def __init__(self, loader: Iterator) -> None:
+        self._loader = loader
+        # The loader's count of moves when the first batch was asked for.
+        self._moves: int | None = None
+
+    def __next__(self) -> Any:
+        loader = self._loader
+        course = loader._course
+        if self._moves is None:
+            if _used(course.place):
+                loader.end_epoch()
+            self._moves, loader._stop_due = course.place.moves, False
+        place = course.place
+        if place.moves == self._moves and not place.over:
+            batch, course.place = loader._step()
+            return batch
+        if place.moves == self._moves:
+            loader.end_epoch()
+        raise StopIteration
+
+    def send(self, value: None) -> Any:
+        return next(self)
+
+    def throw(self, *error: Any) -> Any:
+        self._moves = -1
+        return super().throw(*error)
+
+
+def _used(place: Place) -> bool:
+    """Whether a new loop would be a new epoch."""
+    return place.consumed or place.commits is not None
 
 
 def _warn_if_lightning(caller: str) -> None:

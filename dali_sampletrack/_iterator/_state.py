@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+from .._mistakes import describe
+
 FORMAT = "dali_sampletrack.Iterator"
 VERSION = 1
 
@@ -51,7 +53,9 @@ def check(state: Any, identity: Mapping[str, Any], sampled: bool, tables: int) -
 
 def check_form(state: Any) -> None:
     if not isinstance(state, Mapping) or state.get("format") != FORMAT:
-        raise ValueError("it is not the result of an Iterator's state_dict()")
+        raise ValueError(
+            f"it is not the result of an Iterator's state_dict(), but {describe(state)}"
+        )
     version = state.get("version")
     if isinstance(version, int) and version > VERSION:
         raise ValueError(

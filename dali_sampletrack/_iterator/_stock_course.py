@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._sources import SourceIndex
-from ._course import Convert, Course
+from ._course import Convert, Course, Pending, Place
 from ._feed import Feed
 
 
@@ -15,7 +15,6 @@ class StockCourse(Course):
     def __init__(self, feeds: list[Feed], sources: SourceIndex) -> None:
         super().__init__(feeds)
         self._sources = sources
-        self._failed = False
         for feed in feeds:
             if not feed.meta["pad_last_batch"]:
                 raise ValueError(
@@ -38,47 +37,44 @@ class StockCourse(Course):
     def __len__(self) -> int:
         return -(-self.feeds[0].meta["epoch_size_padded"] // self.global_batch_size)
 
-    def step(self, convert: Convert) -> list[dict[str, Any]]:
-        if self._failed:
+    def step(self, convert: Convert) -> tuple[list[dict[str, Any]], Place]:
+        if any(feed.runs.lost for feed in self.feeds):
             raise RuntimeError(
                 "an earlier error lost a batch, and this reader cannot go back for it; build a new "
                 "pipeline and iterator"
             )
-        self._failed = True
-        for feed in self.feeds:
-            feed.top_up()
-        batches = []
-        for feed in self.feeds:
-            batches.append(convert(feed, feed.take(), {"valid": self._valid(feed)}))
-            feed.release()
-            feed.top_up()
-        self._failed = False
-        self.position += self.global_batch_size
-        self.started = True
-        self.finished = self.position == len(self) * self.global_batch_size
-        return batches
+        place = self.place
+        assert place.pending
+        batches = self._collect(
+            place.pending, None, convert, lambda feed, _: {"valid": self._valid(feed)}
+        )
+        position = place.position + self.global_batch_size
+        last = position == len(self) * self.global_batch_size
+        return batches, place._replace(
+            position=position,
+            started=True,
+            consumed=True,
+            pending=Pending(place.pending.number + 1),
+            following=(place.epoch + 1, 0) if last else None,
+        )
 
     def _valid(self, feed: Feed) -> Any:
         size, shards = feed.meta["epoch_size"], feed.meta["number_of_shards"]
-        shard = (
-            feed.meta["shard_id"] + (0 if feed.meta["stick_to_shard"] else self.epoch)
-        ) % shards
+        turns = 0 if feed.meta["stick_to_shard"] else self.place.epoch
+        shard = (feed.meta["shard_id"] + turns) % shards
         length = (shard + 1) * size // shards - shard * size // shards
-        return np.arange(feed.batch_size) + self.position // shards < length
+        return np.arange(feed.batch_size) + self.place.position // shards < length
 
-    def check_advance(self) -> None:
-        """The rest of an epoch can always be read and dropped."""
+    def next_epoch(self, place: Place) -> Place:
+        # The next step reads and drops what is left of this one.
+        epoch = place.epoch + 1
+        return Place(epoch, 0, False, Pending(epoch * len(self)), place.moves + 1)
 
-    def advance(self) -> None:
-        while not self.finished:
-            self.step(lambda *_: {})
-        self.epoch += 1
-        self.position = 0
-        self.started = self.finished = False
-
-    def go_to(self, epoch: int, position: int, started: bool, order: str = "") -> None:
-        if (epoch, position) != (self.epoch, self.position):
+    def place_at(self, epoch: int, position: int, started: bool, order: str = "") -> Place:
+        place = self.place
+        if (epoch, position) != (place.epoch, place.position):
             raise RuntimeError(
                 f"going to epoch {epoch}, position {position} needs a seek, which the reader "
                 f"{self.feeds[0].name!r} cannot do; fn.sampletrack.numpy_reader can"
             )
+        return place._replace(moves=place.moves + 1, consumed=False, commits=None)

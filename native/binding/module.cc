@@ -128,6 +128,12 @@ void bind_dataset(nb::module_& module) {
 void bind_reader(nb::module_& module) {
   nb::class_<Schedule>(module, "Schedule")
       .def_prop_ro("seed", [](const Schedule& self) { return self.options().seed; })
+      .def_prop_ro("sharding",
+                   [](const Schedule& self) {
+                     const ScheduleOptions& options = self.options();
+                     return nb::make_tuple(options.shard_id, options.num_shards,
+                                           static_cast<int>(options.last_batch));
+                   })
       .def("steps_left", &Schedule::steps_left)
       .def("settle", [](const Schedule& self, int64_t epoch, int64_t position) {
         const Cursor cursor = self.settle({epoch, position});

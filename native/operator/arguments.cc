@@ -1,6 +1,7 @@
 #include "operator/arguments.h"
 
 #include <algorithm>
+#include <charconv>
 #include <numeric>
 #include <optional>
 #include <string>
@@ -20,6 +21,28 @@ template <typename T>
 std::optional<std::vector<T>> given_list(const OpSpec& spec, const char* name) {
   if (!spec.HasArgument(name)) return std::nullopt;
   return spec.GetRepeatedArgument<T>(name);
+}
+
+// DALI passes only UTF-8, so any other byte of a name comes as a NUL and two hexadecimal digits.
+void unescape(std::string& name) {
+  for (size_t at = 0; (at = name.find('\0', at)) != std::string::npos; at++) {
+    const std::string digits = name.substr(at + 1, 2);
+    uint8_t byte = 0;
+    std::from_chars(digits.data(), digits.data() + digits.size(), byte, 16);
+    name.replace(at, 3, 1, static_cast<char>(byte));
+  }
+}
+
+std::optional<std::string> given_name(const OpSpec& spec, const char* argument) {
+  auto name = given<std::string>(spec, argument);
+  if (name) unescape(*name);
+  return name;
+}
+
+std::optional<std::vector<std::string>> given_names(const OpSpec& spec, const char* argument) {
+  auto names = given_list<std::string>(spec, argument);
+  if (names) std::ranges::for_each(*names, unescape);
+  return names;
 }
 
 template <typename Visit>
@@ -96,9 +119,9 @@ void read_region(const OpSpec& spec, ReaderOptions& options) {
 
 ReaderOptions read_options(const OpSpec& spec) {
   ReaderOptions options;
-  options.data = {given<std::string>(spec, "file_root"),   given_list<std::string>(spec, "files"),
-                  given<std::string>(spec, "file_list"),   given<std::string>(spec, "file_filter"),
-                  given_list<std::string>(spec, "fields"), spec.GetArgument<bool>("rows")};
+  options.data = {given_name(spec, "file_root"), given_names(spec, "files"),
+                  given_name(spec, "file_list"), given_name(spec, "file_filter"),
+                  given_names(spec, "fields"),   spec.GetArgument<bool>("rows")};
   options.access.direct = spec.GetArgument<bool>("use_o_direct");
   options.access.may_map = !spec.GetArgument<bool>("dont_use_mmap");
   options.schedule = read_schedule(spec);

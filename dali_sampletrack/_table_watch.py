@@ -1,0 +1,40 @@
+"""Tells the iterator when a sampler's order may be stale, however it reaches its tables."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable
+from contextvars import ContextVar, copy_context
+from types import SimpleNamespace
+from typing import Any, TypeVar
+
+from ._interrupts import Action, as_one, assigning
+
+T = TypeVar("T")
+
+_revisions = itertools.count(1)
+_latest = SimpleNamespace(revision=0)
+_read: ContextVar[list[Any]] = ContextVar("tables read")
+
+
+def latest_revision() -> int:
+    """Changes whenever any table of the process is committed or loaded."""
+    return int(_latest.revision)
+
+
+def revising(table: Any) -> Action:
+    """Returns the action that gives `table` a revision that none has had."""
+    revision = next(_revisions)
+    return as_one([assigning(table, _revision=revision), assigning(_latest, revision=revision)])
+
+
+def note_read(table: Any) -> None:
+    if (read := _read.get(None)) is not None and table not in read:
+        read.append(table)
+
+
+def tables_read_by(work: Callable[[], T]) -> tuple[T, list[Any]]:
+    read: list[Any] = []
+    context = copy_context()
+    context.run(_read.set, read)
+    return context.run(work), read
