@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as some
+from nvidia.dali import fn
 from nvidia.dali.plugin.pytorch import DALIGenericIterator, LastBatchPolicy
-from pipelines import names, reader, step, tracked
+from pipelines import build, names, reader, step, tracked
 
 import dali_sampletrack as st
 
@@ -92,14 +93,64 @@ def test_a_step_is_a_run_of_the_order_and_padding_repeats_the_last_sample(
                     last[shard] = sample
 
 
-@pytest.mark.parametrize(("size", "batch_size"), [(49, 8), (10, 16)])
-def test_without_padding_the_epochs_run_on(numbered, size, batch_size):
-    pipelines = shards(numbered(size), 2, batch_size, pad_last_batch=False)
-    batches = np.array([[step(one) for one in pipelines] for _ in range(9)])
+@pytest.mark.parametrize(
+    ("size", "count", "batch_size"), [(49, 2, 8), (10, 2, 16), (103, 5, 4), (10, 7, 3)]
+)
+def test_without_padding_the_epochs_run_on(numbered, size, count, batch_size):
+    pipelines = shards(numbered(size), count, batch_size, pad_last_batch=False)
+    batches = np.array([[step(one) for one in pipelines] for _ in range(30)])
     assert batches[:, :, 1].all()
-    stream = batches[:, :, 0].transpose(0, 2, 1).ravel()
-    epochs = np.concatenate([st.order(size, 7, epoch) for epoch in range(30)])
-    np.testing.assert_array_equal(stream, epochs[: len(stream)])
+    rounds = batches[:, :, 0].transpose(0, 2, 1).reshape(-1, count)
+    epochs = np.concatenate([st.order(size, 7, epoch) for epoch in range(100)])
+    expected = epochs[: rounds.size].reshape(-1, count)
+    np.testing.assert_array_equal(np.sort(rounds), np.sort(expected))
+    inside = np.arange(0, rounds.size, count) % size + count <= size
+    np.testing.assert_array_equal(rounds[inside], expected[inside])
+
+
+def partial_passes(operator, root, count, batch_size, **arguments):
+    """For each pass of DALI's iterator without padding, each shard's samples."""
+    arguments.update(file_root=str(root), num_shards=count, pad_last_batch=False, name="reader")
+    pipelines = [
+        build(lambda shard=shard: operator(shard_id=shard, **arguments), batch_size, num_threads=1)
+        for shard in range(count)
+    ]
+    iterator = DALIGenericIterator(
+        pipelines, ["x"], reader_name="reader", last_batch_policy=LastBatchPolicy.PARTIAL
+    )
+    while True:
+        steps = [[batch["x"][:, 0, 0].tolist() for batch in batches] for batches in iterator]
+        yield [np.concatenate(shard).tolist() for shard in zip(*steps, strict=True)]
+
+
+@settings(max_examples=80)
+@given(
+    some.sampled_from([8, 10, 13, 23, 48, 49, 102, 103]),
+    some.integers(1, 8),
+    some.integers(1, 20),
+    some.booleans(),
+)
+def test_partial_without_padding_has_an_exact_first_pass_as_with_dalis_reader(
+    numbered, size, count, batch_size, shuffle
+):
+    layout = (numbered(size), count, batch_size)
+    ours = next(partial_passes(fn.sampletrack.numpy_reader, *layout, seed=7, shuffle=shuffle))
+    stock = next(partial_passes(fn.readers.numpy, *layout))
+    assert list(map(len, ours)) == list(map(len, stock))
+    assert sorted(np.concatenate(ours)) == sorted(np.concatenate(stock)) == list(range(size))
+
+
+@pytest.mark.parametrize(
+    ("size", "shuffle", "exact"),
+    [(96, True, True), (100, False, True), (100, True, False), (102, False, False)],
+)
+def test_later_partial_passes_without_padding_drift_as_with_dalis_reader(
+    numbered, size, shuffle, exact
+):
+    for operator in (fn.readers.numpy, fn.sampletrack.numpy_reader):
+        passes = partial_passes(operator, numbered(size), 4, 8, seed=7, shuffle_after_epoch=shuffle)
+        seen = [set(np.concatenate(next(passes))) for _ in range(4)]
+        assert all(len(one) == size for one in seen) == exact
 
 
 def test_reader_metadata(numbered):

@@ -8,6 +8,17 @@
 #include "core/order.h"
 
 namespace sampletrack {
+namespace {
+
+// The epoch's `left` last positions go to the shards that DALI's iterators count as the longer
+// ones, so the other shards take their turns after those.
+int64_t turn_in_last_round(int64_t shard, int64_t shards, int64_t left) {
+  const int64_t longer_before = shard * left / shards;
+  const bool longer = (shard + 1) * left / shards > longer_before;
+  return longer ? longer_before : left + shard - longer_before;
+}
+
+}  // namespace
 
 Schedule::Schedule(int64_t size, const ScheduleOptions& options, ExplicitOrder order)
     : length_(order ? std::ssize(*order) : size), options_(options), order_(std::move(order)) {
@@ -68,18 +79,18 @@ Step Schedule::step(Cursor cursor) const {
 void Schedule::deal(int64_t start, Step& step) const {
   const int64_t shard = options_.shard_id;
   const int64_t shards = options_.num_shards;
-  const int64_t left = options_.last_batch == LastBatch::kFill ? INT64_MAX : length_ - start;
-  const int64_t rounds = std::min(options_.batch_size, left / shards);
+  const bool fills = options_.last_batch == LastBatch::kFill;
   auto& positions = step.positions;
   positions.reserve(options_.batch_size);
-  for (int64_t round = 0; round < rounds; round++) {
-    positions.push_back(start + round * shards + shard);
-  }
-  // The odd positions at the end go to the shards that DALI's iterators count as the longer ones.
-  const int64_t odd = left % shards;
-  const int64_t odd_before = shard * odd / shards;
-  if (rounds < options_.batch_size && (shard + 1) * odd / shards > odd_before) {
-    positions.push_back(start + rounds * shards + odd_before);
+  for (int64_t round = 0; round < options_.batch_size; round++) {
+    const int64_t first = start + round * shards;
+    const int64_t left = length_ - (fills ? first % length_ : first);
+    // DALI's iterators can be exact only in an epoch that began with a round, which leaves
+    // length % shards positions for its last one.
+    const bool uneven = fills ? left == length_ % shards : left < shards;
+    const int64_t turn = uneven ? turn_in_last_round(shard, shards, left) : shard;
+    if (fills || turn < left) positions.push_back(first + turn);
+    if (!fills && left <= shards) break;
   }
   step.valid.assign(positions.size(), 1);
   step.valid.resize(options_.batch_size, 0);
