@@ -76,6 +76,15 @@ Step Schedule::step(Cursor cursor) const {
   return step;
 }
 
+int64_t Schedule::stand_in(int64_t attempt) const {
+  Step step;
+  step.positions = {attempt};
+  // Without shuffling, the seed may be the pipeline's and differ from run to run.
+  Permutation(length_, 0, 0).apply(step.positions);
+  look_up(0, step);
+  return step.indices[0];
+}
+
 void Schedule::deal(int64_t start, Step& step) const {
   const int64_t shard = options_.shard_id;
   const int64_t shards = options_.num_shards;

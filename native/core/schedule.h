@@ -43,6 +43,9 @@ class Schedule {
   int64_t global_batch_size() const { return options_.batch_size * options_.num_shards; }
   bool is_explicit() const { return order_ != nullptr; }
 
+  // Of an epoch's order, with any positions that drop_last leaves unread.
+  int64_t length() const { return length_; }
+
   // The positions that a whole epoch covers.
   int64_t epoch_size() const;
   int64_t steps_left(int64_t position) const;
@@ -50,6 +53,10 @@ class Schedule {
   // The start of the next epoch if no step is left at `cursor`, and otherwise `cursor`.
   Cursor settle(Cursor cursor) const;
   Step step(Cursor cursor) const;
+
+  // The samples of the order, to try in turn in place of an unreadable one: attempts 0 to
+  // length() - 1 visit every position once. They are scattered, because neighbours fail together.
+  int64_t stand_in(int64_t attempt) const;
 
  private:
   void deal(int64_t start, Step& step) const;

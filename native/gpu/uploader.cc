@@ -222,10 +222,10 @@ void Uploader::transfer_again(Batch& batch, size_t field, const Deferred& deferr
       return Lane(*this, stream).transfer(pieces);
     } catch (const DataError& error) {
       if (attempt < kMaxAttempts) continue;
-      const std::string blamed =
-          reader_.dataset().catalog().blame(field, index, error.what()).what();
-      if (!reader_.batch_reader().options().mask_errors) throw DataError(blamed);
-      batch.masked.push_back({index, blamed});
+      if (!reader_.batch_reader().options().mask_errors) {
+        throw reader_.dataset().catalog().blame(field, index, error.what());
+      }
+      if (batch.step.valid[deferred.slot]) batch.masked.push_back({field, index, error.what()});
       break;
     }
   }

@@ -28,8 +28,9 @@ struct Column {
 };
 
 struct Masked {
+  size_t field;
   int64_t index;
-  std::string error;
+  std::string cause;
 };
 
 struct Batch {

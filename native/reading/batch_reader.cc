@@ -3,7 +3,7 @@
 #include <sys/resource.h>
 
 #include <algorithm>
-#include <map>
+#include <unordered_set>
 #include <utility>
 
 #include "reading/sample_reader.h"
@@ -31,9 +31,11 @@ Box resolve(const Region& region, const View& view) {
 
 class BatchReader::Job {
  public:
-  Job(BatchReader& reader, Step step, const std::vector<Region>& regions, ThreadPool& pool)
+  Job(BatchReader& reader, const Schedule& schedule, Step step, const std::vector<Region>& regions,
+      ThreadPool& pool)
       : reader_(reader),
         dataset_(reader.dataset_),
+        schedule_(schedule),
         regions_(regions),
         pool_(pool),
         size_(std::ssize(step.indices)),
@@ -61,9 +63,14 @@ class BatchReader::Job {
   }
 
  private:
+  struct Fault {
+    size_t field;
+    std::string cause;
+  };
+
   struct Slot {
     std::vector<std::optional<Sample>> samples;  // by field
-    std::optional<DataError> error;
+    std::optional<Fault> fault;
     int attempts = 0;
   };
 
@@ -135,7 +142,7 @@ class BatchReader::Job {
   void read_general(std::vector<size_t> fields) {
     slots_.resize(size_);
     for (auto& slot : slots_) slot.samples.resize(field_count());
-    const auto failed = [](const Slot& slot) { return slot.error.has_value(); };
+    const auto failed = [](const Slot& slot) { return slot.fault.has_value(); };
     for (;;) {
       for (const size_t f : fields) locate(f);
       for (const size_t f : fields) {
@@ -152,13 +159,13 @@ class BatchReader::Job {
     for_each_run(f, [&](int64_t first, int64_t last) {
       for (int64_t i = first; i < last; i++) {
         Slot& slot = slots_[i];
-        if (slot.error || slot.samples[f]) continue;
+        if (slot.fault || slot.samples[f]) continue;
         try {
           Sample sample = dataset_.locate(f, indices_[i], slot.attempts > 0);
           if (reader_.fields_[f].cut) cut(f, i, sample);
           slot.samples[f] = std::move(sample);
         } catch (const DataError& error) {
-          slot.error = dataset_.catalog().blame(f, indices_[i], error.what());
+          slot.fault = {f, error.what()};
         }
       }
     });
@@ -225,9 +232,7 @@ class BatchReader::Job {
           for (int64_t i = first; i < end; i++) action(reader, i);
           reader.finish();
         } catch (const DataError& error) {
-          for (int64_t i = first; i < end; i++) {
-            slots_[i].error = dataset_.catalog().blame(f, indices_[i], error.what());
-          }
+          for (int64_t i = first; i < end; i++) slots_[i].fault = {f, error.what()};
         }
         first = end;
       }
@@ -236,55 +241,58 @@ class BatchReader::Job {
 
   // Returns whether any sample was replaced.
   bool recover() {
+    std::optional<DataError> first_lost;
     for (int64_t i = 0; i < size_; i++) {
       Slot& slot = slots_[i];
-      if (!slot.error) continue;
+      if (!slot.fault) continue;
       if (++slot.attempts == kMaxAttempts) {
-        if (!reader_.options_.mask_errors) throw DataError(slot.error->what());
-        unreadable_.emplace(indices_[i], slot.error->what());
-        if (batch_.step.valid[i]) batch_.masked.push_back({indices_[i], slot.error->what()});
+        const auto& [field, cause] = *slot.fault;
+        if (!first_lost) first_lost = dataset_.catalog().blame(field, indices_[i], cause);
+        if (!reader_.options_.mask_errors) throw DataError(first_lost->what());
+        unreadable_.insert(indices_[i]);
+        if (batch_.step.valid[i]) batch_.masked.push_back({field, indices_[i], cause});
       }
       slot = {std::vector<std::optional<Sample>>(field_count()), std::nullopt, slot.attempts};
     }
-    std::optional<int64_t> stand_in;
+    if (!first_lost) return false;
+    const int64_t stand_in = find_stand_in(*first_lost);
     for (int64_t i = 0; i < size_; i++) {
       if (slots_[i].attempts < kMaxAttempts) continue;
-      if (!stand_in) stand_in = find_stand_in();
-      indices_[i] = *stand_in;
+      indices_[i] = stand_in;
       batch_.step.valid[i] = 0;
       slots_[i].attempts = 0;
-    }
-    return stand_in.has_value();
-  }
-
-  bool can_locate(int64_t index) {
-    for (size_t f = 0; f < field_count(); f++) {
-      try {
-        dataset_.locate(f, index, true);
-      } catch (const DataError& error) {
-        unreadable_.emplace(index, dataset_.catalog().blame(f, index, error.what()).what());
-        return false;
-      }
     }
     return true;
   }
 
-  // Another sample of the batch if one is left, and otherwise one from elsewhere in the dataset.
-  int64_t find_stand_in() {
+  bool can_locate(int64_t index) const {
+    try {
+      for (size_t f = 0; f < field_count(); f++) dataset_.locate(f, index, true);
+    } catch (const DataError&) {
+      return false;
+    }
+    return true;
+  }
+
+  // Another sample of the batch if one is left, and otherwise one from elsewhere in the epoch's
+  // order. The rest of the dataset may be held out.
+  int64_t find_stand_in(const DataError& lost) {
     for (const int64_t index : indices_) {
       if (!unreadable_.contains(index)) return index;
     }
-    const int64_t size = dataset_.catalog().size();
-    const int64_t pitch = std::max<int64_t>(1, size / Dataset::kMaxProbes);
-    for (int64_t index = 0; index < size; index += pitch) {
+    const int64_t most_tried = size_ + Dataset::kMaxProbes;
+    for (; attempt_ < schedule_.length() && std::ssize(unreadable_) < most_tried; attempt_++) {
+      const int64_t index = schedule_.stand_in(attempt_);
       if (!unreadable_.contains(index) && can_locate(index)) return index;
+      unreadable_.insert(index);
     }
-    throw DataError("none of the ", unreadable_.size(), " samples that were tried is readable, so ",
-                    "nothing can stand in for ", unreadable_.begin()->second);
+    throw DataError("none of the ", unreadable_.size(), " samples that were tried from the ",
+                    "epoch's order is readable, so nothing can stand in for ", lost.what());
   }
 
   BatchReader& reader_;
   const Dataset& dataset_;
+  const Schedule& schedule_;
   const std::vector<Region>& regions_;
   ThreadPool& pool_;
   int64_t size_;
@@ -293,7 +301,8 @@ class BatchReader::Job {
   std::vector<int64_t>& indices_;
   std::atomic<int64_t> disk_bytes_ = 0;
   std::vector<Slot> slots_;
-  std::map<int64_t, std::string> unreadable_;
+  std::unordered_set<int64_t> unreadable_;
+  int64_t attempt_ = 0;  // the schedule's stand-ins before this one are unreadable
 };
 
 BatchReader::FieldState::FieldState(const Dataset& dataset, size_t field,
@@ -313,8 +322,9 @@ BatchReader::BatchReader(const Dataset& dataset, BatchOptions options)
   for (int64_t field = 0; field < count; field++) fields_.emplace_back(dataset, field, options_);
 }
 
-Batch BatchReader::read(Step step, const std::vector<Region>& regions, ThreadPool& pool) {
-  return Job(*this, std::move(step), regions, pool).run();
+Batch BatchReader::read(const Schedule& schedule, Step step, const std::vector<Region>& regions,
+                        ThreadPool& pool) {
+  return Job(*this, schedule, std::move(step), regions, pool).run();
 }
 
 }  // namespace sampletrack

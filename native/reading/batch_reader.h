@@ -28,8 +28,10 @@ class BatchReader {
 
   const BatchOptions& options() const { return options_; }
 
+  // `step` is one of `schedule`'s, which also names the samples that may stand in for masked ones.
   // `regions` has one entry for all slots, or one for each.
-  Batch read(Step step, const std::vector<Region>& regions, ThreadPool& pool);
+  Batch read(const Schedule& schedule, Step step, const std::vector<Region>& regions,
+             ThreadPool& pool);
 
   // Deferred samples that bypass the page cache must not be prefetched into it.
   void set_deferred_use_cache(bool value) { deferred_use_cache_ = value; }

@@ -21,6 +21,7 @@ Reader::Reader(const ReaderOptions& options)
       fixed_regions_(options.region ? std::vector{*options.region} : std::vector<Region>()),
       read_ahead_(options.per_sample_regions ? 0 : options.read_ahead),
       schedule_(schedule()),
+      mask_log_(dataset_.catalog()),
       pool_(options.threads,
             [root = dataset_.catalog().root().fd()] { make_descriptors_private(root); }) {}
 
@@ -32,9 +33,9 @@ void Reader::start_batch(std::vector<Region> regions) {
   Step step = schedule_.step(planned_);
   planned_ = step.next;
   const auto task = std::make_shared<std::packaged_task<Batch()>>(
-      [this, step = std::move(step), regions = std::move(regions)]() mutable {
-        return batch_reader_.read(std::move(step), regions.empty() ? fixed_regions_ : regions,
-                                  pool_);
+      [this, schedule = schedule_, step = std::move(step), regions = std::move(regions)]() mutable {
+        return batch_reader_.read(schedule, std::move(step),
+                                  regions.empty() ? fixed_regions_ : regions, pool_);
       });
   ahead_.push_back(task->get_future());
   pool_.submit([task] { (*task)(); });
@@ -65,9 +66,7 @@ Batch Reader::next(std::vector<Region> regions) {
 
 void Reader::deliver(Batch& batch) {
   const std::scoped_lock lock(mutex_);
-  for (const auto& [index, error] : batch.masked) {
-    if (warned_.insert(index).second) warn(concat("masked ", error));
-  }
+  mask_log_.report(batch.masked);
   if (keeps_steps_) steps_.push_back(std::move(batch.step));
 }
 

@@ -7,11 +7,11 @@
 #include <memory>
 #include <mutex>
 #include <optional>
-#include <unordered_set>
 #include <vector>
 
 #include "core/checkpoint.h"
 #include "reading/batch_reader.h"
+#include "reading/mask_log.h"
 
 namespace sampletrack {
 
@@ -72,7 +72,7 @@ class Reader {
   bool started_ = false;
   bool keeps_steps_ = false;
   std::deque<Step> steps_;
-  std::unordered_set<int64_t> warned_;
+  MaskLog mask_log_;
 
   ThreadPool pool_;  // Last, so that its threads stop before anything they use is destroyed.
 };
