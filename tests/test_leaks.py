@@ -1,11 +1,9 @@
 """Descriptors, threads, mappings and memory return to where they were."""
 
 import json
-import os
-import select
 
 import numpy as np
-from pipelines import python, reader
+from pipelines import python
 
 SCRIPT = """
 import ctypes, gc, glob, json, os
@@ -73,13 +71,27 @@ def test_rebuilds_errors_and_epochs_leak_nothing(tmp_path):
     assert after["descriptors"] <= before["descriptors"] + 40 and after["batch buffers"] < 20
 
 
-def test_reading_threads_keep_no_copy_of_the_programs_descriptors(numbered):
-    ends = os.pipe()
-    pipeline = reader(8, {"num_threads": 1}, file_root=numbered(49))
-    pipeline.run()
-    os.close(ends[1])
-    assert select.select([ends[0]], [], [], 30)[0] and os.read(ends[0], 1) == b""
-    os.close(ends[0])
+PIPES = """
+import glob, os, select, sys
+from pipelines import reader
+numbers = [0, 1, 2, 900]
+saved = [os.dup(number) for number in numbers[:3]]
+pipes = [os.pipe() for _ in numbers]
+for number, (_, end) in zip(numbers, pipes): os.dup2(end, number)
+pipeline = reader(8, {"num_threads": 3}, file_root=sys.argv[1])
+pipeline.run()
+for number, copy in zip(numbers, saved): os.dup2(copy, number)
+for end in (900, *(end for _, end in pipes)): os.close(end)
+print([bool(select.select([end], [], [], 10)[0]) and os.read(end, 1) == b"" for end, _ in pipes])
+tasks = [t for t in glob.glob("/proc/self/task/*") if "sampletrack" in open(t + "/comm").read()]
+print({os.readlink(f"{task}/fd/{number}") for task in tasks for number in range(3)})
+"""
+
+
+def test_reading_threads_keep_no_descriptor_of_the_programs_and_free_no_standard_one(numbered):
+    ended, standard = python("-c", PIPES, numbered(49)).stdout.splitlines()
+    assert ended == str([True] * 4)
+    assert standard == str({str(numbered(49).resolve())})
 
 
 def test_with_a_preloaded_library_the_threads_share_the_table(numbered):

@@ -4,8 +4,9 @@
 
 namespace sampletrack {
 
-// From here on, the calling thread can use only `keep`, standard error, and what it opens itself,
-// and no other thread can use those. It does nothing where that would be unsafe or is unsupported.
+// From here on, the calling thread can use only `keep` and what it opens itself, and no other
+// thread can use those. It does nothing where that would be unsafe or is unsupported.
+// Whatever the thread then prints is lost, so it must hand its warnings to another thread.
 void make_descriptors_private(int keep);
 
 // If so, what this thread holds open does not count against the rest of the process.

@@ -4,8 +4,10 @@
 #include <algorithm>
 #include <atomic>
 #include <latch>
+#include <set>
 #include <thread>
 
+#include "reading/private_files.h"
 #include "reading/reader.h"
 #include "support/files.h"
 #include "support/process.h"
@@ -55,6 +57,17 @@ TEST(ThreadPool, DroppedJobsNeverRunAndAStartedOneFinishes) {
   }
   EXPECT_EQ(ran, "first");
 }
+
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+TEST(PrivateFiles, ASanitizedThreadKeepsTheStandardErrorForItsReports) {
+  const Folder folder(".");
+  const auto speak = [&folder] {
+    make_descriptors_private(folder.fd());
+    warn("heard");
+  };
+  EXPECT_EQ(messages_of([&] { std::thread(speak).join(); }), "sampletrack: heard\n");
+}
+#endif
 
 TEST(BufferPool, RecyclesOnlyWhatNobodyHolds) {
   BufferPool pool;
@@ -139,6 +152,16 @@ TEST_P(Reading, SeeksDropWhatWasReadAheadAndKeptBatchesStayIntact) {
     EXPECT_EQ(reader.checkpoint().cursor, cursor);
   }
   for (const auto& [batch, step] : kept) expect_step(batch, step);
+}
+
+// A thread's table goes when the thread does, so a leak shows only while the reader lives.
+TEST_P(Reading, NoThreadHoldsAFileOpenBetweenBatches) {
+  options_.read_ahead = 0;
+  Reader reader(options_);
+  for (int step = 0; step < 12; step++) {
+    reader.next();
+    ASSERT_EQ(open_in_any_thread(data_.path()), std::set<std::string>{"."});
+  }
 }
 
 TEST_P(Reading, DestructionWithReadsInFlightLeaksNothing) {

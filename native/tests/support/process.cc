@@ -42,6 +42,21 @@ int64_t open_descriptors() {
   return std::distance(std::filesystem::directory_iterator("/proc/self/fd"), {});
 }
 
+std::set<std::string> open_in_any_thread(const std::string& folder) {
+  namespace fs = std::filesystem;
+  const fs::path root = fs::canonical(folder);
+  std::set<std::string> names;
+  std::error_code gone;  // Threads and descriptors come and go.
+  for (const auto& thread : fs::directory_iterator("/proc/self/task")) {
+    for (fs::directory_iterator fd(thread.path() / "fd", gone), end; fd != end;
+         fd.increment(gone)) {
+      const std::string name = fs::read_symlink(*fd, gone).lexically_relative(root);
+      if (!name.empty() && !name.starts_with("..")) names.insert(name);
+    }
+  }
+  return names;
+}
+
 ScopedVariable::ScopedVariable(const char* name, const char* value) : name_(name) {
   if (const char* before = std::getenv(name)) before_ = before;
   ::setenv(name, value, 1);

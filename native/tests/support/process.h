@@ -7,6 +7,7 @@
 #include <functional>
 #include <initializer_list>
 #include <optional>
+#include <set>
 #include <string>
 
 namespace sampletrack::test {
@@ -20,7 +21,11 @@ std::string messages_of(const std::function<void()>& action);
 testing::AssertionResult mentions(const std::string& text,
                                   std::initializer_list<std::string> parts);
 
+// In the main thread's table, which the reading threads do not share.
 int64_t open_descriptors();
+
+// What any thread holds open at or below `folder`, relative to it: the folder itself is ".".
+std::set<std::string> open_in_any_thread(const std::string& folder);
 
 class ScopedVariable {
  public:
