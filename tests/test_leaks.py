@@ -1,9 +1,12 @@
 """Descriptors, threads, mappings and memory return to where they were."""
 
 import json
+import re
+from pathlib import Path
 
 import numpy as np
-from pipelines import python
+import pytest
+from pipelines import python, reader
 
 SCRIPT = """
 import ctypes, gc, glob, json, os
@@ -92,6 +95,19 @@ def test_reading_threads_keep_no_descriptor_of_the_programs_and_free_no_standard
     ended, standard = python("-c", PIPES, numbered(49)).stdout.splitlines()
     assert ended == str([True] * 4)
     assert standard == str({str(numbered(49).resolve())})
+
+
+@pytest.mark.skipif(
+    not Path("/sys/kernel/mm/transparent_hugepage").exists(), reason="the kernel has no huge pages"
+)
+def test_a_batch_smaller_than_a_huge_page_still_asks_for_one(tmp_path):
+    np.save(tmp_path / "x.npy", np.ones((256, 3072), np.uint8))
+    batch = reader(256, file_root=tmp_path, rows=True).run()[0].as_tensor()
+    areas = re.findall(
+        r"(?ms)^(\w+)-(\w+) .*?^VmFlags:(.*?)$", Path("/proc/self/smaps").read_text()
+    )
+    (flags,) = [flags for a, b, flags in areas if int(a, 16) <= batch.data_ptr() < int(b, 16)]
+    assert "hg" in flags.split()
 
 
 def test_with_a_preloaded_library_the_threads_share_the_table(numbered):

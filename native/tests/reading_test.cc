@@ -1,5 +1,6 @@
 // The pools and the reader, with the races that the sanitizers are there to watch.
 #include <gtest/gtest.h>
+#include <sys/mman.h>
 
 #include <algorithm>
 #include <atomic>
@@ -87,6 +88,37 @@ TEST(BufferPool, BuffersAreAlignedAndOutliveTheirPool) {
     std::memset(buffer.get(), 5, size);
     EXPECT_EQ(buffer.get()[size - 1], std::byte{5});
   }
+}
+
+constexpr uintptr_t kHugePage = 2 << 20;
+
+TEST(BufferPool, KeptBuffersFillTheHugePagesThatTheyTouch) {
+  for (const int64_t size : {64 << 10, 512 << 10, 1000000, 1900000, 2 << 20, 3700000, 17 << 20}) {
+    BufferPool pool;
+    std::vector<Buffer> kept(100 * kHugePage / size);
+    std::set<uintptr_t> touched;
+    for (Buffer& buffer : kept) {
+      buffer = pool.take(size);
+      const auto start = reinterpret_cast<uintptr_t>(buffer.get());
+      for (auto page = start / kHugePage; page * kHugePage < start + size; page++) {
+        touched.insert(page);
+      }
+    }
+    EXPECT_LE(touched.size(), 125) << size;
+  }
+}
+
+TEST(BufferPool, ABufferThatOutlivesItsPoolHoldsOnlyItsOwnPages) {
+  constexpr int64_t kSize = 512 << 10;
+  auto pool = std::make_unique<BufferPool>();
+  std::byte* before = pool->take(kSize / 2).get();
+  const Buffer kept = pool->take(kSize);
+  std::byte* after = pool->take(kSize).get();
+  std::memset(kept.get(), 5, kSize);
+  pool.reset();
+  const auto is_mapped = [](std::byte* page) { return ::msync(page, 1, MS_ASYNC) == 0; };
+  EXPECT_FALSE(is_mapped(before) || is_mapped(after) || is_mapped(after + kHugePage));
+  EXPECT_EQ(std::count(kept.get(), kept.get() + kSize, std::byte{5}), kSize);
 }
 
 std::string_view bytes_of(const Batch& batch) {
