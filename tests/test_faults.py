@@ -186,6 +186,43 @@ def test_a_mapped_stack_may_shrink_and_other_bus_errors_still_kill(tmp_path, mod
     assert ("Fatal Python error: Bus error" in done.stderr) == (mode != "no handler")
 
 
+FIRST_SIGNAL = """
+import ctypes, signal, threading, numpy as np
+from pipelines import reader, st
+caught = []
+signal.signal(signal.SIGBUS, lambda *_: caught.append(True))
+np.save("x.npy", np.ones((100, 30), np.uint8))
+pipeline = reader(8, file_root=".", fields=["x.npy"], name="reader")
+while "x.npy" not in open("/proc/self/maps").read(): pipeline.run()
+library = ctypes.CDLL(str(st.library_path().with_name("libsampletrack.so")))
+
+def has_thread_locals():
+    RTLD_DI_TLS_DATA, block = 10, ctypes.c_void_p()
+    handle = ctypes.c_void_p(library._handle)
+    assert ctypes.CDLL("libdl.so.2").dlinfo(handle, RTLD_DI_TLS_DATA, ctypes.byref(block)) == 0
+    return block.value is not None
+
+def on_a_new_thread():
+    signal.pthread_kill(threading.get_ident(), signal.SIGBUS)
+    print("after the signal", has_thread_locals())
+    pipeline.reader_meta("reader")
+    print("after a call", has_thread_locals())
+
+thread = threading.Thread(target=on_a_new_thread)
+thread.start()
+thread.join()
+print("passed on", bool(caught))
+"""
+
+
+def test_the_bus_error_handler_does_not_make_the_loader_allocate_thread_locals(tmp_path):
+    assert python("-c", FIRST_SIGNAL, cwd=tmp_path).stdout.splitlines() == [
+        "after the signal False",
+        "after a call True",
+        "passed on True",
+    ]
+
+
 def test_batch_512_under_128_descriptors(tmp_path):
     for i in range(600):
         np.save(tmp_path / f"{i:03d}_x.npy", np.full((1, 9000 + i % 7), i, np.int32))

@@ -15,8 +15,8 @@ class MappedFile : public Source {
   MappedFile& operator=(const MappedFile&) = delete;
   ~MappedFile() override;
 
-  // Whether read() is safe on this thread. Ask before each run of reads: once the program installs
-  // a SIGBUS handler of its own, it is left in place and mappings must not be used.
+  // Whether read() may be called on this thread. Ask before each run of reads: once the program
+  // installs a SIGBUS handler of its own, it is left in place and mappings must not be used.
   static bool is_guarded();
 
   int64_t size() const override { return size_; }
