@@ -94,32 +94,71 @@ def stack_forms(root, form, array):
     return "x.npy"
 
 
-@pytest.mark.parametrize("form", ["plain", "deflated", "packed"])
-@pytest.mark.parametrize(
-    "change", ["rewrite", "reshape", "replace", "truncate", "delete", "fewer rows"]
-)
-def test_a_stack_that_changes_gives_its_new_contents_or_an_error(tmp_path, form, change):
-    old = np.zeros((400, 20, 30), np.int32)
-    new = np.ones((400, 30, 20) if change == "reshape" else old.shape, np.int32)
-    path = tmp_path / stack_forms(tmp_path, form, old)
-    pipeline = reader(4, file_root=tmp_path, fields=[path.name], seed=0)
+OLD = np.zeros((400, 20, 30), np.int32)
+FORMS = ["plain", "deflated", "packed"]
+
+
+def running_on_a_stack(root, form):
+    path = root / stack_forms(root, form, OLD)
+    pipeline = reader(4, file_root=root, fields=[path.name], seed=0)
     for _ in range(AHEAD):
         assert not np.any(samples(pipeline.run()[0]))
+    return pipeline, path
+
+
+def drain(pipeline):
+    """Takes the batches that may have been read already, and returns the errors among them."""
+    errors = []
+    for _ in range(AHEAD):
+        try:
+            pipeline.run()
+        except RuntimeError as error:
+            errors.append(str(error))
+    return errors
+
+
+def assert_reads(pipeline, array):
+    for _ in range(AHEAD):
+        np.testing.assert_array_equal(samples(pipeline.run()[0]), array[:4], strict=True)
+
+
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("shape", [OLD.shape, (400, 30, 20)], ids=["same shape", "reshaped"])
+def test_a_rewritten_stack_gives_its_new_contents(tmp_path, form, shape):
+    pipeline, path = running_on_a_stack(tmp_path, form)
+    new = np.ones(shape, np.int32)
+    stack_forms(tmp_path, form, new)
+    # A batch that was being read ahead may have caught the rewrite half done.
+    assert all(f"{path.name}[" in error for error in drain(pipeline))
+    assert_reads(pipeline, new)
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_a_replaced_stack_gives_its_new_contents_and_no_error(tmp_path, form):
+    pipeline, path = running_on_a_stack(tmp_path, form)
     (tmp_path / "next").mkdir()
-    if change in ("truncate", "delete"):
-        os.truncate(path, 200) if change == "truncate" else path.unlink()
-    elif change == "replace":
-        os.replace(tmp_path / "next" / stack_forms(tmp_path / "next", form, new), path)
+    os.replace(tmp_path / "next" / stack_forms(tmp_path / "next", form, OLD + 1), path)
+    assert drain(pipeline) == []
+    assert_reads(pipeline, OLD + 1)
+
+
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("cause", ["truncated", "No such file", "now it has 399"])
+def test_a_stack_that_goes_bad_is_an_error_until_it_is_written_again(tmp_path, form, cause):
+    pipeline, path = running_on_a_stack(tmp_path, form)
+    if cause == "truncated":
+        os.truncate(path, 200)
+    elif cause == "No such file":
+        path.unlink()
     else:
-        stack_forms(tmp_path, form, new[:399] if change == "fewer rows" else new)
-    try:
-        last = [samples(pipeline.run()[0]) for _ in range(AHEAD)][-1]
-    except RuntimeError as error:
-        # A rewrite in place may be caught half done by a batch that was being read ahead.
-        assert change != "replace" and f"{path.name}[" in str(error)
-    else:
-        assert change in ("rewrite", "reshape", "replace")
-        np.testing.assert_array_equal(last, new[:4])
+        stack_forms(tmp_path, form, OLD[:399])
+    drain(pipeline)
+    errors = drain(pipeline)
+    assert len(errors) == AHEAD
+    assert all(f"{path.name}[" in error and cause in error for error in errors), errors
+    stack_forms(tmp_path, form, OLD + 1)
+    drain(pipeline)
+    assert_reads(pipeline, OLD + 1)
 
 
 @pytest.mark.parametrize("width", [16, 300])

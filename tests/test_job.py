@@ -83,14 +83,20 @@ def test_keys_of_a_killed_job_are_ignored(backing, late, decided):
 
 
 def test_ranks_always_agree_on_whether_they_met():
+    """The limit rises after a timeout and falls after a meeting, so it stays where the two race."""
     backing, rng = dist.HashStore(), random.Random(0)
-    for _ in range(80):
+    limit, outcomes = 0.02, []
+    while min(outcomes.count(True), outcomes.count(False)) < 35:
+        assert 1e-6 < limit < 10, "the outcome does not follow the time limit"
         plans = [
-            (Slow(TorchStore(backing), rng.random()), rank, 3, 0.02, "test", rng.uniform(0, 0.03))
+            (Slow(TorchStore(backing), rng.random()), rank, 3, limit, "test", rng.uniform(0, 0.03))
             for rank in range(3)
         ]
         found = together(lambda plan: meet(*plan), plans)
-        assert found == [[0, 10, 20]] * 3 or all(isinstance(message, str) for message in found)
+        met = found == [[0, 10, 20]] * 3
+        assert met or all(isinstance(message, str) for message in found)
+        outcomes.append(met)
+        limit *= 1 / 1.5 if met else 1.5
     assert backing.num_keys() == 0
 
 
