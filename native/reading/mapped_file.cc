@@ -86,6 +86,15 @@ bool install_handler() {
   return ::sigaction(SIGBUS, &action, &earlier) == 0;
 }
 
+// Whatever wraps the handler, as ThreadSanitizer does, may block the signal in spite of SA_NODEFER.
+// The jump would leave it so, and the thread's next fault would be fatal.
+void unblock_bus_errors() {
+  sigset_t bus;
+  sigemptyset(&bus);
+  sigaddset(&bus, SIGBUS);
+  ::pthread_sigmask(SIG_UNBLOCK, &bus, nullptr);
+}
+
 }  // namespace
 
 bool MappedFile::is_guarded() {
@@ -115,6 +124,7 @@ void MappedFile::read(int64_t offset, Bytes out) const {
   sigjmp_buf landing;
   if (sigsetjmp(landing, 0) != 0) {
     recovery.landing.store(nullptr, std::memory_order_relaxed);
+    unblock_bus_errors();
     throw DataError("it shrank while it was being read");
   }
   recovery.landing.store(&landing, std::memory_order_relaxed);
