@@ -1,11 +1,14 @@
 // The pools and the reader, with the races that the sanitizers are there to watch.
 #include <gtest/gtest.h>
+#include <sys/mman.h>
 
 #include <algorithm>
 #include <atomic>
 #include <latch>
+#include <set>
 #include <thread>
 
+#include "reading/private_files.h"
 #include "reading/reader.h"
 #include "support/files.h"
 #include "support/process.h"
@@ -56,6 +59,17 @@ TEST(ThreadPool, DroppedJobsNeverRunAndAStartedOneFinishes) {
   EXPECT_EQ(ran, "first");
 }
 
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+TEST(PrivateFiles, ASanitizedThreadKeepsTheStandardErrorForItsReports) {
+  const Folder folder(".");
+  const auto speak = [&folder] {
+    make_descriptors_private(folder.fd());
+    warn("heard");
+  };
+  EXPECT_EQ(messages_of([&] { std::thread(speak).join(); }), "sampletrack: heard\n");
+}
+#endif
+
 TEST(BufferPool, RecyclesOnlyWhatNobodyHolds) {
   BufferPool pool;
   Buffer held = pool.take(1 << 20);
@@ -74,6 +88,37 @@ TEST(BufferPool, BuffersAreAlignedAndOutliveTheirPool) {
     std::memset(buffer.get(), 5, size);
     EXPECT_EQ(buffer.get()[size - 1], std::byte{5});
   }
+}
+
+constexpr uintptr_t kHugePage = 2 << 20;
+
+TEST(BufferPool, KeptBuffersFillTheHugePagesThatTheyTouch) {
+  for (const int64_t size : {64 << 10, 512 << 10, 1000000, 1900000, 2 << 20, 3700000, 17 << 20}) {
+    BufferPool pool;
+    std::vector<Buffer> kept(100 * kHugePage / size);
+    std::set<uintptr_t> touched;
+    for (Buffer& buffer : kept) {
+      buffer = pool.take(size);
+      const auto start = reinterpret_cast<uintptr_t>(buffer.get());
+      for (auto page = start / kHugePage; page * kHugePage < start + size; page++) {
+        touched.insert(page);
+      }
+    }
+    EXPECT_LE(touched.size(), 125) << size;
+  }
+}
+
+TEST(BufferPool, ABufferThatOutlivesItsPoolHoldsOnlyItsOwnPages) {
+  constexpr int64_t kSize = 512 << 10;
+  auto pool = std::make_unique<BufferPool>();
+  std::byte* before = pool->take(kSize / 2).get();
+  const Buffer kept = pool->take(kSize);
+  std::byte* after = pool->take(kSize).get();
+  std::memset(kept.get(), 5, kSize);
+  pool.reset();
+  const auto is_mapped = [](std::byte* page) { return ::msync(page, 1, MS_ASYNC) == 0; };
+  EXPECT_FALSE(is_mapped(before) || is_mapped(after) || is_mapped(after + kHugePage));
+  EXPECT_EQ(std::count(kept.get(), kept.get() + kSize, std::byte{5}), kSize);
 }
 
 std::string_view bytes_of(const Batch& batch) {
@@ -139,6 +184,16 @@ TEST_P(Reading, SeeksDropWhatWasReadAheadAndKeptBatchesStayIntact) {
     EXPECT_EQ(reader.checkpoint().cursor, cursor);
   }
   for (const auto& [batch, step] : kept) expect_step(batch, step);
+}
+
+// A thread's table goes when the thread does, so a leak shows only while the reader lives.
+TEST_P(Reading, NoThreadHoldsAFileOpenBetweenBatches) {
+  options_.read_ahead = 0;
+  Reader reader(options_);
+  for (int step = 0; step < 12; step++) {
+    reader.next();
+    ASSERT_EQ(open_in_any_thread(data_.path()), std::set<std::string>{"."});
+  }
 }
 
 TEST_P(Reading, DestructionWithReadsInFlightLeaksNothing) {
