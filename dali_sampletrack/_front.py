@@ -13,9 +13,9 @@ import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
-from nvidia.dali.pipeline import do_not_convert
+from nvidia.dali.pipeline import Pipeline, do_not_convert
 
-from . import _arguments
+from . import _arguments, _fork
 from ._arguments import PathLike, Paths
 
 _operator: Any = None
@@ -90,6 +90,7 @@ def numpy_reader(
         "file_filter": file_filter,
         "fields": (entries := _arguments.paths("fields", fields)),
     }
+    _fork.guard(Pipeline.current())
     return _operator(
         **_with_plain_names(names),
         rows=rows,
@@ -193,6 +194,7 @@ def _guarded(generated: Any) -> Any:
                         "pass a seed that is the same on every reader and shard",
                         stacklevel=2,
                     )
+            _fork.guard(Pipeline.current())
             return super().__call__(*inputs, **_with_plain_names(arguments))
 
     NumpyReader.__module__ = generated.__module__

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from processes import torchrun
 from workers.regression import SIZE, STEPS, global_batches, join, make_data, read_results
-from workers.torch_ranks import EPOCHS, SAMPLERS, Rank
+from workers.torch_ranks import EPOCHS, SAMPLERS, SIGNALS, Rank
 
 WORKER = Path(__file__).parent / "workers" / "torch_ranks.py"
 BATCHES = global_batches(EPOCHS)
@@ -29,7 +29,8 @@ def folder(tmp_path_factory):
     make_data(folder / "data")
     make_data(folder / "longer", SIZE + 1)
     alone = ["save_alone_in_mid_epoch", "save_alone_between_epochs", "validate_on_rank_zero"]
-    run_until_killed(folder, 2, "save_every_step", *alone, "draws")
+    signals = ["signals_in_commits", "save_at_different_steps"]
+    run_until_killed(folder, 2, "save_every_step", *alone, *signals, "draws")
     run_until_killed(folder, 3, "resume_every_step", "disagree", "draws", "resumed_draws")
     return folder
 
@@ -94,6 +95,17 @@ def test_rank_zero_validates_alone(folder, whole):
     results = read_results(folder, "validate_on_rank_zero-2", 2)
     assert results[0]["validation"] == list(range(SIZE))
     assert_finishes(results, whole)
+
+
+def test_a_signal_on_one_rank_in_a_commit_counts_the_epoch_once_on_all(folder):
+    for result in read_results(folder, "signals_in_commits-2", 2):
+        assert result["epochs"] == [SIGNALS + 8] * SIZE and result["commits"] == SIGNALS + 8
+        assert len(result["agreed"]) > SIGNALS // 4 and all(result["agreed"])
+
+
+def test_ranks_that_save_at_different_steps_are_warned(folder):
+    for (warning,) in read_results(folder, "save_at_different_steps-2", 2):
+        assert "different steps, from (epoch, position) (0, 12) to (0, 24)" in warning
 
 
 def test_a_rank_that_differs_stops_every_rank_and_is_named(folder):

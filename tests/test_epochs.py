@@ -2,6 +2,7 @@
 
 import itertools
 import time
+import warnings
 
 import numpy as np
 import pytest
@@ -211,13 +212,22 @@ def test_a_seek_is_refused_where_another_source_would_fall_behind(numbered, othe
         st.Iterator(build(graph, 7), ["x", "y"], sampler=lambda ctx: [0])
 
 
-def test_an_order_drawn_for_len_is_drawn_again_after_a_commit(make):
+@pytest.mark.parametrize("reach", ["tracked", "member", "closure", "lookup"])
+def test_an_order_drawn_for_len_is_drawn_again_after_a_commit(make, reach):
     weights = st.SampleWeights(SIZE)
-    loader = make(weights, st.WeightedSampler(weights))
+    sampler = {
+        "closure": lambda ctx: np.flatnonzero(weights.array).repeat(8)[:SIZE],
+        "lookup": lambda ctx: np.flatnonzero(weights[np.arange(SIZE)]).repeat(8)[:SIZE],
+    }.get(reach, st.WeightedSampler(weights))
+    loader = make(weights if reach == "tracked" else None, sampler)
     assert len(loader) == 7
     weights.update(np.arange(SIZE), np.arange(SIZE) == 3)
     weights.commit()
     assert set(indices([next(loader)])) == {3}
+    st.SampleWeights(SIZE).commit()
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")  # The sampler never read that one.
+        loader.state_dict()
     weights.commit()
     with pytest.warns(UserWarning, match="middle of the epoch"):
         loader.state_dict()

@@ -2,6 +2,7 @@
 
 import ast
 import pickle
+import re
 from pathlib import Path
 
 import numpy as np
@@ -159,3 +160,20 @@ def test_a_refused_restore_changes_nothing(numbered, arguments, changes, message
         loader.load_state_dict({**torch.load(FIXTURE, weights_only=True), **changes})
     assert loader.state_dict() == pickle.loads(before)
     assert len([next(loader) for _ in range(4)]) == 4 and next(loader, None) is None
+
+
+def test_the_wrong_object_is_named(numbered):
+    table = st.SampleWeights(10)
+    loader = st.Iterator(reader(file_root=numbered(10)), ["x"], track=table)
+    for target, given, named in [
+        (loader, "last.pt", "a str, 'last.pt'; if that is a file, load it"),
+        (loader, None, "but None"),
+        (loader, loader, "the Iterator itself; pass its state_dict()"),
+        (loader, table.state_dict(), "the state of a SampleWeights"),
+        (loader, {"net": {}, "data": loader.state_dict()}, "a state under ['data']"),
+        (table, loader.state_dict(), "the state of a dali_sampletrack.Iterator"),
+        (table, np.ones(10), "a ndarray"),
+        (table, {"weight": 1}, "a dict with the keys ['weight']"),
+    ]:
+        with pytest.raises(ValueError, match=re.escape(named)):
+            target.load_state_dict(given)

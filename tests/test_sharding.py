@@ -148,7 +148,9 @@ def test_later_partial_passes_without_padding_drift_as_with_dalis_reader(
     numbered, size, shuffle, exact
 ):
     for operator in (fn.readers.numpy, fn.sampletrack.numpy_reader):
-        passes = partial_passes(operator, numbered(size), 4, 8, seed=7, shuffle_after_epoch=shuffle)
+        passes = partial_passes(
+            operator, numbered(size), 4, 8, shuffle_after_epoch_seed=7, shuffle_after_epoch=shuffle
+        )
         seen = [set(np.concatenate(next(passes))) for _ in range(4)]
         assert all(len(one) == size for one in seen) == exact
 

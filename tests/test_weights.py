@@ -200,3 +200,8 @@ print([name for name in ("cupy", "torch", "jax", "nvidia.dali") if name in sys.m
 """
     root = Path(__file__).parent.parent
     assert subprocess.check_output([sys.executable, "-c", program], cwd=root).strip() == b"[]"
+
+
+def test_a_negative_index_is_not_blamed_on_the_tables_size():
+    with pytest.raises(IndexError, match=r"index -1 .* never negative.*valid="):
+        SampleWeights(3).update([0, -1], [1.0, 1.0])

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import os
 from typing import Any
 
+from .. import _fork
 from .._binding import reader_of
 from ._runs import Runs
 
@@ -15,9 +15,9 @@ class Feed:
             hint = "; call the pipeline function first" if callable(pipeline) else ""
             raise TypeError(f"expected a DALI pipeline or a list of them, not {pipeline!r}{hint}")
         pipeline.build()
+        _fork.guard(pipeline)
         self.pipeline = pipeline
         self.batch_size: int = pipeline.max_batch_size
-        self._process = os.getpid()
 
         readers = {name: reader_of(pipeline, name) for name in pipeline.reader_meta()}
         self.name = _choose(readers, reader_name)
@@ -45,14 +45,6 @@ class Feed:
             raise ValueError("the pipeline has been run already; give the iterator a new one")
         if not all(reader.keep_steps() for reader in self.readers):
             raise ValueError("the pipeline has an iterator already; give this one a new pipeline")
-
-    def require_own_process(self) -> None:
-        if os.getpid() != self._process:
-            raise RuntimeError(
-                "this iterator was created before the process forked, and a pipeline's threads do "
-                "not survive a fork; create the pipeline and the iterator in the process that "
-                "reads them"
-            )
 
     def _has(self, schema: str) -> bool:
         operators = getattr(self.pipeline, "_ops", None)

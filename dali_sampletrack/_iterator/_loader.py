@@ -117,7 +117,6 @@ class Iterator:
 
     def _step(self) -> tuple[Any, Place]:
         """The caller stores the place last of all, so that no interrupt can lose the batch."""
-        self._course.feeds[0].require_own_process()
         self._agreement.check_start()
         batches, place = self._course.step(self._make_batch)
         if self._global:

@@ -31,6 +31,7 @@ template <typename Backend>
 class ReaderOperator : public dali::Operator<Backend> {
  public:
   dali::ReaderMeta GetReaderMeta() const override {
+    reader_->require_own_process();
     announce_reader(reader_);
     const Schedule schedule = reader_->schedule();
     const ScheduleOptions& options = schedule.options();

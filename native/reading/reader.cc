@@ -25,6 +25,13 @@ Reader::Reader(const ReaderOptions& options)
       pool_(options.threads,
             [root = dataset_.catalog().root().fd()] { make_descriptors_private(root); }) {}
 
+void Reader::require_own_process() const {
+  if (::getpid() == process_) return;
+  throw std::runtime_error(
+      "this pipeline was built before the process forked, and its threads do not survive a fork; "
+      "create the pipeline in the process that reads it");
+}
+
 Schedule Reader::schedule(ExplicitOrder order) const {
   return {dataset_.catalog().size(), schedule_options_, std::move(order)};
 }
@@ -42,6 +49,7 @@ void Reader::start_batch(std::vector<Region> regions) {
 }
 
 Batch Reader::next(std::vector<Region> regions) {
+  require_own_process();
   std::unique_lock lock(mutex_);
   started_ = true;
   if (ahead_.empty()) start_batch(std::move(regions));

@@ -1,6 +1,8 @@
 // A shard's stream of batches: everything that the CPU and GPU operators share.
 #pragma once
 
+#include <unistd.h>
+
 #include <cstdint>
 #include <deque>
 #include <future>
@@ -33,6 +35,9 @@ class Reader {
   const Dataset& dataset() const { return dataset_; }
   BatchReader& batch_reader() { return batch_reader_; }
 
+  // Throws in a forked child, which would wait for ever for threads that it does not have.
+  void require_own_process() const;
+
   // This shard's schedule over the permutation, or over a sampler's order.
   Schedule schedule(ExplicitOrder order = nullptr) const;
 
@@ -57,6 +62,7 @@ class Reader {
   void start_batch(std::vector<Region> regions);
   void drop_ahead();
 
+  const pid_t process_ = ::getpid();
   Problems problems_{false};
   Dataset dataset_;
   BatchReader batch_reader_;

@@ -6,6 +6,7 @@ Each scenario's result goes to `<scenario>-<number of ranks>.<rank>.json`.
 import os
 import signal
 import sys
+import time
 import warnings
 from pathlib import Path
 from unittest import mock
@@ -13,6 +14,7 @@ from unittest import mock
 import numpy as np
 import torch
 import torch.distributed as dist
+from interrupting import ctrl_c, disturb
 from workers.regression import (
     FEATURES,
     GLOBAL_BATCH,
@@ -25,8 +27,10 @@ from workers.regression import (
 )
 
 import dali_sampletrack as st
+from dali_sampletrack import _interrupts
 
 EPOCHS = 3
+SIGNALS = 40
 SAMPLERS = {
     "weighted": lambda table: st.WeightedSampler(table, epoch_size=50),
     "pruning": lambda table: st.PruningSampler(table, epochs=8),
@@ -120,6 +124,51 @@ class Rank:
                 result["validation"] = table.array
 
         return {**self.train(after_step), **result}
+
+    def signals_in_commits(self):
+        """At each epoch's end one rank takes a signal, whose handler saves and may then raise.
+
+        It comes at some point of the commit, or while the rank waits for another that is late.
+        """
+        table = st.Dynamics(SIZE, device="cpu")
+        loader = self.loader(table)
+        saved, agreed = [], []
+
+        def handle(*_):
+            saved.append(loader.state_dict())
+            if epoch % 4 < 2:
+                ctrl_c()
+
+        previous = signal.signal(signal.SIGALRM, handle)
+        for epoch in range(SIGNALS + 8):
+            for _ in range(len(loader)):
+                batch = next(loader)
+                table.update(batch["index"], batch["x"], batch["index"] % 2, batch["valid"])
+            mine = self.rank == epoch % 2
+            dist.barrier()
+            if epoch >= SIGNALS:
+                signal.setitimer(signal.ITIMER_REAL, 0.02 * mine)
+                time.sleep(0.3 * (not mine))
+                with mock.patch.object(_interrupts, "_GRACE_SECONDS", 0.02):
+                    disturb(loader.end_epoch, -1)
+            elif mine:
+                disturb(loader.end_epoch, epoch**2, lambda: signal.raise_signal(signal.SIGALRM))
+            loader.end_epoch()
+            signal.setitimer(signal.ITIMER_REAL, 0)
+            agreed += [state == loader.state_dict() for state in saved]
+            saved.clear()
+        signal.signal(signal.SIGALRM, previous)
+        return {"agreed": agreed, "epochs": table.epochs, "commits": table.state_dict()["commits"]}
+
+    def save_at_different_steps(self):
+        table = st.SampleWeights(SIZE, device="cpu")
+        loader = self.loader(table)
+        for _ in range(1 + self.rank):
+            table.update(next(loader)["index"], np.ones(GLOBAL_BATCH // self.world))
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            loader.state_dict()
+        return [str(warning.message) for warning in caught]
 
     def disagree(self):
         """Rank 1 differs from the others in one way at a time."""
