@@ -10,6 +10,7 @@
 #include <bit>
 #include <numeric>
 
+#include "binding/released_gil.h"
 #include "core/order.h"
 #include "gpu/probe.h"
 #include "reading/reader.h"
@@ -23,7 +24,7 @@ namespace nb = nanobind;
 
 using Indices = nb::ndarray<int64_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
 using ConstIndices = nb::ndarray<const int64_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
-using Unlocked = nb::call_guard<nb::gil_scoped_release>;
+using Unlocked = nb::call_guard<ReleasedGil>;
 
 std::string text(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
 nb::bytes to_bytes(const std::string& text) { return nb::bytes(text.data(), text.size()); }
@@ -112,7 +113,7 @@ void bind_dataset(nb::module_& module) {
            [](const OpenDataset& self, size_t field, int64_t index) {
              self.check(field, index);
              auto sample = [&] {
-               const nb::gil_scoped_release unlocked;
+               const ReleasedGil unlocked;
                return std::make_unique<LoadedSample>(load_sample(self.dataset, field, index));
              }();
              const LoadedSample& loaded = *sample;
@@ -171,7 +172,7 @@ void bind_probes(nb::module_& module) {
   });
   module.def("cufile_gap", [](const nb::bytes& path, int device) {
     const std::string place = text(path);
-    const nb::gil_scoped_release unlocked;
+    const ReleasedGil unlocked;
     return gpu::cufile_gap(place, device);
   });
   module.def("count_cufile_reads", [](int device) {
@@ -208,7 +209,7 @@ void fill_order(int64_t size, int64_t seed, int64_t epoch, int64_t start, const 
   const std::span positions(out.data(), out.size());
   const Permutation permutation(size, seed, epoch);
   if (start < 0 || std::ssize(positions) > size - start) throw ArgumentError("outside the order");
-  const nb::gil_scoped_release unlocked;
+  const ReleasedGil unlocked;
   std::iota(positions.begin(), positions.end(), start);
   permutation.apply(positions);
 }

@@ -1,0 +1,30 @@
+// Releases the GIL for a scope, on a thread that may outlive the interpreter.
+#pragma once
+
+#include <nanobind/nanobind.h>
+#include <unistd.h>
+
+namespace sampletrack {
+
+// Before 3.14, Python ends a daemon thread that asks for the GIL during shutdown by unwinding its
+// stack. That aborts the process in a destructor such as nanobind::gil_scoped_release's, and
+// further up it would free Python objects without the GIL. So the thread sleeps until the process
+// is gone.
+class ReleasedGil {
+ public:
+  ReleasedGil() = default;
+  ReleasedGil(const ReleasedGil&) = delete;
+  ReleasedGil& operator=(const ReleasedGil&) = delete;
+  ~ReleasedGil() {
+    try {
+      PyEval_RestoreThread(state_);
+    } catch (...) {
+      for (;;) ::pause();
+    }
+  }
+
+ private:
+  PyThreadState* state_ = PyEval_SaveThread();
+};
+
+}  // namespace sampletrack
