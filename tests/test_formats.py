@@ -86,6 +86,26 @@ def test_other_spellings_of_a_dtype(tmp_path, descr):
 
 
 @pytest.mark.parametrize(
+    ("shape", "fortran"),
+    [
+        *((tuple(np.array([3, 4], code)), np.False_) for code in np.typecodes["AllInteger"]),
+        ((np.int64(3), 4), np.True_),
+        ([3, np.int32(4)], 1),
+        (np.array([3, 4]), 0),
+        (type("Size", (tuple,), {"__repr__": lambda _: "torch.Size([3, 4])"})((3, 4)), False),
+    ],
+)
+def test_headers_as_open_memmap_writes_them(tmp_path, shape, fortran):
+    """np.load refuses these, so the oracle is the array that was written."""
+    with (tmp_path / "a.npy").open("wb") as file:
+        header = {"descr": np.str_("<f4"), "fortran_order": fortran, "shape": shape}
+        np.lib.format.write_array_header_1_0(file, header)
+        file.write(sample().tobytes("F" if fortran else "C"))
+    assert_same(samples(reader(file_root=tmp_path).run()[0])[0], sample())
+    assert_same(st.Dataset(tmp_path, rows=True)[2], sample()[2])
+
+
+@pytest.mark.parametrize(
     ("content", "cause"),
     [
         (b"hello, world", "not a .npy file"),
@@ -96,6 +116,9 @@ def test_other_spellings_of_a_dtype(tmp_path, descr):
             "33 dimensions, and the limit is 32",
         ),
         (handwritten(STANDARD.replace("(3, 4)", "(3, -4)")), "not a tuple of sizes"),
+        (handwritten(STANDARD.replace("3,", "np.float32(3),")), "not a tuple of sizes"),
+        (handwritten(STANDARD.replace("3,", "np.int64(-3),")), "not a tuple of sizes"),
+        (handwritten(STANDARD.replace("(3, 4)", "[3, 4)")), "not a tuple of sizes"),
         (handwritten(STANDARD.replace("(3, 4)", str((2**40, 2**40, 0)))), "no array can have"),
         (handwritten(STANDARD.replace("'shape'", "'size'")), "unknown key"),
         (handwritten("{'descr': '<f4', 'shape': (3, 4)}"), "a key is missing"),

@@ -28,7 +28,9 @@ struct Header {
                   "an integer, float16, float32, float64, complex64 or complex128");
 }
 
-// Parses the part of Python's literal syntax that a header may use.
+// Parses the part of Python's literal syntax that a header may use. np.lib.format.open_memmap
+// writes the repr of whatever it is given, so the reprs of NumPy's scalars and of usual shapes
+// count too.
 class HeaderParser {
  public:
   explicit HeaderParser(std::string_view text) : whole_(text), rest_(text) {}
@@ -42,8 +44,7 @@ class HeaderParser {
       if (key == "descr") {
         header.descr = descr();
       } else if (key == "fortran_order") {
-        header.fortran_order = accept("True");
-        if (!*header.fortran_order) expect("False");
+        header.fortran_order = boolean();
       } else if (key == "shape") {
         header.shape = shape();
       } else {
@@ -99,22 +100,50 @@ class HeaderParser {
     if (rest_.starts_with('[') || rest_.starts_with('(')) {
       refuse_dtype(rest_.substr(0, rest_.find(", 'fortran_order'")), " (structured)");
     }
-    return string();
+    const bool wrapped = accept("np.str_(");
+    const std::string_view text = string();
+    if (wrapped) expect(")");
+    return text;
+  }
+
+  bool boolean() {
+    if (accept("True") || accept("np.True_") || accept("1")) return true;
+    if (accept("False") || accept("np.False_") || accept("0")) return false;
+    fail("expected True or False");
+  }
+
+  // Takes "np.int64(", or the like for another integer type.
+  bool accept_integer_type() {
+    if (!accept("np.")) return false;
+    accept("u");
+    for (const std::string_view type : {"int8(", "int16(", "int32(", "int64(", "longlong("}) {
+      if (accept(type)) return true;
+    }
+    fail("the shape is not a tuple of sizes");
+  }
+
+  int64_t extent() {
+    const bool wrapped = accept_integer_type();
+    accept("+");
+    int64_t value = 0;
+    const auto [end, error] = std::from_chars(rest_.begin(), rest_.end(), value);
+    if (error != std::errc() || value < 0) fail("the shape is not a tuple of sizes");
+    rest_.remove_prefix(end - rest_.begin());
+    accept("L");
+    if (wrapped) expect(")");
+    return value;
   }
 
   Shape shape() {
+    const bool wrapped = accept("torch.Size(") || accept("array(");
+    const std::string_view close = accept("[") ? "]" : ")";
+    if (close == ")") expect("(");
     Shape extents;
-    expect("(");
-    while (!accept(")")) {
-      accept("+");
-      int64_t extent = 0;
-      const auto [end, error] = std::from_chars(rest_.begin(), rest_.end(), extent);
-      if (error != std::errc() || extent < 0) fail("the shape is not a tuple of sizes");
-      rest_.remove_prefix(end - rest_.begin());
-      accept("L");
-      extents.push_back(extent);
-      if (!accept(",") && !rest_.starts_with(')')) fail("the shape is not a tuple of sizes");
+    while (!accept(close)) {
+      extents.push_back(extent());
+      if (!accept(",") && !rest_.starts_with(close)) fail("the shape is not a tuple of sizes");
     }
+    if (wrapped) expect(")");
     return extents;
   }
 

@@ -72,6 +72,7 @@ std::vector<Target> targets() {
        [](const std::string& input) { return read_array(input, ""); },
        {small, noisy_npy(">c8", {2, 1, 3}, 2, true), npy("|b1", {}, "\1", false, 2),
         npy("<u8", {0, 4000000000}, "", true, 3), noisy_npy("|u1", Shape(32, 1), 3),
+        "\x93NUMPY\1\0\x45\0{'shape':array([np.uint8(2)]),'descr':'<f2','fortran_order':np.True_}abcd"s,
         "\x93NUMPY\1\0\x3B\0{\"shape\":(+2L,),#\nu'descr':'half','fortran_order':False}   abcd"s},
        {"'descr'",     "'shape'", "True", "False", "(",
         ")",           ",",       "[",    "#",     "'",
