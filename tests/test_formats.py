@@ -164,6 +164,27 @@ def test_a_member_beyond_4_gib(tmp_path):
     (tmp_path / "a.npz").unlink()
 
 
+@pytest.mark.parametrize("folder", ["", "data/"])
+def test_a_file_managers_entries_are_not_arrays(tmp_path, folder):
+    extras = ["__MACOSX/", f"__MACOSX/{folder}._x.npy", f"{folder}._x.npy", "empty/"]
+    extras += [folder + name for name in (".DS_Store", "Thumbs.db", "desktop.ini")]
+    with zipfile.ZipFile(tmp_path / "a.npz", "w") as opened:
+        for name in [*extras[:2], f"{folder}x.npy", *extras[2:]]:
+            opened.writestr(name, b"\0\5\x16\7" if name in extras else npy(sample()))
+    expected = np.load(tmp_path / "a.npz")[f"{folder}x"]
+    assert_same(samples(reader(file_root=tmp_path, fields=["*.npz"]).run()[0])[0], expected)
+    assert_same(st.Dataset(tmp_path, fields=["a.npz"])[1], expected[1])
+    with pytest.raises(RuntimeError, match=f'no member "y"; it holds {folder}x$'):
+        st.Dataset(tmp_path, fields=["a.npz:y"])
+
+
+def test_an_array_may_be_named_like_such_an_entry(tmp_path):
+    np.savez(tmp_path / "one.npz", **{"._x": sample()})
+    np.savez(tmp_path / "two.npz", **{"x": sample(1), "._x": sample()})
+    for array in st.Dataset(tmp_path, fields=["one.npz", "two.npz:._x"])[0]:
+        assert_same(array, sample()[0])
+
+
 def with_field(content, offset, value):
     at = content.index(b"PK\1\2") + offset
     return content[:at] + struct.pack("<I", value) + content[at + 4 :]

@@ -1,8 +1,8 @@
 #include "core/zip.h"
 
 #include <algorithm>
-#include <optional>
 #include <string>
+#include <vector>
 
 namespace sampletrack {
 namespace {
@@ -67,32 +67,61 @@ std::string_view entry_name(std::string_view entry) {
   return name;
 }
 
-std::string_view choose_entry(std::string_view directory, std::string_view wanted) {
-  constexpr int kNamesShown = 12;
-  if (wanted.ends_with(".npy")) wanted.remove_suffix(4);
-  std::optional<std::string_view> chosen;
-  std::string names;
-  int count = 0;
+std::vector<std::string_view> split_entries(std::string_view directory) {
+  std::vector<std::string_view> entries;
   while (!directory.empty()) {
     require_intact(std::ssize(directory) >= kEntrySize && directory.starts_with("PK\1\2"),
                    "directory");
     const int64_t size = kEntrySize + u16(directory, 28) + u16(directory, 30) + u16(directory, 32);
     require_intact(size <= std::ssize(directory), "directory");
-    const std::string_view entry = directory.substr(0, size);
+    entries.push_back(directory.substr(0, size));
     directory.remove_prefix(size);
-    const std::string_view name = entry_name(entry);
-    if (name.ends_with('/')) continue;
-    if (count < kNamesShown) names.append(count > 0 ? ", " : "").append(name.substr(0, 80));
-    if (count++ == kNamesShown) names += ", ...";
-    if (wanted.empty() || name == wanted) chosen = entry;
   }
-  if (count == 0) throw DataError("the archive holds no array");
-  if (!chosen) throw DataError("the archive has no member \"", wanted, "\"; it holds ", names);
-  if (wanted.empty() && count > 1) {
-    throw DataError("the archive holds ", count, " arrays (", names, "); name one in fields, as ",
-                    "FILE.npz:NAME for its rows or *.npz:NAME for one sample in each archive");
+  return entries;
+}
+
+std::string_view base_name(std::string_view entry) {
+  const std::string_view name = entry_name(entry);
+  return name.substr(name.rfind('/') + 1);
+}
+
+// What the file managers of macOS and Windows put into an archive unasked.
+bool is_metadata(std::string_view entry) {
+  const std::string_view base = base_name(entry);
+  return entry_name(entry).starts_with("__MACOSX/") || base.starts_with("._") ||
+         base == ".DS_Store" || base == "Thumbs.db" || base == "desktop.ini";
+}
+
+std::string listed(const std::vector<std::string_view>& entries) {
+  constexpr size_t kNamesShown = 12;
+  std::string names;
+  for (size_t i = 0; i < std::min(entries.size(), kNamesShown); i++) {
+    names.append(i > 0 ? ", " : "").append(entry_name(entries[i]).substr(0, 80));
   }
-  return *chosen;
+  return entries.size() > kNamesShown ? names + ", ..." : names;
+}
+
+std::string_view choose_entry(std::string_view directory, std::string_view wanted) {
+  if (wanted.ends_with(".npy")) wanted.remove_suffix(4);
+  std::vector<std::string_view> entries = split_entries(directory);
+  std::erase_if(entries, [](std::string_view entry) { return entry_name(entry).ends_with('/'); });
+  if (!wanted.empty()) {
+    // Of several with one name, np.load takes the last.
+    const auto found = std::ranges::find(entries.rbegin(), entries.rend(), wanted, entry_name);
+    if (found != entries.rend()) return *found;
+  }
+  // An archive's only file is its array, whatever its name.
+  if (entries.size() > 1) std::erase_if(entries, is_metadata);
+  if (entries.empty()) throw DataError("the archive holds no array");
+  if (!wanted.empty()) {
+    throw DataError("the archive has no member \"", wanted, "\"; it holds ", listed(entries));
+  }
+  if (entries.size() > 1) {
+    throw DataError("the archive holds ", entries.size(), " arrays (", listed(entries),
+                    "); name one in fields, as FILE.npz:NAME for its rows or *.npz:NAME for one ",
+                    "sample in each archive");
+  }
+  return entries[0];
 }
 
 // A 32-bit field of all ones stands for a value in the ZIP64 extra field, in this order.
