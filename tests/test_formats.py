@@ -212,6 +212,59 @@ def test_bad_archives(tmp_path, content, field, cause):
         reader(file_root=tmp_path, fields=[field]).run()
 
 
+def beside_a_good_member(content, method=zipfile.ZIP_STORED):
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as opened:
+        opened.writestr("species.npy", content, method)
+        opened.writestr("x.npy", npy(sample()))
+    return buffer.getvalue()
+
+
+DEFLATED = beside_a_good_member(npy(sample()), zipfile.ZIP_DEFLATED)
+
+
+@pytest.mark.parametrize("archives", ["a.npz", "*.npz"])
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (beside_a_good_member(npy(np.array(["a", "b", "c"]))), "dtype <U1"),
+        (beside_a_good_member(npy(sample())[:-1]), "truncated"),
+        (beside_a_good_member(b"", zipfile.ZIP_DEFLATED), "empty"),
+        (beside_a_good_member(handwritten("{")), "header is damaged"),
+        (beside_a_good_member(npy(sample()), zipfile.ZIP_BZIP2), "compression method"),
+        (with_field(DEFLATED, 8, 1), "encrypted"),
+        (with_field(DEFLATED, 16, 0), "checksum"),
+        (with_field(DEFLATED, 20, 9), "deflated data is damaged"),
+        (with_field(DEFLATED, 24, 2**31), "impossible"),
+        (with_field(DEFLATED, 42, 1), "member header is damaged"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_an_error_names_its_member_once(tmp_path, archives, content, cause):
+    (tmp_path / "a.npz").write_bytes(content)
+    with pytest.raises(RuntimeError, match=f'^a.npz.*member "species": .*{cause}') as error:
+        st.Dataset(tmp_path, fields=[f"{archives}:x", f"{archives}:species"])[0]
+    assert str(error.value).count('member "species"') == 1
+
+
+@pytest.mark.parametrize(
+    ("odd", "rows", "message"),
+    [
+        (np.zeros(3, "i1"), False, r'c.npz \(sample 2\): member "y": it is int8'),
+        (np.zeros(9000), False, r'c.npz \(sample 2\): member "y": it inflates to'),
+        (np.zeros((3, 9000)), True, "c.npz:y: with it, the deflated stacks"),
+        (np.float64(0), True, 'c.npz: member "y": it is a single value'),
+        (np.zeros(2), True, "c.npz:y: it has 2 rows, but its partner c.npz:x has 3"),
+    ],
+)
+def test_a_member_that_does_not_fit_is_named(tmp_path, monkeypatch, odd, rows, message):
+    monkeypatch.setenv("SAMPLETRACK_INFLATE_LIMIT", "64K")
+    for name, y in {"a": np.zeros(3), "b": np.zeros(3), "c": odd}.items():
+        np.savez_compressed(tmp_path / name, x=np.zeros(3), y=y)
+    with pytest.raises(RuntimeError, match=message):
+        reader(3, file_root=tmp_path, fields=["*.npz:x", "*.npz:y"], rows=rows).run()
+
+
 def test_the_inflate_limit(tmp_path, monkeypatch):
     array = np.arange(40_000).reshape(100, 400)
     np.savez_compressed(tmp_path / "a.npz", x=array)

@@ -59,6 +59,10 @@ Place Field::place(int64_t index) const {
   return {file, index - starts[file]};
 }
 
+std::string Field::array_name(int64_t file) const {
+  return concat(names[file], member.empty() ? "" : ":", member);
+}
+
 void Field::source_info(int64_t index, std::string& out) const {
   const auto [file, row] = place(index);
   out = names[file];
@@ -81,7 +85,7 @@ Catalog::Catalog(const DataOptions& options, Problems& problems)
   open_stacks(problems);
   require_equal_counts(problems);
   if (size_ == 0 && problems.found().empty()) {
-    throw DataError(fields_[0].names[0], ": it has no rows, so the dataset is empty");
+    throw DataError(fields_[0].array_name(0), ": it has no rows, so the dataset is empty");
   }
   fingerprint_ = fingerprint_of(fields_, options.file_root || options.file_list);
 }
@@ -111,12 +115,12 @@ void Catalog::open_stacks(Problems& problems) {
         if (other.stacks[i] && other.stacks[i]->rows() == field.stacks[i]->rows()) continue;
         rows = 0;
         if (&field != &*lead || !other.stacks[i]) continue;
-        problems.report(DataError(other.names[i], ": it has ", other.stacks[i]->rows(),
-                                  " rows, but its partner ", field.names[i], " has ",
+        problems.report(DataError(other.array_name(i), ": it has ", other.stacks[i]->rows(),
+                                  " rows, but its partner ", field.array_name(i), " has ",
                                   field.stacks[i]->rows()));
       }
       if (rows > INT64_MAX / 2 - field.starts.back()) {
-        throw DataError(field.names[i], ": it brings the dataset to more than 2^62 samples");
+        throw DataError(field.array_name(i), ": it brings the dataset to more than 2^62 samples");
       }
       field.starts.push_back(field.starts.back() + rows);
     }

@@ -26,6 +26,8 @@ struct Field : FieldFiles {
 
   int64_t size() const { return stacked ? starts.back() : names.size(); }
   Place place(int64_t index) const;
+  // "a.npy", or "a.npz:x" if the field names a member.
+  std::string array_name(int64_t file) const;
   void source_info(int64_t index, std::string& out) const;
   std::string source_info(int64_t index) const;
 };

@@ -35,14 +35,15 @@ class InflatingSource::Stream {
       const int status = inflate(&zlib_, Z_NO_FLUSH);
       const uInt count = room - zlib_.avail_out;
       if (status != Z_OK && (status != Z_STREAM_END || count < out.size())) {
-        throw DataError("its deflated data is damaged: ", zlib_.msg ? zlib_.msg : "it ends early");
+        throw MemberError(member_.name, "its deflated data is damaged: ",
+                          zlib_.msg ? zlib_.msg : "it ends early");
       }
       crc_ = crc32(crc_, reinterpret_cast<Bytef*>(out.data()), count);
       position_ += count;
       out = out.subspan(count);
     }
     if (position_ == member_.size && crc_ != member_.crc) {
-      throw DataError("its deflated data is damaged: the checksum does not match");
+      throw MemberError(member_.name, "its deflated data is damaged: the checksum does not match");
     }
   }
 
@@ -65,8 +66,8 @@ class InflatingSource::Stream {
   std::array<std::byte, 16384> discard_;
 };
 
-InflatingSource::InflatingSource(std::shared_ptr<const Source> archive, const ZipMember& member)
-    : archive_(std::move(archive)), member_(member) {}
+InflatingSource::InflatingSource(std::shared_ptr<const Source> archive, ZipMember member)
+    : archive_(std::move(archive)), member_(std::move(member)) {}
 
 InflatingSource::~InflatingSource() = default;
 

@@ -13,7 +13,7 @@ namespace sampletrack {
 // verified by the read that reaches the end.
 class InflatingSource : public Source {
  public:
-  InflatingSource(std::shared_ptr<const Source> archive, const ZipMember& member);
+  InflatingSource(std::shared_ptr<const Source> archive, ZipMember member);
   ~InflatingSource() override;
 
   int64_t size() const override { return member_.size; }

@@ -15,7 +15,7 @@ StackLayout::StackLayout(const Folder& folder, const char* name, std::string_vie
   stamp_ = file->stamp();
   deflated_ = array.deflated;
   const size_t rank = whole_.numpy_shape().size();
-  if (rank == 0) throw DataError("it is a single value, so it has no rows");
+  if (rank == 0) throw MemberError(array.member.name, "it is a single value, so it has no rows");
   rows_ = whole_.shape[0];
   shapes_name_ = shapes_name(name);
   if (array.archived || !folder.has(shapes_name_)) return;

@@ -4,22 +4,27 @@
 
 #include "core/inflate.h"
 #include "core/npy.h"
-#include "core/zip.h"
 
 namespace sampletrack {
 
 StoredArray open_array(std::shared_ptr<const Source> file, std::string_view member) {
-  StoredArray array{.view = {}, .source = std::move(file)};
+  StoredArray array{.view = {}, .source = std::move(file), .member = {}};
   if (!is_zip(*array.source)) {
     array.view = read_npy_header(*array.source, 0, array.source->size());
     if (!member.empty()) throw DataError("it is a plain array, with no member \"", member, "\"");
     return array;
   }
-  const ZipMember found = find_member(*array.source, member);
+  const ZipMember& found = array.member = find_member(*array.source, member);
   array.archived = true;
   array.deflated = found.deflated;
   if (found.deflated) array.source = std::make_shared<InflatingSource>(array.source, found);
-  array.view = read_npy_header(*array.source, found.deflated ? 0 : found.offset, found.size);
+  try {
+    array.view = read_npy_header(*array.source, found.deflated ? 0 : found.offset, found.size);
+  } catch (const MemberError&) {
+    throw;
+  } catch (const DataError& error) {
+    throw MemberError(found.name, error.what());
+  }
   return array;
 }
 

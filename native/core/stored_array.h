@@ -6,6 +6,7 @@
 
 #include "core/array.h"
 #include "core/source.h"
+#include "core/zip.h"
 
 namespace sampletrack {
 
@@ -13,6 +14,7 @@ struct StoredArray {
   View view;
   // What the view's offsets refer to: the file itself, or an InflatingSource over it.
   std::shared_ptr<const Source> source;
+  ZipMember member;  // all empty for a plain array
   bool archived = false;
   bool deflated = false;
 };

@@ -141,29 +141,26 @@ void widen(std::string_view extra, ZipMember& member) {
   }
 }
 
-}  // namespace
-
-bool is_zip(const Source& source) {
-  if (source.size() < 4) return false;
-  const std::string start = source.read_string(0, 4);
-  return start == "PK\3\4" || start == "PK\5\6";
-}
-
-ZipMember find_member(const Source& archive, std::string_view name) {
-  const std::string directory = read_directory(archive);
-  const std::string_view entry = choose_entry(directory, name);
-  if (u16(entry, 8) & 1) throw DataError("the archive is encrypted");
-  const int64_t method = u16(entry, 10);
-  if (method != 0 && method != 8) {
-    throw DataError("the archive uses compression method ", method, ", and only stored and ",
-                    "deflated members are read; save it again with np.savez_compressed");
-  }
-  ZipMember member{.offset = u32(entry, 42),
+// As the directory has it: the offset is still that of the member's header.
+ZipMember listed_member(std::string_view entry) {
+  ZipMember member{.name = std::string(entry_name(entry)),
+                   .offset = u32(entry, 42),
                    .stored_size = u32(entry, 20),
                    .size = u32(entry, 24),
                    .crc = little_endian<uint32_t>(entry, 16),
-                   .deflated = method == 8};
+                   .deflated = u16(entry, 10) == 8};
   widen(entry.substr(kEntrySize + u16(entry, 28), u16(entry, 30)), member);
+  return member;
+}
+
+ZipMember read_entry(const Source& archive, std::string_view entry) {
+  if (u16(entry, 8) & 1) throw DataError("it is encrypted");
+  const int64_t method = u16(entry, 10);
+  if (method != 0 && method != 8) {
+    throw DataError("it uses compression method ", method, ", and only stored and deflated ",
+                    "members are read; save it again with np.savez_compressed");
+  }
+  ZipMember member = listed_member(entry);
   const std::string local = archive.read_string(member.offset, kLocalHeaderSize);
   require_intact(local.starts_with("PK\3\4"), "member header");
   member.offset += kLocalHeaderSize + u16(local, 26) + u16(local, 28);
@@ -174,6 +171,28 @@ ZipMember find_member(const Source& archive, std::string_view name) {
                     member.size, ", which is impossible");
   }
   return member;
+}
+
+}  // namespace
+
+std::string about_member(std::string_view member, std::string_view cause) {
+  return member.empty() ? std::string(cause) : concat("member \"", member, "\": ", cause);
+}
+
+bool is_zip(const Source& source) {
+  if (source.size() < 4) return false;
+  const std::string start = source.read_string(0, 4);
+  return start == "PK\3\4" || start == "PK\5\6";
+}
+
+ZipMember find_member(const Source& archive, std::string_view name) {
+  const std::string directory = read_directory(archive);
+  const std::string_view entry = choose_entry(directory, name);
+  try {
+    return read_entry(archive, entry);
+  } catch (const DataError& error) {
+    throw MemberError(entry_name(entry), error.what());
+  }
 }
 
 }  // namespace sampletrack

@@ -2,13 +2,26 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 #include <string_view>
 
 #include "core/source.h"
 
 namespace sampletrack {
 
+// Puts the member in front of a cause, unless `member` is empty.
+std::string about_member(std::string_view member, std::string_view cause);
+
+// A fault of one member, which it names, and not of its archive.
+class MemberError : public DataError {
+ public:
+  template <typename... Parts>
+  explicit MemberError(std::string_view member, const Parts&... cause)
+      : DataError(about_member(member, concat(cause...))) {}
+};
+
 struct ZipMember {
+  std::string name;         // without ".npy"
   int64_t offset = 0;       // of its stored or deflated bytes, which lie inside the archive
   int64_t stored_size = 0;  // in the archive
   int64_t size = 0;         // once inflated

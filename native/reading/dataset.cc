@@ -75,8 +75,9 @@ Sample Dataset::locate_file(const Field& field, int64_t index) const {
   StoredArray array = open_array(source, field.member);
   if (array.deflated) {
     if (array.source->size() > inflate_limit_) {
-      throw DataError("it inflates to ", array.source->size(), " bytes, and the limit is ",
-                      inflate_limit_, " (SAMPLETRACK_INFLATE_LIMIT)");
+      throw MemberError(array.member.name, "it inflates to ", array.source->size(),
+                        " bytes, and the limit is ", inflate_limit_,
+                        " (SAMPLETRACK_INFLATE_LIMIT)");
     }
     sample.bytes = std::make_shared<MemorySource>(*array.source, array.source->size());
   }
@@ -101,9 +102,9 @@ Sample Dataset::locate(size_t f, int64_t index, bool refresh) const {
   sample.name = field.names[file];
   sample.box = Box::whole(sample.view.shape);
   if (const auto& usual = exemplars_[f]; usual && !same_kind(sample.view, usual->view)) {
-    throw DataError(
-        "it is ", kind_text(sample.view), ", but ", field.source_info(usual->index), " is ",
-        kind_text(usual->view),
+    throw MemberError(
+        field.member, "it is ", kind_text(sample.view), ", but ", field.source_info(usual->index),
+        " is ", kind_text(usual->view),
         "; the samples of a field need one dtype and one number of dimensions, so give ",
         "each kind of file its own entry in fields");
   }

@@ -25,7 +25,7 @@ StackCache::StackCache(const Catalog& catalog, bool may_stream)
         entry.held = bytes <= room && (deflated || !layout->whole().is_contiguous());
         if (entry.held) room -= bytes;
         if (entry.held || !deflated || may_stream) continue;
-        throw DataError(field.names[i], ": with it, the deflated stacks inflate to ",
+        throw DataError(field.array_name(i), ": with it, the deflated stacks inflate to ",
                         limit - room + bytes, " bytes, and at most ", limit, " are held in memory ",
                         "(SAMPLETRACK_INFLATE_LIMIT); convert them once with `sampletrack pack`");
       }

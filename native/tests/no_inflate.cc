@@ -7,13 +7,13 @@ namespace sampletrack {
 
 class InflatingSource::Stream {};
 
-InflatingSource::InflatingSource(std::shared_ptr<const Source> archive, const ZipMember& member)
-    : archive_(std::move(archive)), member_(member) {}
+InflatingSource::InflatingSource(std::shared_ptr<const Source> archive, ZipMember member)
+    : archive_(std::move(archive)), member_(std::move(member)) {}
 
 InflatingSource::~InflatingSource() = default;
 
 void InflatingSource::read(int64_t /*offset*/, Bytes /*out*/) const {
-  throw DataError("it is deflated, and this build has no zlib");
+  throw MemberError(member_.name, "it is deflated, and this build has no zlib");
 }
 
 }  // namespace sampletrack
