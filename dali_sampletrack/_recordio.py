@@ -16,6 +16,8 @@ from typing import Any, BinaryIO, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from ._binding import native
+
 _MAGIC = struct.pack("<I", 0xCED7230A)
 _WHOLE, _FIRST, _MIDDLE, _LAST = range(4)
 # MXNet's IRHeader: the number of array labels, the scalar label, and a 128-bit id.
@@ -114,7 +116,11 @@ def _npy(record: bytes, start: int) -> NDArray[Any]:
     stream.seek(start)
     magic = stream.read(8)
     if magic[:6] != b"\x93NUMPY":
-        raise ValueError(f"its payload starts with {magic!r}, and is not a .npy array")
+        known = native().foreign_format(record[start:])
+        raise ValueError(
+            f"its payload starts with {magic!r}, and is not a .npy array"
+            + (f": {known}" if known else "")
+        )
     if magic[6:] not in (b"\1\0", b"\2\0", b"\3\0"):
         raise ValueError(f"its payload has the unknown .npy version {tuple(magic[6:])}")
     # Format 3.0 differs from 2.0 only in how it encodes the field names of structured dtypes.

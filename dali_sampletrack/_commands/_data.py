@@ -23,6 +23,7 @@ def data_arguments(path: str, args: argparse.Namespace) -> dict[str, Any]:
     """The reader's arguments for a folder, a packed folder, a file list or a single stack."""
     given = {"fields": args.fields, "rows": args.rows, "file_filter": args.file_filter}
     is_stack = path.lower().endswith((".npy", ".npz")) or ".npz:" in path.lower()
+    is_stack = is_stack or _starts_like_an_array(path)
     if not os.path.isdir(path) and not is_stack and os.path.exists(path):
         return {"file_list": path, "file_root": args.file_root, **given}
     if args.file_root:
@@ -35,3 +36,10 @@ def data_arguments(path: str, args: argparse.Namespace) -> dict[str, Any]:
 
 def open_dataset(path: str, args: argparse.Namespace) -> Dataset:
     return Dataset(**data_arguments(path, args))
+
+
+def _starts_like_an_array(path: str) -> bool:
+    if not os.path.isfile(path):
+        return False
+    with open(path, "rb") as file:
+        return file.read(6).startswith((b"\x93NUMPY", b"PK\3\4"))

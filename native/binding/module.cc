@@ -11,6 +11,7 @@
 #include <numeric>
 
 #include "binding/released_gil.h"
+#include "core/foreign.h"
 #include "core/order.h"
 #include "gpu/probe.h"
 #include "reading/reader.h"
@@ -91,6 +92,8 @@ void bind_dataset(nb::module_& module) {
       },
       nb::arg().none(), nb::arg().none(), nb::arg().none(), nb::arg().none(), nb::arg().none(),
       nb::arg());
+
+  module.def("foreign_format", [](const nb::bytes& start) { return foreign_format(text(start)); });
 
   nb::class_<OpenDataset>(module, "Dataset")
       .def(nb::init<const DataOptions&, bool>(), Unlocked())

@@ -6,6 +6,7 @@
 #include <iomanip>
 
 #include "core/hash.h"
+#include "core/near_miss.h"
 #include "core/pattern.h"
 
 namespace sampletrack {
@@ -99,7 +100,9 @@ void Catalog::open_stacks(Problems& problems) {
         stack = std::make_shared<StackLayout>(root(), field.names[i], field.member);
       } catch (const DataError& error) {
         const bool bare = root().has(concat(field.names[i], ".npy"));
-        problems.report(DataError(field.names[i], ": ", error.what(),
+        const auto other =
+            root().stamp(field.names[i]) ? std::nullopt : other_kind_at(root(), field.names[i]);
+        problems.report(DataError(field.names[i], ": ", other.value_or(error.what()),
                                   bare ? concat("; did you mean ", field.names[i], ".npy?") : ""));
       }
     }

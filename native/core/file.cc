@@ -8,6 +8,8 @@
 #include <array>
 #include <cerrno>
 
+#include "core/foreign.h"
+
 namespace sampletrack {
 namespace {
 
@@ -62,11 +64,18 @@ bool Folder::has(const std::string& name) const {
   return ::fstatat(fd_.get(), name.c_str(), &status, AT_SYMLINK_NOFOLLOW) == 0;
 }
 
+std::optional<std::string> foreign_folder(const Folder& root, const std::string& name) {
+  for (const char* marker : {".zarray", ".zgroup", "zarr.json"}) {
+    if (root.has(concat(name, "/", marker))) return foreign_container(marker);
+  }
+  return std::nullopt;
+}
+
 File::File(const Folder& folder, const char* name, bool direct)
     : fd_(folder.open(name)), direct_(direct) {
   if (!fd_) throw_open_error(folder, name, errno);
   const auto stamp = stamp_of(fd());
-  if (!stamp) throw DataError("it is not a regular file");
+  if (!stamp) throw DataError(foreign_folder(folder, name).value_or("it is not a regular file"));
   stamp_ = *stamp;
   // This also clears O_NONBLOCK, which cuFile refuses.
   if (direct && ::fcntl(fd(), F_SETFL, O_DIRECT) != 0) throw DirectRefused(name);

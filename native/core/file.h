@@ -72,6 +72,9 @@ class Folder {
   Descriptor fd_;
 };
 
+// The cause, if `name` is a folder of another known format, such as Zarr's.
+std::optional<std::string> foreign_folder(const Folder& root, const std::string& name);
+
 class File : public Source {
  public:
   // With `direct`, reads bypass the page cache and the descriptor suits cuFile.

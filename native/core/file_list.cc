@@ -2,12 +2,15 @@
 
 #include <algorithm>
 #include <array>
+#include <cctype>
 #include <optional>
 #include <utility>
 #include <vector>
 
 #include "core/error.h"
+#include "core/foreign.h"
 #include "core/pattern.h"
+#include "core/zip.h"
 
 namespace sampletrack {
 namespace {
@@ -52,9 +55,6 @@ std::string decode(std::string_view bytes) {
   // With no mark, UTF-16 shows in the zero bytes of its ASCII characters.
   const size_t zero = bytes.find('\0');
   if (zero == std::string_view::npos) return std::string(bytes);
-  if (bytes.starts_with("\x93NUMPY") || bytes.starts_with("PK\3\4")) {
-    throw DataError("it is not text; file_list takes a text file with one name on each line");
-  }
   std::array<size_t, 2> zeros{};
   for (size_t i = zero; i < bytes.size(); i++) zeros[i % 2] += size_t{bytes[i] == 0};
   return decode_wide(bytes, 2, zeros[0] > zeros[1]);
@@ -95,11 +95,6 @@ std::string_view unwrap(std::string_view text) {
     }
   }
   return text;
-}
-
-bool has_array_extension(std::string_view name) {
-  const std::string folded = fold_extension(name);
-  return folded.ends_with(".npy") || folded.ends_with(".npz");
 }
 
 bool is_plain(std::string_view line) {
@@ -144,9 +139,7 @@ std::optional<std::string> interpret(std::string_view line, const ExistsTest& ex
   return slashed;
 }
 
-}  // namespace
-
-Names parse_file_list(std::string_view bytes, const ExistsTest& exists) {
+Names parse_lines(std::string_view bytes, const ExistsTest& exists) {
   const std::string text = decode(bytes);
   std::string_view rest = text;
   Names names;
@@ -162,6 +155,44 @@ Names parse_file_list(std::string_view bytes, const ExistsTest& exists) {
     }
   }
   return names;
+}
+
+// In any encoding: the wide ones only add zero bytes to these characters.
+bool mentions_an_array(std::string text) {
+  std::erase(text, '\0');
+  for (char& c : text) c = static_cast<char>(std::tolower(static_cast<uint8_t>(c)));
+  return text.find(".npy") != std::string::npos || text.find(".npz") != std::string::npos;
+}
+
+void refuse_other_kinds(const Source& list) {
+  const std::string start = list.read_string(0, std::min(list.size(), kTellingBytes));
+  if (start.starts_with("\x93NUMPY") || is_zip(list)) {
+    const auto known = is_zip(list) ? foreign_archive(list) : std::nullopt;
+    throw DataError(
+        known.value_or("it is not text; file_list takes a text file with one name on each line"));
+  }
+  if (const auto known = foreign_format(start)) throw DataError(*known);
+  const bool marked = start.starts_with("\xFF\xFE") || start.starts_with("\xFE\xFF") ||
+                      start.starts_with("\0\0\xFE\xFF"sv);
+  if (is_binary(start) && !marked && !mentions_an_array(start)) {
+    throw DataError("it is not a list of files, and ", why_not_npy(start));
+  }
+}
+
+}  // namespace
+
+Names parse_file_list(const Source& list, const ExistsTest& exists) {
+  // A name may look like magic bytes, so the lines go first, unless reading them takes much memory.
+  constexpr int64_t kLarge = 16 << 20;
+  if (list.size() > kLarge && is_binary(list.read_string(0, kLarge / 16))) refuse_other_kinds(list);
+  try {
+    Names names = parse_lines(list.read_string(0, list.size()), exists);
+    if (names.empty()) throw DataError("it lists no files");
+    return names;
+  } catch (const DataError&) {
+    refuse_other_kinds(list);
+    throw;
+  }
 }
 
 }  // namespace sampletrack

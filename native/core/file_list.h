@@ -3,16 +3,16 @@
 
 #include <functional>
 #include <string>
-#include <string_view>
 
 #include "core/names.h"
+#include "core/source.h"
 
 namespace sampletrack {
 
 // Settles a line that has more than one reading. It is not asked about plain lines.
 using ExistsTest = std::function<bool(const std::string& name)>;
 
-// Errors name the line; the caller adds the list's name.
-Names parse_file_list(std::string_view bytes, const ExistsTest& exists);
+// Errors name the line, or the kind of a file that is no list; the caller adds the list's name.
+Names parse_file_list(const Source& list, const ExistsTest& exists);
 
 }  // namespace sampletrack

@@ -8,6 +8,7 @@
 
 #include "core/discover.h"
 #include "core/file_list.h"
+#include "core/near_miss.h"
 #include "core/pairing.h"
 #include "core/pattern.h"
 
@@ -37,7 +38,14 @@ std::string find_root(const DataOptions& options) {
   require_local(options.file_root.value_or(""));
   if (options.file_root) {
     const std::string& root = *options.file_root;
-    if (std::error_code ignored; std::filesystem::is_regular_file(root, ignored)) {
+    std::error_code ignored;
+    if (!root.empty() && !std::filesystem::exists(root, ignored)) {
+      if (const auto cause = other_kind_at(Folder("."), root)) throw DataError(root, ": ", *cause);
+    }
+    if (std::filesystem::is_regular_file(root, ignored)) {
+      if (const auto cause = other_kind_at(Folder("."), root)) {
+        throw ArgumentError("file_root must be a folder, and ", root, " is a file; ", *cause);
+      }
       throw ArgumentError("file_root must be a folder, and ", root,
                           " is a file; to read its rows, ",
                           "give its folder and name it in fields=[...]");
@@ -67,9 +75,8 @@ std::optional<Names> given_names(const DataOptions& options, const Folder& root)
   if (!options.file_list) return std::nullopt;
   try {
     names = parse_file_list(
-        read_whole(Folder("."), *options.file_list),
+        File(Folder("."), options.file_list->c_str()),
         [&root](const std::string& name) { return root.stamp(name.c_str()).has_value(); });
-    if (names.empty()) throw DataError("it lists no files");
   } catch (const DataError& error) {
     throw DataError(*options.file_list, ": ", error.what());
   }
@@ -115,7 +122,7 @@ Names find_by_filter(const DataOptions& options, const Listing& listing) {
   if (names.empty()) {
     throw DataError(
         listing.root_path, ": no files match \"", filter, "\" in this folder or below it",
-        archive.empty() ? ""
+        archive.empty() ? hint_for_folder(listing.root, listing.root_path)
                         : concat("; to read archives such as ", archive,
                                  ", pass file_filter=\"*.npz\" (--file-filter) or fields"));
   }
@@ -166,7 +173,7 @@ std::vector<FieldFiles> list_fields(const DataOptions& options, const Listing& l
     Names names = given ? std::move(*given) : discover(listing.root, listing.root_path, wanted);
     if (given) add_unlisted_partners(patterns, listing.root, names);
     if (options.rows) names = without_shape_tables(names);
-    columns = pair_files(patterns, names, listing.root_path, problems);
+    columns = pair_files(patterns, names, listing, problems);
     if (!given && !claimed.empty()) warn_of_unpadded_numbers(columns[0]);
   }
   std::vector<FieldFiles> fields;

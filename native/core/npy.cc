@@ -9,6 +9,8 @@
 #include <string_view>
 #include <utility>
 
+#include "core/foreign.h"
+
 namespace sampletrack {
 namespace {
 
@@ -210,16 +212,6 @@ void set_dtype(std::string_view descr, View& view) {
   refuse_dtype(descr, "");
 }
 
-void require_magic(std::string_view start) {
-  if (start.empty()) throw DataError("it is empty; it may be an unfinished copy");
-  if (start.starts_with("version https://git-lfs")) {
-    throw DataError("it is a Git LFS pointer; fetch the data with `git lfs pull`");
-  }
-  if (!start.starts_with(kMagic) && !kMagic.starts_with(start)) {
-    throw DataError("it is not a .npy file: it starts with \"", start.substr(0, 12), "\"");
-  }
-}
-
 View to_view(const Header& header) {
   View view;
   set_dtype(header.descr.value_or(""), view);
@@ -247,7 +239,10 @@ View to_view(const Header& header) {
 View read_npy_header(const Source& source, int64_t start, int64_t length) {
   constexpr int64_t kUsualHeader = 128;
   std::string text = source.read_string(start, std::min(length, kUsualHeader));
-  require_magic(text);
+  if (text.empty()) throw DataError("it is empty; it may be an unfinished copy");
+  if (!text.starts_with(kMagic) && !kMagic.starts_with(text)) {
+    throw DataError(why_not_npy(source.read_string(start, std::min(length, kTellingBytes))));
+  }
   const auto require_header = [length](int64_t needed) {
     if (length >= needed) return;
     throw DataError("it is truncated: it ends after ", length,

@@ -6,6 +6,8 @@
 #include <unordered_map>
 #include <utility>
 
+#include "core/near_miss.h"
+
 namespace sampletrack {
 namespace {
 
@@ -110,12 +112,14 @@ void add_unlisted_partners(const std::vector<FieldSpec>& patterns, const Folder&
 }
 
 std::vector<Names> pair_files(const std::vector<FieldSpec>& patterns, const Names& names,
-                              const std::string& root_path, Problems& problems) {
+                              const Listing& listing, Problems& problems) {
   const Groups groups(patterns, names, problems);
   for (size_t p = 0; p < patterns.size(); p++) {
     if (groups.is_used(p)) continue;
-    problems.report(DataError(root_path, ": no files match the field \"", patterns[p].text, "\"",
-                              names.empty() ? "" : concat(", so ", names[0], " has no partner")));
+    problems.report(DataError(listing.root_path, ": no files match the field \"", patterns[p].text,
+                              "\"",
+                              names.empty() ? "" : concat(", so ", names[0], " has no partner"),
+                              hint_for_pattern(listing.root, listing.root_path, patterns[p])));
   }
   groups.report_unpaired();
   return groups.columns();

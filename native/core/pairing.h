@@ -12,7 +12,7 @@ namespace sampletrack {
 // One column of names for each pattern, in the order in which the first pattern's files stand in
 // `names`. A file that fits several patterns goes to the longest, so "*.npy" and "*_mask.npy" pair.
 std::vector<Names> pair_files(const std::vector<FieldSpec>& patterns, const Names& names,
-                              const std::string& root_path, Problems& problems);
+                              const Listing& listing, Problems& problems);
 
 // A split is usually listed by one field's files alone. For each pattern that no name matches, this
 // adds the listed files' partners that exist.

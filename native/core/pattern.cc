@@ -25,6 +25,11 @@ std::string fold_extension(std::string_view name) {
   return folded;
 }
 
+bool has_array_extension(std::string_view name) {
+  const std::string folded = fold_extension(name);
+  return folded.ends_with(".npy") || folded.ends_with(".npz");
+}
+
 std::string_view without_dot_slash(std::string_view name) {
   while (name.starts_with("./")) name.remove_prefix(2);
   return name;

@@ -10,6 +10,8 @@ namespace sampletrack {
 // The name with its extension in lower case.
 std::string fold_extension(std::string_view name);
 
+bool has_array_extension(std::string_view name);
+
 std::string_view without_dot_slash(std::string_view name);
 
 // A shell pattern on the file's name, or on its relative path if the pattern has a slash.

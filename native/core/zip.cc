@@ -4,6 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "core/foreign.h"
+
 namespace sampletrack {
 namespace {
 
@@ -101,6 +103,15 @@ std::string listed(const std::vector<std::string_view>& entries) {
   return entries.size() > kNamesShown ? names + ", ..." : names;
 }
 
+std::optional<std::string> foreign_among(const std::vector<std::string_view>& entries) {
+  std::optional<std::string> cause;
+  for (const std::string_view entry : entries) {
+    if (entry.substr(kEntrySize, u16(entry, 28)).ends_with(".npy")) return std::nullopt;
+    if (!cause) cause = foreign_container(base_name(entry));
+  }
+  return cause;
+}
+
 std::string_view choose_entry(std::string_view directory, std::string_view wanted) {
   if (wanted.ends_with(".npy")) wanted.remove_suffix(4);
   std::vector<std::string_view> entries = split_entries(directory);
@@ -113,15 +124,14 @@ std::string_view choose_entry(std::string_view directory, std::string_view wante
   // An archive's only file is its array, whatever its name.
   if (entries.size() > 1) std::erase_if(entries, is_metadata);
   if (entries.empty()) throw DataError("the archive holds no array");
+  if (wanted.empty() && entries.size() == 1) return entries[0];
+  if (const auto cause = foreign_among(entries)) throw DataError(*cause);
   if (!wanted.empty()) {
     throw DataError("the archive has no member \"", wanted, "\"; it holds ", listed(entries));
   }
-  if (entries.size() > 1) {
-    throw DataError("the archive holds ", entries.size(), " arrays (", listed(entries),
-                    "); name one in fields, as FILE.npz:NAME for its rows or *.npz:NAME for one ",
-                    "sample in each archive");
-  }
-  return entries[0];
+  throw DataError("the archive holds ", entries.size(), " arrays (", listed(entries),
+                  "); name one in fields, as FILE.npz:NAME for its rows or *.npz:NAME for one ",
+                  "sample in each archive");
 }
 
 // A 32-bit field of all ones stands for a value in the ZIP64 extra field, in this order.
@@ -183,6 +193,10 @@ bool is_zip(const Source& source) {
   if (source.size() < 4) return false;
   const std::string start = source.read_string(0, 4);
   return start == "PK\3\4" || start == "PK\5\6";
+}
+
+std::optional<std::string> foreign_archive(const Source& archive) {
+  return foreign_among(split_entries(read_directory(archive)));
 }
 
 ZipMember find_member(const Source& archive, std::string_view name) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -31,6 +32,9 @@ struct ZipMember {
 
 // Like np.load, this goes by the contents and not by the extension.
 bool is_zip(const Source& source);
+
+// The cause, if the archive is a file of another known format, such as PyTorch's.
+std::optional<std::string> foreign_archive(const Source& archive);
 
 // `name` may leave out ".npy". An empty name asks for the archive's only member.
 ZipMember find_member(const Source& archive, std::string_view name);

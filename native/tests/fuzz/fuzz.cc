@@ -48,8 +48,8 @@ std::string read_array(const std::string& input, std::string_view member) {
 }
 
 std::string read_list(const std::string& input) {
-  const Names names =
-      parse_file_list(input, [](const std::string& name) { return name.size() % 5 == 0; });
+  const Names names = parse_file_list(TextSource(input),
+                                      [](const std::string& name) { return name.size() % 5 == 0; });
   for (int64_t i = 0; i < names.size(); i++) require(*names[i] != 0, "no name is empty");
   return std::string(names.size(), 'n');
 }

@@ -1,0 +1,28 @@
+// Tells what a file is when it is not what was asked for, and what to do with it.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace sampletrack {
+
+// As much of a file's start as it takes to tell its kind.
+constexpr int64_t kTellingBytes = 1024;
+
+// Each of these is a cause, such as "it is an HDF5 file, not a .npy file; read it with h5py...".
+
+// Empty unless `start` has the magic bytes of a known format.
+std::optional<std::string> foreign_format(std::string_view start);
+
+// Empty unless a folder or an archive that holds a file of this name is of a known format.
+std::optional<std::string> foreign_container(std::string_view file_name);
+
+// For anything that lacks the magic bytes of a .npy file.
+std::string why_not_npy(std::string_view start);
+
+// Whether `start` has control characters that no UTF-8 or 8-bit text has.
+bool is_binary(std::string_view start);
+
+}  // namespace sampletrack
