@@ -76,6 +76,14 @@ struct OpenDataset {
     throw std::out_of_range(concat("there is no sample ", index, " of field ", field));
   }
 
+  // Empty if the file contributes no samples.
+  std::optional<FileSurvey> survey(size_t f, int64_t file) const {
+    const Field& field = catalog().fields().at(f);
+    if (file < 0 || file >= field.names.size()) throw ArgumentError("there is no file ", file);
+    if (field.stacked && field.starts[file + 1] == field.starts[file]) return std::nullopt;
+    return FileSurvey(dataset, f, file);
+  }
+
   Problems problems;
   Dataset dataset;
 };
@@ -95,7 +103,7 @@ void bind_dataset(nb::module_& module) {
 
   module.def("foreign_format", [](const nb::bytes& start) { return foreign_format(text(start)); });
 
-  nb::class_<OpenDataset>(module, "Dataset")
+  nb::class_<OpenDataset>(module, "Dataset", nb::is_weak_referenceable())
       .def(nb::init<const DataOptions&, bool>(), Unlocked())
       .def_prop_ro("size", [](const OpenDataset& self) { return self.catalog().size(); })
       .def_prop_ro("fingerprint",
@@ -122,11 +130,24 @@ void bind_dataset(nb::module_& module) {
              const LoadedSample& loaded = *sample;
              return to_array(std::move(sample), loaded.data.get(), loaded.dtype, loaded.shape);
            })
-      .def("survey", [](const OpenDataset& self, size_t field, int64_t file) -> nb::object {
-        const auto found = survey_file(self.dataset, field, file);
-        if (!found) return nb::none();
-        return nb::make_tuple(found->dtype.name(), found->smallest, found->largest, found->bytes);
-      });
+      .def("stack_of",
+           [](const OpenDataset& self, size_t field, int64_t index) {
+             self.check(field, index);
+             const Field& files = self.catalog().fields()[field];
+             return files.stacked ? std::optional(files.place(index).file) : std::nullopt;
+           })
+      .def("survey", &OpenDataset::survey, Unlocked(), nb::keep_alive<0, 1>());
+
+  nb::class_<FileSurvey>(module, "FileSurvey")
+      .def_prop_ro("dtype", [](const FileSurvey& self) { return self.dtype.name(); })
+      .def_ro("smallest", &FileSurvey::smallest)
+      .def_ro("largest", &FileSurvey::largest)
+      .def_ro("data_bytes", &FileSurvey::data_bytes)
+      .def_ro("total_bytes", &FileSurvey::total_bytes)
+      .def_ro("has_checksum", &FileSurvey::has_checksum)
+      .def_ro("reading_verifies", &FileSurvey::reading_verifies)
+      .def_ro("warnings", &FileSurvey::warnings)
+      .def("read_piece", &FileSurvey::read_piece, Unlocked());
 }
 
 void bind_reader(nb::module_& module) {

@@ -9,6 +9,10 @@
 
 namespace sampletrack {
 
+uint32_t extend_checksum(uint32_t crc, Bytes bytes) {
+  return crc32_z(crc, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size());
+}
+
 class InflatingSource::Stream {
  public:
   Stream(const Source& archive, const ZipMember& member) : archive_(archive), member_(member) {
@@ -38,7 +42,7 @@ class InflatingSource::Stream {
         throw MemberError(member_.name, "its deflated data is damaged: ",
                           zlib_.msg ? zlib_.msg : "it ends early");
       }
-      crc_ = crc32(crc_, reinterpret_cast<Bytef*>(out.data()), count);
+      crc_ = extend_checksum(crc_, out.first(count));
       position_ += count;
       out = out.subspan(count);
     }
@@ -59,7 +63,7 @@ class InflatingSource::Stream {
   const Source& archive_;
   const ZipMember& member_;
   z_stream zlib_{};
-  uLong crc_ = 0;
+  uint32_t crc_ = 0;
   int64_t consumed_ = 0;
   int64_t position_ = 0;
   std::array<std::byte, 32768> input_;

@@ -1,4 +1,4 @@
-// A deflated archive member, seen as its inflated bytes.
+// What needs zlib: a deflated archive member seen as its inflated bytes, and a member's checksum.
 #pragma once
 
 #include <memory>
@@ -8,6 +8,9 @@
 #include "core/zip.h"
 
 namespace sampletrack {
+
+// The CRC-32 of what gave `crc`, followed by `bytes`. That of nothing is 0.
+uint32_t extend_checksum(uint32_t crc, Bytes bytes);
 
 // Reading forwards goes on from the last read, and reading backwards starts over. The checksum is
 // verified by the read that reaches the end.

@@ -42,11 +42,17 @@ int64_t find_end_record(const Source& archive) {
   throw DataError("it is truncated: the archive has no directory; it may be an unfinished copy");
 }
 
-std::string read_directory(const Source& archive) {
+struct Directory {
+  std::string entries;
+  int64_t bytes_after = 0;  // other than the end records
+};
+
+Directory read_directory(const Source& archive) {
   const int64_t end_at = find_end_record(archive);
   const std::string end = archive.read_string(end_at, kEndRecordSize);
   int64_t size = u32(end, 12);
   int64_t offset = u32(end, 16);
+  int64_t records = kEndRecordSize + u16(end, 20);
   if (end_at >= kLocatorSize) {
     const std::string locator = archive.read_string(end_at - kLocatorSize, kLocatorSize);
     if (locator.starts_with("PK\6\7")) {
@@ -54,13 +60,15 @@ std::string read_directory(const Source& archive) {
       require_intact(end64.starts_with("PK\6\6"), "ZIP64 end record");
       size = u64(end64, 40);
       offset = u64(end64, 48);
+      records += kLocatorSize + 12 + u32(end64, 4);
     }
   }
   if (size > kMaxDirectoryBytes) {
     throw DataError("the archive's directory takes ", size, " bytes, and the limit is ",
                     kMaxDirectoryBytes);
   }
-  return archive.read_string(offset, size);
+  return {archive.read_string(offset, size),
+          std::max<int64_t>(0, archive.size() - offset - size - records)};
 }
 
 std::string_view entry_name(std::string_view entry) {
@@ -196,11 +204,20 @@ bool is_zip(const Source& source) {
 }
 
 std::optional<std::string> foreign_archive(const Source& archive) {
-  return foreign_among(split_entries(read_directory(archive)));
+  return foreign_among(split_entries(read_directory(archive).entries));
+}
+
+int64_t unlisted_bytes(const Source& archive) {
+  const Directory directory = read_directory(archive);
+  int64_t first = archive.size();
+  for (const std::string_view entry : split_entries(directory.entries)) {
+    first = std::min(first, listed_member(entry).offset);
+  }
+  return first + directory.bytes_after;
 }
 
 ZipMember find_member(const Source& archive, std::string_view name) {
-  const std::string directory = read_directory(archive);
+  const std::string directory = read_directory(archive).entries;
   const std::string_view entry = choose_entry(directory, name);
   try {
     return read_entry(archive, entry);

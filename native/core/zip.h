@@ -36,6 +36,9 @@ bool is_zip(const Source& source);
 // The cause, if the archive is a file of another known format, such as PyTorch's.
 std::optional<std::string> foreign_archive(const Source& archive);
 
+// How many bytes lie before the first member or after the directory, as when archives are joined.
+int64_t unlisted_bytes(const Source& archive);
+
 // `name` may leave out ".npy". An empty name asks for the archive's only member.
 ZipMember find_member(const Source& archive, std::string_view name);
 

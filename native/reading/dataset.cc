@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "core/stored_array.h"
-
 namespace sampletrack {
 namespace {
 
@@ -74,11 +72,7 @@ Sample Dataset::locate_file(const Field& field, int64_t index) const {
   }
   StoredArray array = open_array(source, field.member);
   if (array.deflated) {
-    if (array.source->size() > inflate_limit_) {
-      throw MemberError(array.member.name, "it inflates to ", array.source->size(),
-                        " bytes, and the limit is ", inflate_limit_,
-                        " (SAMPLETRACK_INFLATE_LIMIT)");
-    }
+    require_room_to_inflate(array);
     sample.bytes = std::make_shared<MemorySource>(*array.source, array.source->size());
   }
   if (sample.bytes) file->require_unchanged(sample.stamp);
@@ -101,14 +95,25 @@ Sample Dataset::locate(size_t f, int64_t index, bool refresh) const {
   }
   sample.name = field.names[file];
   sample.box = Box::whole(sample.view.shape);
-  if (const auto& usual = exemplars_[f]; usual && !same_kind(sample.view, usual->view)) {
-    throw MemberError(
-        field.member, "it is ", kind_text(sample.view), ", but ", field.source_info(usual->index),
-        " is ", kind_text(usual->view),
-        "; the samples of a field need one dtype and one number of dimensions, so give ",
-        "each kind of file its own entry in fields");
-  }
+  require_usual_kind(f, sample.view);
   return sample;
+}
+
+void Dataset::require_usual_kind(size_t f, const View& view) const {
+  const auto& usual = exemplars_[f];
+  if (!usual || same_kind(view, usual->view)) return;
+  const Field& field = catalog_.fields()[f];
+  throw MemberError(
+      field.member, "it is ", kind_text(view), ", but ", field.source_info(usual->index), " is ",
+      kind_text(usual->view),
+      "; the samples of a field need one dtype and one number of dimensions, so give ",
+      "each kind of file its own entry in fields");
+}
+
+void Dataset::require_room_to_inflate(const StoredArray& array) const {
+  if (!array.deflated || array.member.size <= inflate_limit_) return;
+  throw MemberError(array.member.name, "it inflates to ", array.member.size,
+                    " bytes, and the limit is ", inflate_limit_, " (SAMPLETRACK_INFLATE_LIMIT)");
 }
 
 }  // namespace sampletrack

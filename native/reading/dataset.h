@@ -9,6 +9,7 @@
 
 #include "core/catalog.h"
 #include "core/region.h"
+#include "core/stored_array.h"
 #include "reading/stack_cache.h"
 
 namespace sampletrack {
@@ -55,6 +56,10 @@ class Dataset {
 
   // Errors hold the cause alone; Catalog::blame adds the sample. `refresh` is StackCache's.
   Sample locate(size_t field, int64_t index, bool refresh) const;
+
+  // The two demands that locating makes of a sample whose header is sound.
+  void require_usual_kind(size_t field, const View& view) const;
+  void require_room_to_inflate(const StoredArray& array) const;
 
  private:
   Sample locate_file(const Field& field, int64_t index) const;

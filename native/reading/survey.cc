@@ -2,32 +2,103 @@
 
 #include <algorithm>
 
+#include "core/inflate.h"
+
 namespace sampletrack {
 
-std::optional<FileSurvey> survey_file(const Dataset& dataset, size_t f, int64_t file) {
-  const Field& field = dataset.catalog().fields().at(f);
-  if (file < 0 || file >= field.names.size()) throw ArgumentError("there is no file ", file);
-  const int64_t first = field.stacked ? field.starts[file] : file;
-  if (field.stacked && field.starts[file + 1] == first) return std::nullopt;
+FileSurvey::FileSurvey(const Dataset& dataset, size_t field, int64_t file)
+    : dataset_(dataset), field_(field), file_(file) {
   try {
-    const Sample sample = dataset.locate(f, first, true);
-    const View& view = sample.view;
-    FileSurvey survey{view.dtype, view.shape, view.shape, view.bytes()};
-    if (!sample.stack) return survey;
-    survey.bytes = sample.stack->whole().bytes();
-    // Reaching the end of a deflated stream verifies its checksum.
-    if (sample.bytes) sample.bytes->read_string(sample.bytes->size() - 1, 1);
-    for (int64_t row = 1; !sample.stack->is_uniform() && row < sample.stack->rows(); row++) {
-      const Shape shape = sample.stack->row(row).shape;
-      for (size_t axis = 0; axis < shape.size(); axis++) {
-        survey.smallest[axis] = std::min(survey.smallest[axis], shape[axis]);
-        survey.largest[axis] = std::max(survey.largest[axis], shape[axis]);
-      }
-    }
-    return survey;
+    open();
+    look_past_the_data();
   } catch (const DataError& error) {
-    throw dataset.catalog().blame(f, first, error.what());
+    throw blame(error);
   }
+}
+
+void FileSurvey::open() {
+  const Field& field = dataset_.catalog().fields()[field_];
+  opened_ = std::make_shared<File>(dataset_.catalog().root(), field.names[file_]);
+  array_ = open_array(opened_, field.member);
+  start_ = array_.deflated ? 0 : array_.member.offset;
+  dtype = array_.view.dtype;
+  data_bytes = array_.view.bytes();
+  total_bytes = array_.archived ? array_.member.size : opened_->size();
+  has_checksum = array_.archived;
+  if (field.stacked) {
+    const StackLayout& listed = *field.stacks[file_];
+    if (listed.stamp() == opened_->stamp()) return measure_stack(listed);
+    return measure_stack({dataset_.catalog().root(), field.names[file_], field.member});
+  }
+  dataset_.require_room_to_inflate(array_);
+  dataset_.require_usual_kind(field_, array_.view);
+  smallest = largest = array_.view.shape;
+}
+
+void FileSurvey::measure_stack(const StackLayout& layout) {
+  if (layout.rows() == 0) throw DataError("it has lost its rows since the dataset was opened");
+  const View first = layout.row(0);
+  dataset_.require_usual_kind(field_, first);
+  smallest = largest = first.shape;
+  const size_t rank = first.numpy_shape().size();
+  for (size_t i = 0; i < layout.shapes().size(); i++) {
+    smallest[i % rank] = std::min(smallest[i % rank], layout.shapes()[i]);
+    largest[i % rank] = std::max(largest[i % rank], layout.shapes()[i]);
+  }
+}
+
+void FileSurvey::look_past_the_data() {
+  const auto warn_of = [this](const std::string& cause) {
+    warnings.push_back(
+        printable(concat(dataset_.catalog().fields()[field_].names[file_], ": ", cause)));
+  };
+  const int64_t end = array_.view.offset + data_bytes;
+  const int64_t surplus = start_ + total_bytes - end;
+  reading_verifies = array_.deflated && surplus == 0;
+  if (surplus > 0) {
+    // Looking at it in a deflated member would mean inflating all that comes before.
+    const bool another =
+        !array_.deflated && surplus > 6 && opened_->read_string(end, 6) == "\x93NUMPY";
+    warn_of(about_member(array_.member.name,
+                         concat("its header declares ", data_bytes, " bytes of data, and the ",
+                                surplus, " after them are not read; ",
+                                another ? "they start with another array, so save each to a file "
+                                          "of its own or concatenate them"
+                                        : "if they are data, correct the header's shape")));
+  }
+  if (const int64_t unlisted = array_.archived ? unlisted_bytes(*opened_) : 0; unlisted > 0) {
+    warn_of(concat(unlisted, " bytes are outside the archive and are not read; if it is several ",
+                   "archives end to end, save each to a file of its own"));
+  }
+}
+
+int64_t FileSurvey::read_piece() {
+  constexpr int64_t kPieceBytes = 1 << 20;
+  const int64_t count = std::min(kPieceBytes, total_bytes - done_);
+  if (count == 0) return 0;
+  try {
+    const auto buffer = std::make_unique_for_overwrite<std::byte[]>(count);
+    const Bytes piece(buffer.get(), count);
+    array_.source->read(start_ + done_, piece);
+    // A deflated member's source verifies it.
+    const bool stored = array_.archived && !array_.deflated;
+    if (stored) checksum_ = extend_checksum(checksum_, piece);
+    done_ += count;
+    if (done_ < total_bytes) return count;
+    opened_->require_unchanged(opened_->stamp());
+    if (stored && checksum_ != array_.member.crc) {
+      throw MemberError(array_.member.name, "its data is damaged: the checksum does not match");
+    }
+    return count;
+  } catch (const DataError& error) {
+    throw blame(error);
+  }
+}
+
+DataError FileSurvey::blame(const DataError& error) const {
+  const Field& field = dataset_.catalog().fields()[field_];
+  if (field.stacked) return DataError(field.names[file_], ": ", error.what());
+  return dataset_.catalog().blame(field_, file_, error.what());
 }
 
 }  // namespace sampletrack

@@ -5,6 +5,10 @@
 
 namespace sampletrack {
 
+uint32_t extend_checksum(uint32_t /*crc*/, Bytes /*bytes*/) {
+  throw DataError("it has a checksum, and this build has no zlib");
+}
+
 class InflatingSource::Stream {};
 
 InflatingSource::InflatingSource(std::shared_ptr<const Source> archive, ZipMember member)

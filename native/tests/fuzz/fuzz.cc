@@ -35,6 +35,7 @@ std::string read_array(const std::string& input, std::string_view member) {
       view.offset >= 0 && view.bytes() >= 0 && view.bytes() <= array.source->size() - view.offset,
       "the array lies inside its source");
   require(view.shape.size() <= kMaxRank + 1, "the rank is limited");
+  require(!array.archived || unlisted_bytes(TextSource(input)) >= 0, "no count is negative");
   // Reading from memory lets the sanitizer see a stride that leaves the data.
   const MemorySource whole(*array.source, array.source->size());
   std::vector<std::byte> out(view.bytes());
