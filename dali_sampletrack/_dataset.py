@@ -8,6 +8,7 @@ from typing import Any
 
 from . import _arguments
 from ._arguments import PathLike, Paths
+from ._audit import current_audit
 from ._binding import native
 
 
@@ -53,6 +54,9 @@ class Dataset:
     def __getitem__(self, index: int) -> Any:
         """Returns the sample's array, or a tuple of arrays if there are several fields."""
         index = self._position(index)
+        if audit := current_audit.get():
+            for field in range(len(self._fields) or 1):
+                audit.inspect(self._native, field, index)
         if len(self._fields) <= 1:
             return self._native.read(0, index)
         return tuple(self._native.read(field, index) for field in range(len(self._fields)))

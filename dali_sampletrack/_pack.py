@@ -16,6 +16,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from ._audit import Audit
+
 MANIFEST = "sampletrack-pack.txt"
 _VERSION = 1
 _MAX_RANK = 32
@@ -31,13 +33,17 @@ def pack(samples: Iterable[Sample], out_dir: str | os.PathLike[str]) -> None:
     """Streams `{field: array}` samples into `out_dir/<field>.npy`, holding one at a time.
 
     Every sample has the same fields, and a field keeps one dtype and rank; shapes may vary.
-    `out_dir` must be new or empty. It appears whole or not at all.
+    `out_dir` must be new or empty. It appears whole or not at all. The files of a `Dataset` that
+    `samples` reads as it goes are verified, and data in them that the pack lacks is warned of.
     """
-    write(samples, out_dir, lambda index: f"sample {index}")
+    write(samples, out_dir, lambda index: f"sample {index}", Audit())
 
 
 def write(
-    samples: Iterable[Sample], out_dir: str | os.PathLike[str], describe: Callable[[int], str]
+    samples: Iterable[Sample],
+    out_dir: str | os.PathLike[str],
+    describe: Callable[[int], str],
+    audit: Audit,
 ) -> int:
     """Like `pack`, with `describe(index)` naming a sample in errors. Returns the sample count."""
     if isinstance(samples, Mapping | str | os.PathLike):
@@ -45,7 +51,7 @@ def write(
             f"samples must be an iterable with one {{field: array}} dict per sample, "
             f"not a {type(samples).__name__}"
         )
-    with _staged(Path(out_dir)) as folder, ExitStack() as files:
+    with _staged(Path(out_dir)) as folder, ExitStack() as files, audit.active():
         fields: dict[str, _Field] = {}
         count = 0
         for sample in samples:
@@ -66,6 +72,8 @@ def write(
             count += 1
         if count == 0:
             raise ValueError(f"{out_dir}: there are no samples to pack")
+        if warning := audit.warning():
+            warnings.warn(warning, stacklevel=3)
         for field in fields.values():
             field.finish()
         lines = [f"sampletrack pack {_VERSION}", *fields]

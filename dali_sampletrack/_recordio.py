@@ -29,6 +29,8 @@ class Record(NamedTuple):
     label: NDArray[np.float32]
     end: int
     """The offset just past the record."""
+    surplus: int
+    """The number of bytes in the payload after its array."""
 
 
 def is_recordio(path: Path) -> bool:
@@ -48,10 +50,10 @@ def read_records(path: Path) -> Iterator[Record]:
         number = 0
         while (start := file.tell()) < size:
             try:
-                data, label = _decode(_join_parts(file, size))
+                data, label, surplus = _decode(_join_parts(file, size))
             except ValueError as error:
                 raise ValueError(f"{path} (record {number}, at byte {start}): {error}") from error
-            yield Record(data, label, file.tell())
+            yield Record(data, label, file.tell(), surplus)
             number += 1
 
 
@@ -96,7 +98,7 @@ def _read_exactly(file: BinaryIO, count: int, size: int) -> bytes:
     return data
 
 
-def _decode(record: bytes) -> tuple[NDArray[Any], NDArray[np.float32]]:
+def _decode(record: bytes) -> tuple[NDArray[Any], NDArray[np.float32], int]:
     if len(record) < _HEADER.size:
         raise ValueError(f"its {len(record)} bytes are too few for a label header")
     labels, scalar = _HEADER.unpack_from(record)
@@ -107,11 +109,12 @@ def _decode(record: bytes) -> tuple[NDArray[Any], NDArray[np.float32]]:
             "records must be made with mxnet.recordio.pack"
         )
     label = np.frombuffer(record, "<f4", labels, _HEADER.size) if labels else np.float32(scalar)
-    return _npy(record, payload), np.asarray(label)
+    data, surplus = _npy(record, payload)
+    return data, np.asarray(label), surplus
 
 
-def _npy(record: bytes, start: int) -> NDArray[Any]:
-    """Unlike `np.load`, this checks the size that the header claims before it allocates."""
+def _npy(record: bytes, start: int) -> tuple[NDArray[Any], int]:
+    """The array, and the bytes left over. Unlike `np.load`, this allocates nothing on trust."""
     stream = io.BytesIO(record)
     stream.seek(start)
     magic = stream.read(8)
@@ -136,4 +139,4 @@ def _npy(record: bytes, start: int) -> NDArray[Any]:
     if min(shape, default=0) < 0 or count * dtype.itemsize > held:
         raise ValueError(f"its .npy header promises {dtype} of shape {shape} in {held} bytes")
     values: NDArray[Any] = np.frombuffer(record, dtype, count, stream.tell())
-    return values.reshape(shape, order="F" if fortran else "C")
+    return values.reshape(shape, order="F" if fortran else "C"), held - values.nbytes

@@ -2,10 +2,13 @@
 
 import argparse
 import re
+import sys
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 
 from .. import _pack, _recordio
+from .._audit import Audit
 from ._data import add_data_arguments, open_dataset
 
 
@@ -28,10 +31,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     convert = _pack_recordio if _recordio.is_recordio(Path(args.source)) else _pack_dataset
-    count = convert(args)
+    with warnings.catch_warnings():
+        warnings.simplefilter("default", UserWarning)
+        warnings.showwarning = _show_warning
+        count = convert(args)
     print(f"Packed {count:,} sample{'s' * (count != 1)} into {args.out}. Read them with")
     print(f"  file_root={args.out!r}, fields={_pack.packed_fields(args.out)}")
     return 0
+
+
+def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
+    from tqdm import tqdm
+
+    tqdm.write(f"sampletrack: warning: {message}", file=sys.stderr)
 
 
 def _pack_dataset(args: argparse.Namespace) -> int:
@@ -39,7 +51,12 @@ def _pack_dataset(args: argparse.Namespace) -> int:
 
     dataset = open_dataset(args.source, args)
     names = _checked(args.names or default_names(dataset._fields), len(dataset._fields) or 1)
-    with tqdm(total=len(dataset), desc="Packing", unit=" samples", disable=None) as progress:
+    with (
+        tqdm(total=len(dataset), desc="Packing", unit=" samples", disable=None) as progress,
+        tqdm(
+            desc="Verifying", unit="B", unit_scale=True, disable=None, leave=False, delay=1
+        ) as verifying,
+    ):
 
         def samples() -> Iterator[_pack.Sample]:
             for index in range(len(dataset)):
@@ -48,7 +65,10 @@ def _pack_dataset(args: argparse.Namespace) -> int:
                 yield dict(zip(names, arrays, strict=True))
                 progress.update()
 
-        return _pack.write(samples(), args.out, lambda i: f"{dataset.source_info(i)} (sample {i})")
+        audit = Audit(verifying.update, reads_every_row=True)
+        return _pack.write(
+            samples(), args.out, lambda i: f"{dataset.source_info(i)} (sample {i})", audit
+        )
 
 
 def _pack_recordio(args: argparse.Namespace) -> int:
@@ -60,14 +80,20 @@ def _pack_recordio(args: argparse.Namespace) -> int:
             raise ValueError(f"{path}: --{option.replace('_', '-')} does not apply to RecordIO")
     data, label = _checked(args.names or ["data", "label"], 2)
     size = path.stat().st_size
+    audit = Audit()
     with tqdm(total=size, desc="Packing", unit="B", unit_scale=True, disable=None) as progress:
 
         def samples() -> Iterator[_pack.Sample]:
-            for record in _recordio.read_records(path):
+            for number, record in enumerate(_recordio.read_records(path)):
+                if record.surplus:
+                    audit.note_dropped(
+                        f"{path} (record {number}): its header declares {record.data.nbytes} "
+                        f"bytes of data, and the {record.surplus} after them are not read"
+                    )
                 yield {data: record.data, label: record.label}
                 progress.update(record.end - progress.n)
 
-        return _pack.write(samples(), args.out, lambda i: f"{path} (record {i})")
+        return _pack.write(samples(), args.out, lambda i: f"{path} (record {i})", audit)
 
 
 def default_names(fields: list[str]) -> list[str]:

@@ -1,0 +1,89 @@
+"""Packing neither copies damaged data nor drops any in silence."""
+
+import os
+import warnings
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+from make_cases import npy, sample
+from pipelines import bytes_read
+from test_check import LARGE, METHODS, spoil_checksum, write
+from test_recordio import labelled, part
+
+import dali_sampletrack as st
+from dali_sampletrack._cli import main
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    os.mkdir("src")
+
+
+def pack_first(dataset):
+    st.pack(({"x": dataset[i]} for i in range(1)), "out")
+
+
+@pytest.mark.parametrize("rows", [False, True])
+@pytest.mark.parametrize("surplus", [b"", b"more"])
+@pytest.mark.parametrize("method", METHODS)
+def test_a_wrong_checksum_is_refused(method, surplus, rows, capsys, monkeypatch):
+    if rows:
+        monkeypatch.setenv("SAMPLETRACK_INFLATE_LIMIT", "1K")
+    write("src/a.npy", npy(sample(shape=(9, 99))) + surplus, method)
+    spoil_checksum("src/a.npy")
+    assert main(["pack", "src", "out", *["--rows"] * rows]) == 2
+    assert "checksum does not match" in capsys.readouterr().err
+    with pytest.raises(RuntimeError, match=r'a.npy.*member "x": .*checksum does not match'):
+        pack_first(st.Dataset("src", rows=rows))
+    assert os.listdir() == ["src"]
+
+
+def test_reading_outside_a_pack_verifies_nothing():
+    write("src/a.npy", npy(sample()), zipfile.ZIP_STORED)
+    spoil_checksum("src/a.npy")
+    dataset = st.Dataset("src")
+    with pytest.raises(RuntimeError, match="checksum"):
+        pack_first(dataset)
+    np.testing.assert_array_equal(dataset[0], sample())
+
+
+@pytest.mark.parametrize("method", [None, *METHODS])
+def test_data_beyond_the_header_is_warned_of_once(method, capsys):
+    write("src/a.npy", npy(sample()) + npy(sample(50)), method)
+    assert main(["pack", "src/a.npy", "packed"]) == 0
+    title, line = capsys.readouterr().err.splitlines()
+    assert title == "sampletrack: warning: the source holds data that is not in the pack:"
+    assert line.startswith("  a.npy: ") and "the 176 after them" in line
+    with pytest.warns(UserWarning, match="a.npy: .*the 176 after them") as caught:
+        st.pack(({"a": row} for row in st.Dataset("src", rows=True)), "out")
+    assert [warning.filename for warning in caught] == [__file__]
+    for name in ("packed/a.npy", "out/a.npy"):
+        np.testing.assert_array_equal(np.load(name), sample())
+
+
+def test_the_warning_as_an_error_leaves_nothing():
+    write("src/a.npy", npy(sample()) + b"more")
+    with warnings.catch_warnings(), pytest.raises(UserWarning):
+        warnings.simplefilter("error")
+        pack_first(st.Dataset("src"))
+    assert os.listdir() == ["src"]
+
+
+def test_many_such_records_make_a_short_warning(capsys):
+    Path("a.rec").write_bytes(part(labelled(npy(sample()) + b"more")) * 50)
+    assert main(["pack", "a.rec", "out"]) == 0
+    lines = capsys.readouterr().err.splitlines()
+    assert len(lines) == 7 and lines[-1] == "  and more like these"
+    assert "a.rec (record 0): its header declares 48 bytes of data, and the 4 after" in lines[1]
+
+
+@pytest.mark.parametrize(("method", "passes"), [(None, 1), (METHODS[0], 2), (METHODS[1], 1)])
+def test_a_sound_stack_costs_at_most_one_more_pass(method, passes, capsys):
+    write("src/a.npy", npy(LARGE), method)
+    before = bytes_read()
+    assert main(["pack", "src/a.npy", "out"]) == 0
+    assert round((bytes_read() - before) / LARGE.size) == passes
+    assert capsys.readouterr().err == ""
