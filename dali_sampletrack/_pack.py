@@ -1,15 +1,12 @@
 """Streams samples into one array file per field. docs/packing.md describes the format."""
 
-import errno
 import math
 import os
 import re
-import secrets
-import shutil
 import struct
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +14,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ._audit import Audit
+from ._output import naming, new_folder, sync
 
 MANIFEST = "sampletrack-pack.txt"
 _VERSION = 1
@@ -51,7 +49,7 @@ def write(
             f"samples must be an iterable with one {{field: array}} dict per sample, "
             f"not a {type(samples).__name__}"
         )
-    with _staged(Path(out_dir)) as folder, ExitStack() as files, audit.active():
+    with new_folder(Path(out_dir)) as folder, ExitStack() as files, audit.active():
         fields: dict[str, _Field] = {}
         count = 0
         for sample in samples:
@@ -77,8 +75,9 @@ def write(
         for field in fields.values():
             field.finish()
         lines = [f"sampletrack pack {_VERSION}", *fields]
-        (folder / MANIFEST).write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
-        _sync(folder / MANIFEST)
+        with naming(folder / MANIFEST):
+            (folder / MANIFEST).write_text("\n".join([*lines, ""]), encoding="utf-8")
+        sync(folder / MANIFEST)
     return count
 
 
@@ -214,59 +213,3 @@ class _NpyFile:
         # On a full disk this flush fails too, and would hide the first error.
         with suppress(OSError):
             self._file.close()
-
-
-@contextmanager
-def _staged(out_dir: Path) -> Iterator[Path]:
-    """A hidden sibling of `out_dir`, which takes its place on success and is removed otherwise."""
-    target = Path(os.path.realpath(out_dir))
-    _check_target(target)
-    target.parent.mkdir(parents=True, exist_ok=True)
-    prefix = f".{target.name[:50]}.partial-"
-    for name in os.listdir(target.parent):
-        if name.startswith(prefix):
-            warnings.warn(
-                f"{target.parent / name} is from an unfinished pack; "
-                "delete it unless that pack is still running",
-                stacklevel=5,
-            )
-    folder = target.with_name(prefix + secrets.token_hex(4))
-    folder.mkdir()
-    try:
-        if target.exists():
-            shutil.copymode(target, folder)
-        yield folder
-        _sync(folder)
-        _check_target(target)
-        # The kernel replaces only an empty folder, so even a race destroys nothing.
-        folder.rename(target)
-    except BaseException:
-        shutil.rmtree(folder, ignore_errors=True)
-        raise
-    _sync(target.parent)
-
-
-def _check_target(target: Path) -> None:
-    if not os.path.lexists(target):
-        return
-    if not target.is_dir() or os.listdir(target):
-        raise FileExistsError(
-            f"{target} exists and is not an empty folder; pack never overwrites, "
-            "so remove it or choose another name"
-        )
-    if os.path.ismount(target) or target.samefile(os.curdir):
-        raise ValueError(
-            f"{target} is a mount point or the working directory, which pack can't replace; "
-            "name a new folder inside it"
-        )
-
-
-def _sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    except OSError as error:
-        if error.errno != errno.EINVAL:  # Some network file systems can't sync a folder.
-            raise OSError(error.errno, error.strerror, str(path)) from error
-    finally:
-        os.close(descriptor)

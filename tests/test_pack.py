@@ -136,7 +136,9 @@ def test_bad_samples_leave_nothing(tmp_path, samples, error, message):
     assert os.listdir(tmp_path) == []
 
 
-@pytest.mark.parametrize("error", [ValueError("mine"), KeyboardInterrupt()])
+@pytest.mark.parametrize(
+    "error", [ValueError("mine"), OSError(errno.EIO, "mine", "a.wav"), KeyboardInterrupt()]
+)
 def test_the_sources_own_error_passes_through(tmp_path, error):
     def samples():
         yield {"x": 1}
@@ -215,8 +217,38 @@ resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
 pack(({"x": np.ones(1000)} for _ in range(100)), sys.argv[1])
 """
     last_line = run_python(code, tmp_path / "out").stderr.splitlines()[-1]
-    assert os.strerror(errno.EFBIG) in last_line and "x.npy" in last_line
+    assert os.strerror(errno.EFBIG) in last_line and f"'{tmp_path}/out/x.npy'" in last_line
     assert os.listdir(tmp_path) == []
+
+
+@pytest.mark.parametrize(
+    ("owner", "call", "name"),
+    [
+        (Path, "mkdir", "out"),
+        (Path, "open", "out/x.npy"),
+        (Path, "write_text", f"out/{MANIFEST}"),
+        (os, "open", f"out/{MANIFEST}"),
+        (Path, "rename", "out"),
+    ],
+)
+def test_any_failure_names_the_output(tmp_path, monkeypatch, owner, call, name):
+    real = getattr(owner, call)
+
+    def refuse(path, *arguments, **options):
+        if ".partial-" in str(path):
+            raise OSError(errno.EACCES, "Permission denied", str(path))
+        return real(path, *arguments, **options)
+
+    monkeypatch.setattr(owner, call, refuse)
+    with pytest.raises(PermissionError) as caught:
+        pack([{"x": 1}], tmp_path / "out")
+    assert str(caught.value) == f"[Errno 13] Permission denied: '{tmp_path / name}'"
+
+
+def test_a_file_in_the_outputs_path(tmp_path):
+    (tmp_path / "file").touch()
+    with pytest.raises(NotADirectoryError, match=r"file/out'$"):
+        pack([{"x": 1}], tmp_path / "file/out")
 
 
 def test_everything_is_synced_before_it_appears(tmp_path, monkeypatch):

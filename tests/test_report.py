@@ -207,6 +207,7 @@ class TestCommand:
             (["mine.csv"], "mine.csv"),
             (["table.npz", "-o", "table.npz"], "must name an .html file"),
             (["table.npz", "-o", "mine.html"], "mine.csv exists and is not an earlier report"),
+            (["table.npz", "-o", "mine.csv/a.html"], "Not a directory: 'mine.csv/a.csv'"),
             (["table.npz", "--rows"], "need --data"),
         ],
     )

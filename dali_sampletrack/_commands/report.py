@@ -2,12 +2,10 @@
 
 import argparse
 import os
-import secrets
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TextIO
+from typing import TYPE_CHECKING, Any
 
+from .._output import replacing
 from .._report import Scores, is_report_csv, render_page, write_csv
 from .._sources import fingerprint_of
 from .._table_file import load_any
@@ -57,11 +55,10 @@ def run(args: argparse.Namespace) -> int:
         csv_name=csv_path.name,
         csv_rows=csv_rows,
     )
-    page_path.parent.mkdir(parents=True, exist_ok=True)
     name_of = None if dataset is None else dataset.source_info
-    with _replacing(csv_path) as file:
+    with replacing(csv_path) as file:
         write_csv(file, scores, ranking[:csv_rows], name_of)
-    with _replacing(page_path) as file:
+    with replacing(page_path) as file:
         file.write(page)
     if not table._commits:
         print(f"{args.file} was never committed; pass the table to the iterator as track=")
@@ -110,17 +107,3 @@ def _matching_dataset(args: argparse.Namespace, table: Any) -> "Dataset | None":
             f"{args.data} has {dataset.fingerprint}, so the names would be wrong; {advice}"
         )
     return dataset
-
-
-@contextmanager
-def _replacing(path: Path) -> Iterator[TextIO]:
-    """An earlier report stays whole until the new one is."""
-    partial = path.with_name(f".report-{secrets.token_hex(4)}.partial")
-    try:
-        with partial.open("x", encoding="utf-8", newline="") as file:
-            yield file
-        partial.replace(path)
-    except OSError as error:
-        raise OSError(error.errno, error.strerror or str(error), str(path)) from error
-    finally:
-        partial.unlink(missing_ok=True)

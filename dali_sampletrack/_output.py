@@ -1,0 +1,107 @@
+"""Outputs that appear whole or not at all, and whose errors name them and not a temporary path."""
+
+import errno
+import os
+import secrets
+import shutil
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TextIO
+
+
+@contextmanager
+def naming(path: Path) -> Iterator[None]:
+    """Makes `path` the subject of any error from the system."""
+    try:
+        yield
+    except OSError as error:
+        raise _about(path, error) from None
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[TextIO]:
+    """A text file that takes the place of `path` once it is whole."""
+    partial = path.with_name(f".report-{secrets.token_hex(4)}.partial")
+    try:
+        with naming(path):
+            _make_parents(path)
+            with partial.open("x", encoding="utf-8", newline="") as file:
+                yield file
+            partial.replace(path)
+    finally:
+        with suppress(OSError):
+            partial.unlink()
+
+
+@contextmanager
+def new_folder(out_dir: Path) -> Iterator[Path]:
+    """A hidden sibling of `out_dir`, which takes its place on success and is removed otherwise."""
+    target = Path(os.path.realpath(out_dir))
+    _check_target(target)
+    prefix = f".{target.name[:50]}.partial-"
+    folder = target.with_name(prefix + secrets.token_hex(4))
+    with naming(out_dir):
+        _make_parents(target)
+        leftovers = [name for name in os.listdir(target.parent) if name.startswith(prefix)]
+    for name in leftovers:
+        warnings.warn(
+            f"{target.parent / name} is from an unfinished pack; "
+            "delete it unless that pack is still running",
+            stacklevel=5,
+        )
+    with naming(out_dir):
+        folder.mkdir()
+    try:
+        if target.exists():
+            with naming(out_dir):
+                shutil.copymode(target, folder)
+        yield folder
+        sync(folder)
+        _check_target(target)
+        # The kernel replaces only an empty folder, so even a race destroys nothing.
+        folder.rename(target)
+    except BaseException as error:
+        shutil.rmtree(folder, ignore_errors=True)
+        # An error of the caller's own, about some other file, passes as it is.
+        if isinstance(error, OSError) and str(error.filename).startswith(str(folder)):
+            raise _about(out_dir / Path(error.filename).relative_to(folder), error) from None
+        raise
+    sync(target.parent)
+
+
+def sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    except OSError as error:
+        if error.errno != errno.EINVAL:  # Some network file systems can't sync a folder.
+            raise OSError(error.errno, error.strerror, str(path)) from error
+    finally:
+        os.close(descriptor)
+
+
+def _about(path: Path, error: OSError) -> OSError:
+    return OSError(error.errno, error.strerror or str(error), str(path))
+
+
+def _make_parents(path: Path) -> None:
+    # Where a file is in the way, the next step says "Not a directory", which is the cause.
+    with suppress(FileExistsError):
+        path.parent.mkdir(parents=True, exist_ok=True)
+
+
+def _check_target(target: Path) -> None:
+    if not os.path.lexists(target):
+        return
+    if not target.is_dir() or os.listdir(target):
+        raise FileExistsError(
+            f"{target} exists and is not an empty folder; pack never overwrites, "
+            "so remove it or choose another name"
+        )
+    if os.path.ismount(target) or target.samefile(os.curdir):
+        raise ValueError(
+            f"{target} is a mount point or the working directory, which pack can't replace; "
+            "name a new folder inside it"
+        )
