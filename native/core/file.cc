@@ -81,6 +81,8 @@ File::File(const Folder& folder, const char* name, bool direct)
   if (direct && ::fcntl(fd(), F_SETFL, O_DIRECT) != 0) throw DirectRefused(name);
 }
 
+File::File(Descriptor fd) : fd_(std::move(fd)), stamp_(stamp_of(fd_.get()).value_or(Stamp())) {}
+
 int64_t File::read_some(int64_t offset, Bytes out) const {
   for (;;) {
     const ssize_t count = ::pread(fd(), out.data(), out.size(), offset);

@@ -79,6 +79,8 @@ class File : public Source {
  public:
   // With `direct`, reads bypass the page cache and the descriptor suits cuFile.
   File(const Folder& folder, const char* name, bool direct = false);
+  // Takes over a regular file that is open for reading.
+  explicit File(Descriptor fd);
 
   int fd() const { return fd_.get(); }
   const Stamp& stamp() const { return stamp_; }
@@ -94,7 +96,7 @@ class File : public Source {
 
   Descriptor fd_;
   Stamp stamp_;
-  bool direct_;
+  bool direct_ = false;
 };
 
 // The file system does not take O_DIRECT. This is no fault of a sample, so it is never masked.

@@ -7,6 +7,7 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <utility>
 
 #include "core/error.h"
 
@@ -46,6 +47,9 @@ class Source {
 
 class MemorySource : public Source {
  public:
+  MemorySource(std::unique_ptr<std::byte[]> bytes, int64_t count)
+      : bytes_(std::move(bytes)), size_(count) {}
+
   // Holds the first `count` bytes of `source`.
   MemorySource(const Source& source, int64_t count)
       : bytes_(std::make_unique_for_overwrite<std::byte[]>(count)), size_(count) {

@@ -85,11 +85,12 @@ Sample Dataset::locate(size_t f, int64_t index, bool refresh) const {
   const auto [file, row] = field.place(index);
   Sample sample;
   if (field.stacked) {
-    auto [layout, bytes] = stacks_.get(f, file, refresh);
-    sample.view = layout->row(row);
-    sample.stamp = layout->stamp();
-    sample.bytes = std::move(bytes);
-    sample.stack = std::move(layout);
+    OpenStack open = stacks_.get(f, file, refresh);
+    auto near = stacks_.windowed(f, file, open, row);
+    sample.view = near ? std::move(near->view) : open.layout->row(row);
+    sample.stamp = open.layout->stamp();
+    sample.bytes = std::move(near ? near->bytes : open.bytes);
+    sample.stack = std::move(open.layout);
   } else {
     sample = locate_file(field, index);
   }

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "core/pattern.h"
+#include "core/spill.h"
 #include "core/stored_array.h"
 
 namespace sampletrack {
@@ -30,6 +31,10 @@ StackCache::StackCache(const Catalog& catalog, bool may_stream)
                         "(SAMPLETRACK_INFLATE_LIMIT); convert them once with `sampletrack pack`");
       }
     }
+  }
+  constexpr int64_t kLargestWindow = 256 << 20;
+  for (size_t f = 0; may_stream && f < entries_.size(); f++) {
+    windows_.emplace_back(std::min(kLargestWindow, limit / std::ssize(entries_)));
   }
 }
 
@@ -58,7 +63,8 @@ std::shared_ptr<const Source> StackCache::open_bytes(size_t field, int64_t file,
   const auto opened = std::make_shared<File>(catalog_.root(), files.names[file]);
   auto bytes = open_array(opened, files.member).source;
   opened->require_unchanged(layout.stamp());
-  if (!hold) return bytes;
+  if (!hold && layout.whole().is_contiguous()) return bytes;
+  if (!hold) return std::make_shared<SpillingSource>(bytes, files.array_name(file));
   bytes = std::make_shared<MemorySource>(*bytes, layout.whole().offset + layout.whole().bytes());
   opened->require_unchanged(layout.stamp());
   return bytes;
@@ -89,6 +95,16 @@ OpenStack StackCache::get(size_t field, int64_t file, bool refresh) {
   const std::scoped_lock stream_lock(stream.mutex);
   if (stream.open.layout != layout) stream.open = {layout, open_bytes(field, file, *layout, false)};
   return stream.open;
+}
+
+std::optional<RowWindow::Row> StackCache::windowed(size_t field, int64_t file,
+                                                   const OpenStack& open, int64_t row) {
+  const bool held = open.bytes && open.bytes->data() != nullptr;
+  if (windows_.empty() || held || open.layout->whole().is_contiguous()) return std::nullopt;
+  return windows_[field].find(open.layout, row, [&]() -> std::shared_ptr<const Source> {
+    if (open.bytes) return open.bytes;
+    return std::make_shared<File>(catalog_.root(), catalog_.fields()[field].names[file]);
+  });
 }
 
 std::shared_ptr<const MappedFile> StackCache::mapping(size_t field, int64_t file,

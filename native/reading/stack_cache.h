@@ -11,6 +11,7 @@
 
 #include "core/catalog.h"
 #include "reading/mapped_file.h"
+#include "reading/row_window.h"
 
 namespace sampletrack {
 
@@ -27,6 +28,10 @@ class StackCache {
 
   // With `refresh`, a stack whose file has changed is read anew.
   OpenStack get(size_t field, int64_t file, bool refresh);
+
+  // Where `may_stream`, a row of a Fortran-order stack that is not held may be found in a window.
+  std::optional<RowWindow::Row> windowed(size_t field, int64_t file, const OpenStack& open,
+                                         int64_t row);
 
   // The file that `layout` describes, mapped; null if that is no longer current or cannot be done.
   std::shared_ptr<const MappedFile> mapping(size_t field, int64_t file, const StackLayout& layout);
@@ -55,7 +60,8 @@ class StackCache {
 
   const Catalog& catalog_;
   std::deque<std::deque<Entry>> entries_;
-  std::deque<Stream> streams_;  // one a field, which bounds the open descriptors
+  std::deque<Stream> streams_;     // one a field, which bounds the open descriptors
+  std::deque<RowWindow> windows_;  // one a field, or none
 };
 
 }  // namespace sampletrack
