@@ -13,6 +13,7 @@
 #include "binding/released_gil.h"
 #include "core/foreign.h"
 #include "core/order.h"
+#include "core/unicode.h"
 #include "gpu/probe.h"
 #include "reading/reader.h"
 #include "reading/sample_reader.h"
@@ -101,6 +102,7 @@ void bind_dataset(nb::module_& module) {
       nb::arg().none(), nb::arg().none(), nb::arg().none(), nb::arg().none(), nb::arg().none(),
       nb::arg());
 
+  module.def("decomposed", [](const nb::bytes& name) { return to_bytes(decomposed(text(name))); });
   module.def("foreign_format", [](const nb::bytes& start) { return foreign_format(text(start)); });
 
   nb::class_<OpenDataset>(module, "Dataset", nb::is_weak_referenceable())

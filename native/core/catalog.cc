@@ -13,11 +13,11 @@ namespace sampletrack {
 namespace {
 
 // The folder that all names share, where it only says where the dataset lies.
-size_t location_length(const Names& names, bool rooted) {
-  if (names.empty() || (rooted && names[0][0] != '/')) return 0;
-  std::string_view shared = without_dot_slash(names[0]);
-  for (int64_t i = 1; i < names.size(); i++) {
-    const std::string_view name = without_dot_slash(names[i]);
+size_t location_length(const Field& field, bool rooted) {
+  if (field.names.empty() || (rooted && field.label(0)[0] != '/')) return 0;
+  std::string_view shared = without_dot_slash(field.label(0));
+  for (int64_t i = 1; i < field.names.size(); i++) {
+    const std::string_view name = without_dot_slash(field.label(i));
     shared = {shared.begin(), std::ranges::mismatch(shared, name).in1};
   }
   return shared.rfind('/') + 1;
@@ -28,9 +28,9 @@ std::string fingerprint_of(const std::vector<Field>& fields, bool rooted) {
   for (const auto& field : fields) {
     hash.add(field.member);
     hash.add(field.names.size());
-    const size_t skip = location_length(field.names, rooted);
+    const size_t skip = location_length(field, rooted);
     for (int64_t i = 0; i < field.names.size(); i++) {
-      hash.add(without_dot_slash(field.names[i]).substr(skip));
+      hash.add(without_dot_slash(field.label(i)).substr(skip));
     }
     for (const int64_t start : field.starts) hash.add(start);
     // The shapes tell a pack of the same samples in another order.
@@ -61,12 +61,12 @@ Place Field::place(int64_t index) const {
 }
 
 std::string Field::array_name(int64_t file) const {
-  return concat(names[file], member.empty() ? "" : ":", member);
+  return concat(label(file), member.empty() ? "" : ":", member);
 }
 
 void Field::source_info(int64_t index, std::string& out) const {
   const auto [file, row] = place(index);
-  out = names[file];
+  out = label(file);
   if (!stacked) return;
   if (!member.empty()) out.append(":").append(member);
   std::array<char, 24> digits{'['};
@@ -148,6 +148,9 @@ std::optional<int64_t> Catalog::index_of(std::string_view source_info) const {
     for (const auto& field : fields_) {
       auto& files = files_by_name_.emplace_back();
       for (int64_t i = 0; i < field.names.size(); i++) {
+        files.emplace(without_dot_slash(field.label(i)), i);
+      }
+      for (int64_t i = 0; i < field.given.size(); i++) {
         files.emplace(without_dot_slash(field.names[i]), i);
       }
     }

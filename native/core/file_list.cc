@@ -10,19 +10,13 @@
 #include "core/error.h"
 #include "core/foreign.h"
 #include "core/pattern.h"
+#include "core/unicode.h"
 #include "core/zip.h"
 
 namespace sampletrack {
 namespace {
 
 using namespace std::string_view_literals;
-
-void append_utf8(uint32_t code, std::string& out) {
-  const int extra = int{code >= 0x80} + int{code >= 0x800} + int{code >= 0x10000};
-  constexpr std::array<uint32_t, 4> kLead{0, 0xC0, 0xE0, 0xF0};
-  out += static_cast<char>(kLead[extra] | code >> (6 * extra));
-  for (int i = extra - 1; i >= 0; i--) out += static_cast<char>(0x80 | (code >> (6 * i) & 0x3F));
-}
 
 std::string decode_wide(std::string_view bytes, size_t width, bool big_endian) {
   const auto damaged = [width] { return DataError("it is damaged UTF-", width * 8, " text"); };

@@ -11,6 +11,8 @@
 #include "core/near_miss.h"
 #include "core/pairing.h"
 #include "core/pattern.h"
+#include "core/spellings.h"
+#include "core/unicode.h"
 
 namespace sampletrack {
 namespace {
@@ -61,7 +63,8 @@ std::string read_whole(const Folder& folder, const std::string& name) {
   return file.read_string(0, file.size());
 }
 
-std::optional<Names> given_names(const DataOptions& options, const Folder& root) {
+std::optional<Names> given_names(const DataOptions& options, const Folder& root,
+                                 Spellings& spellings) {
   Names names;
   if (options.files) {
     for (const auto& name : *options.files) {
@@ -74,9 +77,10 @@ std::optional<Names> given_names(const DataOptions& options, const Folder& root)
   }
   if (!options.file_list) return std::nullopt;
   try {
-    names = parse_file_list(
-        File(Folder("."), options.file_list->c_str()),
-        [&root](const std::string& name) { return root.stamp(name.c_str()).has_value(); });
+    names = parse_file_list(File(Folder("."), options.file_list->c_str()),
+                            [&](const std::string& name) {
+                              return root.stamp(spellings.of(name)[0].c_str()).has_value();
+                            });
   } catch (const DataError& error) {
     throw DataError(*options.file_list, ": ", error.what());
   }
@@ -119,6 +123,11 @@ Names find_by_filter(const DataOptions& options, const Listing& listing) {
     if (archive.empty() && path.ends_with(".npz")) archive = path;
     return matches_filter(filter, path);
   });
+  if (names.empty() && !is_ascii(filter)) {
+    names = discover(listing.root, listing.root_path, [&](const std::string& path) {
+      return matches_filter(decomposed(filter), decomposed(path));
+    });
+  }
   if (names.empty()) {
     throw DataError(
         listing.root_path, ": no files match \"", filter, "\" in this folder or below it",
@@ -145,8 +154,63 @@ void warn_of_unpadded_numbers(const Names& names) {
   }
 }
 
+// Where the patterns' files come from.
+struct Search {
+  const DataOptions& options;
+  const Listing& listing;
+  const std::optional<Names>& given;
+  const std::set<std::string, std::less<>>& claimed;  // by the fields that name one file
+  Spellings& spellings;
+
+  Names find(const std::vector<FieldSpec>& patterns) const {
+    const auto wanted = [&](const std::string& path) {
+      const auto matches = [&path](const FieldSpec& spec) { return spec.key(path).has_value(); };
+      return !claimed.contains(path) && std::ranges::any_of(patterns, matches) &&
+             (!options.file_filter || matches_filter(*options.file_filter, path));
+    };
+    Names names = given ? *given : discover(listing.root, listing.root_path, wanted);
+    if (given) add_unlisted_partners(patterns, listing.root, spellings, names);
+    return options.rows ? without_shape_tables(names) : names;
+  }
+};
+
+// Names that pair byte for byte keep their meaning, even if two of them differ only in form.
+std::vector<Names> pair_in_any_form(const Search& search, std::vector<FieldSpec> patterns,
+                                    Problems& problems) {
+  const Names names = search.find(patterns);
+  const auto is_plain = [](const FieldSpec& spec) { return is_ascii(spec.path); };
+  if (std::ranges::all_of(patterns, is_plain) && is_ascii(names.text())) {
+    return pair_files(patterns, names, search.listing, problems);
+  }
+  Problems exact(true);
+  std::vector<Names> columns = pair_files(patterns, names, search.listing, exact);
+  if (exact.found().empty()) return columns;
+  for (auto& pattern : patterns) pattern.any_form = true;
+  Problems loose(true);
+  std::vector<Names> others = pair_files(patterns, search.find(patterns), search.listing, loose);
+  const bool better = columns[0].empty() || loose.found().size() <= exact.found().size();
+  for (const auto& problem : (better ? loose : exact).found()) problems.report(DataError(problem));
+  return better ? others : columns;
+}
+
+void find_on_disk(FieldFiles& field, Spellings& spellings, Problems& problems) {
+  if (is_ascii(field.names.text())) return;
+  Names on_disk;
+  for (int64_t i = 0; i < field.names.size(); i++) {
+    const std::vector<std::string> paths = spellings.of(field.names[i]);
+    if (paths.size() > 1) {
+      problems.report(DataError(field.names[i], ": no file has exactly this name, and ",
+                                spelled_out(paths[0]), " and ", spelled_out(paths[1]),
+                                " both have it in another Unicode form; rename one of them"));
+    }
+    on_disk.add(paths[0]);
+  }
+  field.given = std::exchange(field.names, std::move(on_disk));
+}
+
 std::vector<FieldFiles> list_fields(const DataOptions& options, const Listing& listing,
-                                    std::optional<Names> given, Problems& problems) {
+                                    const std::optional<Names>& given, Spellings& spellings,
+                                    Problems& problems) {
   std::vector<FieldSpec> specs;
   std::vector<FieldSpec> patterns;
   std::set<std::string, std::less<>> claimed;
@@ -156,7 +220,7 @@ std::vector<FieldFiles> list_fields(const DataOptions& options, const Listing& l
     if (spec.is_pattern()) {
       patterns.push_back(spec);
     } else {
-      claimed.insert({spec.path, shapes_name(spec.path)});
+      for (const auto& path : spellings.of(spec.path)) claimed.insert({path, shapes_name(path)});
     }
   }
   if (given && patterns.empty()) {
@@ -165,15 +229,7 @@ std::vector<FieldFiles> list_fields(const DataOptions& options, const Listing& l
   }
   std::vector<Names> columns;
   if (!patterns.empty()) {
-    const auto wanted = [&](const std::string& path) {
-      const auto matches = [&path](const FieldSpec& spec) { return spec.key(path).has_value(); };
-      return !claimed.contains(path) && std::ranges::any_of(patterns, matches) &&
-             (!options.file_filter || matches_filter(*options.file_filter, path));
-    };
-    Names names = given ? std::move(*given) : discover(listing.root, listing.root_path, wanted);
-    if (given) add_unlisted_partners(patterns, listing.root, names);
-    if (options.rows) names = without_shape_tables(names);
-    columns = pair_files(patterns, names, listing, problems);
+    columns = pair_in_any_form({options, listing, given, claimed, spellings}, patterns, problems);
     if (!given && !claimed.empty()) warn_of_unpadded_numbers(columns[0]);
   }
   std::vector<FieldFiles> fields;
@@ -189,6 +245,7 @@ std::vector<FieldFiles> list_fields(const DataOptions& options, const Listing& l
     } else {
       field.names.add(spec.path);
     }
+    if (given || !spec.is_pattern()) find_on_disk(field, spellings, problems);
   }
   return fields;
 }
@@ -198,15 +255,17 @@ std::vector<FieldFiles> list_fields(const DataOptions& options, const Listing& l
 Listing::Listing(const DataOptions& options, Problems& problems)
     : root_path(find_root(options)), root(root_path) {
   check_pack_manifest(options, *this);
-  std::optional<Names> given = given_names(options, root);
+  Spellings spellings(root);
+  std::optional<Names> given = given_names(options, root, spellings);
   if (options.fields) {
-    fields = list_fields(options, *this, std::move(given), problems);
+    fields = list_fields(options, *this, given, spellings, problems);
     return;
   }
   FieldFiles& field = fields.emplace_back();
   field.stacked = options.rows;
   field.names = given ? std::move(*given) : find_by_filter(options, *this);
   if (options.rows) field.names = without_shape_tables(field.names);
+  if (given) find_on_disk(field, spellings, problems);
 }
 
 }  // namespace sampletrack

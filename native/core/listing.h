@@ -39,9 +39,13 @@ class Problems {
 struct FieldFiles {
   std::string entry;  // of `fields`
   std::string member;
-  Names names;
+  Names names;           // on disk
+  Names given;           // as the user spelled them; empty where that cannot differ
   bool paired = true;    // with the other patterns' files, one to one
   bool stacked = false;  // each file holds many samples
+
+  // What the user calls the file, and so what names its samples and enters the fingerprint.
+  const char* label(int64_t file) const { return given.empty() ? names[file] : given[file]; }
 };
 
 struct Listing {

@@ -20,6 +20,8 @@ class Names {
   int64_t size() const { return std::ssize(starts_); }
   bool empty() const { return starts_.empty(); }
   const char* operator[](int64_t index) const { return text_.data() + starts_[index]; }
+  // All of them, with a zero byte after each.
+  std::string_view text() const { return text_; }
 
   // By bytes, whatever the locale.
   void sort() {

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "core/near_miss.h"
+#include "core/unicode.h"
 
 namespace sampletrack {
 namespace {
@@ -73,7 +74,10 @@ class Groups {
       int64_t& member = members_[found->second + p];
       if (member != kAbsent && std::strcmp(names_[member], names_[index]) != 0) {
         problems_.report(DataError(names_[index], ": both it and ", names_[member],
-                                   " are the same sample of \"", patterns_[p].text, "\""));
+                                   " are the same sample of \"", patterns_[p].text, "\"",
+                                   decomposed(names_[index]) == decomposed(names_[member])
+                                       ? "; their names differ only in Unicode form, so rename one"
+                                       : ""));
         continue;
       }
       member = index;
@@ -92,7 +96,7 @@ class Groups {
 }  // namespace
 
 void add_unlisted_partners(const std::vector<FieldSpec>& patterns, const Folder& root,
-                           Names& names) {
+                           Spellings& spellings, Names& names) {
   const int64_t listed = names.size();
   const auto is_listed = [&](const FieldSpec& pattern) {
     for (int64_t i = 0; i < listed; i++) {
@@ -106,7 +110,9 @@ void add_unlisted_partners(const std::vector<FieldSpec>& patterns, const Folder&
     if (lead == patterns.end() || is_listed(pattern) || !done.insert(pattern.path).second) continue;
     for (int64_t i = 0; i < listed; i++) {
       const auto key = lead->key(names[i]);
-      if (key && root.has(pattern.name_for(*key))) names.add(pattern.name_for(*key));
+      if (!key) continue;
+      const std::string partner = pattern.name_for(*key);
+      if (root.has(pattern.any_form ? spellings.of(partner)[0] : partner)) names.add(partner);
     }
   }
 }

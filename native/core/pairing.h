@@ -6,6 +6,7 @@
 
 #include "core/listing.h"
 #include "core/pattern.h"
+#include "core/spellings.h"
 
 namespace sampletrack {
 
@@ -17,6 +18,6 @@ std::vector<Names> pair_files(const std::vector<FieldSpec>& patterns, const Name
 // A split is usually listed by one field's files alone. For each pattern that no name matches, this
 // adds the listed files' partners that exist.
 void add_unlisted_partners(const std::vector<FieldSpec>& patterns, const Folder& root,
-                           Names& names);
+                           Spellings& spellings, Names& names);
 
 }  // namespace sampletrack

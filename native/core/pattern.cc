@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "core/error.h"
+#include "core/unicode.h"
 
 namespace sampletrack {
 namespace {
@@ -60,8 +61,9 @@ FieldSpec::FieldSpec(std::string_view entry) : text(entry), path(without_dot_sla
 }
 
 std::optional<std::string> FieldSpec::key(std::string_view name) const {
-  const std::string pattern = fold_extension(path);
-  const std::string folded = fold_extension(without_dot_slash(name));
+  const std::string pattern = fold_extension(any_form ? decomposed(path) : path);
+  std::string folded = fold_extension(without_dot_slash(name));
+  if (any_form) folded = decomposed(folded);
   const size_t star = pattern.find('*');
   const std::string_view prefix = std::string_view(pattern).substr(0, star);
   const std::string_view suffix = std::string_view(pattern).substr(star + 1);
@@ -74,9 +76,10 @@ std::optional<std::string> FieldSpec::key(std::string_view name) const {
   rest.remove_prefix(folder.size());
   // "label-*.npy" matches "a/label-1.npy" as well as "label-a/1.npy".
   for (const size_t at : {base_of(rest), size_t{0}}) {
-    if (rest.substr(at).starts_with(start)) {
-      return std::string(rest.substr(0, at)).append(rest.substr(at + start.size()));
-    }
+    if (!rest.substr(at).starts_with(start)) continue;
+    const std::string_view matched = rest.substr(at + start.size());
+    if (any_form && !start.empty() && starts_inside_letter(matched)) continue;
+    return std::string(rest.substr(0, at)).append(matched);
   }
   return std::nullopt;
 }

@@ -32,6 +32,7 @@ struct FieldSpec {
   std::string text;
   std::string path;
   std::string member;
+  bool any_form = false;  // whether key() takes all Unicode forms of a name for one
 };
 
 // "features.npy" gives "features.shapes.npy".

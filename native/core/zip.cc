@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "core/foreign.h"
+#include "core/unicode.h"
 
 namespace sampletrack {
 namespace {
@@ -120,6 +121,20 @@ std::optional<std::string> foreign_among(const std::vector<std::string_view>& en
   return cause;
 }
 
+std::optional<std::string_view> in_another_form(const std::vector<std::string_view>& entries,
+                                                std::string_view wanted) {
+  const std::string sought = decomposed(wanted);
+  std::optional<std::string_view> found;
+  for (const std::string_view entry : entries) {
+    if (decomposed(entry_name(entry)) != sought) continue;
+    if (found && entry_name(*found) != entry_name(entry)) {
+      throw DataError("several members are \"", wanted, "\" in other Unicode forms; rename them");
+    }
+    found = entry;
+  }
+  return found;
+}
+
 std::string_view choose_entry(std::string_view directory, std::string_view wanted) {
   if (wanted.ends_with(".npy")) wanted.remove_suffix(4);
   std::vector<std::string_view> entries = split_entries(directory);
@@ -128,6 +143,7 @@ std::string_view choose_entry(std::string_view directory, std::string_view wante
     // Of several with one name, np.load takes the last.
     const auto found = std::ranges::find(entries.rbegin(), entries.rend(), wanted, entry_name);
     if (found != entries.rend()) return *found;
+    if (const auto alike = in_another_form(entries, wanted)) return *alike;
   }
   // An archive's only file is its array, whatever its name.
   if (entries.size() > 1) std::erase_if(entries, is_metadata);

@@ -8,6 +8,7 @@
 #include "core/file_list.h"
 #include "core/gather.h"
 #include "core/stored_array.h"
+#include "core/unicode.h"
 #include "fuzz/mutator.h"
 #include "support/files.h"
 
@@ -52,6 +53,8 @@ std::string read_list(const std::string& input) {
   const Names names = parse_file_list(TextSource(input),
                                       [](const std::string& name) { return name.size() % 5 == 0; });
   for (int64_t i = 0; i < names.size(); i++) require(*names[i] != 0, "no name is empty");
+  const std::string once = decomposed(names.text());
+  require(decomposed(once) == once, "decomposing twice changes nothing");
   return std::string(names.size(), 'n');
 }
 

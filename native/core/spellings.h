@@ -1,0 +1,34 @@
+// Finds a file whose name is given in another Unicode form than it has on disk.
+#pragma once
+
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/file.h"
+
+namespace sampletrack {
+
+class Spellings {
+ public:
+  explicit Spellings(const Folder& root) : root_(root) {}
+
+  // The paths on disk that `name` may mean, sorted. It means only itself if it is ASCII, which
+  // costs no system call, or if it exists, or if nothing like it does.
+  std::vector<std::string> of(const std::string& name);
+
+ private:
+  using Entries = std::multimap<std::string, std::string>;  // by their decomposed names
+
+  void search(const std::string& folder, std::string_view rest, std::vector<std::string>& found);
+  const Entries& entries(const std::string& folder);
+
+  const Folder& root_;
+  std::map<std::string, Entries> folders_;
+};
+
+// With the characters beyond ASCII as byte escapes, so that two forms of a name look different.
+std::string spelled_out(std::string_view name);
+
+}  // namespace sampletrack
