@@ -1,6 +1,5 @@
 """Names in another Unicode form than their files, against unicodedata."""
 
-import itertools
 import re
 import sys
 import unicodedata
@@ -22,7 +21,7 @@ STEMS = ["a", "caf\u00e9", "\u00fcber/\ud55c\uae00", "\u304c/vi\u1ec7t"]
 # One letter with two accents, in three forms.
 COMPOSED, DECOMPOSED, MIXED = "\u1ec7", "e\u0323\u0302", "\u00ea\u0323"
 
-both_ways = pytest.mark.parametrize(("disk", "typed"), itertools.permutations(["NFC", "NFD"]))
+both_ways = pytest.mark.parametrize(("disk", "typed"), [("NFC", "NFD"), ("NFD", "NFC")])
 
 
 def spelled(form, texts):
@@ -132,6 +131,13 @@ def test_a_name_that_fits_several_files_is_an_error(tmp_path):
     np.savez(tmp_path / "a.npz", **{COMPOSED: [1], DECOMPOSED: [2]})
     with pytest.raises(RuntimeError, match=r"several members .* Unicode forms"):
         st.Dataset(tmp_path, fields=[f"a.npz:{MIXED}"])
+
+
+def test_an_unlisted_partner_is_not_guessed(tmp_path):
+    files = [f"x/{COMPOSED}.npy", "x/\u00e0.npy"]
+    make(tmp_path, *files, f"y/{COMPOSED}.npy", f"y/{DECOMPOSED}.npy", "y/a\u0300.npy")
+    with pytest.raises(RuntimeError, match="differ only in Unicode form"):
+        st.Dataset(tmp_path, files=files, fields=["x/*.npy", "y/*.npy"])
 
 
 def test_a_pattern_does_not_match_part_of_a_letter(tmp_path):

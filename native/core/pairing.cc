@@ -112,7 +112,12 @@ void add_unlisted_partners(const std::vector<FieldSpec>& patterns, const Folder&
       const auto key = lead->key(names[i]);
       if (!key) continue;
       const std::string partner = pattern.name_for(*key);
-      if (root.has(pattern.any_form ? spellings.of(partner)[0] : partner)) names.add(partner);
+      if (pattern.any_form) {
+        // The key has lost its form, so if several files fit, pairing must see them and refuse.
+        for (const auto& path : spellings.all_of(partner)) names.add(path);
+      } else if (root.has(partner)) {
+        names.add(partner);
+      }
     }
   }
 }

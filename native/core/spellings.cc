@@ -13,9 +13,14 @@ namespace sampletrack {
 
 std::vector<std::string> Spellings::of(const std::string& name) {
   if (is_ascii(name) || root_.has(name)) return {name};
+  const std::vector<std::string> found = all_of(name);
+  return found.empty() ? std::vector{name} : found;
+}
+
+std::vector<std::string> Spellings::all_of(const std::string& name) {
   std::vector<std::string> found;
   search("", name, found);
-  return found.empty() ? std::vector{name} : found;
+  return found;
 }
 
 // Each component has a form of its own.

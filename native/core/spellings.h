@@ -18,6 +18,9 @@ class Spellings {
   // costs no system call, or if it exists, or if nothing like it does.
   std::vector<std::string> of(const std::string& name);
 
+  // Every path on disk that is `name` in some form, sorted.
+  std::vector<std::string> all_of(const std::string& name);
+
  private:
   using Entries = std::multimap<std::string, std::string>;  // by their decomposed names
 
