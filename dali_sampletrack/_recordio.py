@@ -8,6 +8,7 @@ wherever it contains the magic number, and leaves that number out.
 import io
 import math
 import os
+import re
 import struct
 from collections.abc import Iterator
 from pathlib import Path
@@ -22,6 +23,8 @@ _MAGIC = struct.pack("<I", 0xCED7230A)
 _WHOLE, _FIRST, _MIDDLE, _LAST = range(4)
 # MXNet's IRHeader: the number of array labels, the scalar label, and a 128-bit id.
 _HEADER = struct.Struct("<If16x")
+# NumPy 2 can write these reprs into a .npy header, and cannot read them.
+_SCALAR = re.compile(rb"np\.u?(?:int\d+|longlong)\((\d+)\)|np\.(True|False)_")
 
 
 class Record(NamedTuple):
@@ -129,8 +132,11 @@ def _npy(record: bytes, start: int) -> tuple[NDArray[Any], int]:
     # Format 3.0 differs from 2.0 only in how it encodes the field names of structured dtypes.
     npy = np.lib.format
     read_header = npy.read_array_header_1_0 if magic[6] == 1 else npy.read_array_header_2_0
+    length = stream.read(2 if magic[6] == 1 else 4)
+    text = stream.read(int.from_bytes(length, "little"))
+    text = _SCALAR.sub(lambda scalar: (scalar[1] or scalar[2]).ljust(len(scalar[0])), text)
     try:
-        shape, fortran, dtype = read_header(stream)
+        shape, fortran, dtype = read_header(io.BytesIO(length + text))
     except Exception as error:  # NumPy lets the Python tokenizer's and parser's errors through.
         raise ValueError(f"its .npy header is damaged: {error}") from error
     if dtype.kind not in "biufc":

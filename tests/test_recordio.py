@@ -61,6 +61,11 @@ def test_scalar_labels_padding_and_array_layouts(tmp_path, version):
         np.testing.assert_array_equal(record.label, np.float32(i + 0.5), strict=True)
 
 
+def test_a_header_with_numpys_integers(tmp_path):
+    (record,) = read(tmp_path, part(labelled(with_shape((np.int64(2), np.uint8(1))))))
+    np.testing.assert_array_equal(record.data, np.zeros((2, 1), "f4"), strict=True)
+
+
 def test_middle_and_empty_parts(tmp_path):
     values = np.array([1, MAGIC, MAGIC, 2, MAGIC], "<u4")
     pieces = labelled(npy(values)).split(struct.pack("<I", MAGIC))
