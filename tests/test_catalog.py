@@ -299,8 +299,9 @@ def test_dataset_is_a_sequence_that_pickles(tmp_path):
         0,
         [0, 1],
     )
-    with pytest.raises(IndexError, match="index 2 is out of range for 2"):
-        dataset[2]
+    for index in (2, -3, 2**70):
+        with pytest.raises(IndexError, match=f"index {index} is out of range for 2"):
+            dataset[index]
     make(tmp_path, "c.npy")
     with pytest.raises(RuntimeError, match="changed since it was pickled"):
         pickle.loads(pickle.dumps(dataset))
