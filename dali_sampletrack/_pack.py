@@ -1,20 +1,20 @@
 """Streams samples into one array file per field. docs/packing.md describes the format."""
 
-import errno
 import math
 import os
 import re
-import secrets
-import shutil
 import struct
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+
+from ._audit import Audit
+from ._output import naming, new_folder, sync
 
 MANIFEST = "sampletrack-pack.txt"
 _VERSION = 1
@@ -31,13 +31,17 @@ def pack(samples: Iterable[Sample], out_dir: str | os.PathLike[str]) -> None:
     """Streams `{field: array}` samples into `out_dir/<field>.npy`, holding one at a time.
 
     Every sample has the same fields, and a field keeps one dtype and rank; shapes may vary.
-    `out_dir` must be new or empty. It appears whole or not at all.
+    `out_dir` must be new or empty. It appears whole or not at all. The files of a `Dataset` that
+    `samples` reads as it goes are verified, and data in them that the pack lacks is warned of.
     """
-    write(samples, out_dir, lambda index: f"sample {index}")
+    write(samples, out_dir, lambda index: f"sample {index}", Audit())
 
 
 def write(
-    samples: Iterable[Sample], out_dir: str | os.PathLike[str], describe: Callable[[int], str]
+    samples: Iterable[Sample],
+    out_dir: str | os.PathLike[str],
+    describe: Callable[[int], str],
+    audit: Audit,
 ) -> int:
     """Like `pack`, with `describe(index)` naming a sample in errors. Returns the sample count."""
     if isinstance(samples, Mapping | str | os.PathLike):
@@ -45,7 +49,7 @@ def write(
             f"samples must be an iterable with one {{field: array}} dict per sample, "
             f"not a {type(samples).__name__}"
         )
-    with _staged(Path(out_dir)) as folder, ExitStack() as files:
+    with new_folder(Path(out_dir)) as folder, ExitStack() as files, audit.active():
         fields: dict[str, _Field] = {}
         count = 0
         for sample in samples:
@@ -66,11 +70,14 @@ def write(
             count += 1
         if count == 0:
             raise ValueError(f"{out_dir}: there are no samples to pack")
+        if warning := audit.warning():
+            warnings.warn(warning, stacklevel=3)
         for field in fields.values():
             field.finish()
         lines = [f"sampletrack pack {_VERSION}", *fields]
-        (folder / MANIFEST).write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
-        _sync(folder / MANIFEST)
+        with naming(folder / MANIFEST):
+            (folder / MANIFEST).write_text("\n".join([*lines, ""]), encoding="utf-8")
+        sync(folder / MANIFEST)
     return count
 
 
@@ -206,59 +213,3 @@ class _NpyFile:
         # On a full disk this flush fails too, and would hide the first error.
         with suppress(OSError):
             self._file.close()
-
-
-@contextmanager
-def _staged(out_dir: Path) -> Iterator[Path]:
-    """A hidden sibling of `out_dir`, which takes its place on success and is removed otherwise."""
-    target = Path(os.path.realpath(out_dir))
-    _check_target(target)
-    target.parent.mkdir(parents=True, exist_ok=True)
-    prefix = f".{target.name[:50]}.partial-"
-    for name in os.listdir(target.parent):
-        if name.startswith(prefix):
-            warnings.warn(
-                f"{target.parent / name} is from an unfinished pack; "
-                "delete it unless that pack is still running",
-                stacklevel=5,
-            )
-    folder = target.with_name(prefix + secrets.token_hex(4))
-    folder.mkdir()
-    try:
-        if target.exists():
-            shutil.copymode(target, folder)
-        yield folder
-        _sync(folder)
-        _check_target(target)
-        # The kernel replaces only an empty folder, so even a race destroys nothing.
-        folder.rename(target)
-    except BaseException:
-        shutil.rmtree(folder, ignore_errors=True)
-        raise
-    _sync(target.parent)
-
-
-def _check_target(target: Path) -> None:
-    if not os.path.lexists(target):
-        return
-    if not target.is_dir() or os.listdir(target):
-        raise FileExistsError(
-            f"{target} exists and is not an empty folder; pack never overwrites, "
-            "so remove it or choose another name"
-        )
-    if os.path.ismount(target) or target.samefile(os.curdir):
-        raise ValueError(
-            f"{target} is a mount point or the working directory, which pack can't replace; "
-            "name a new folder inside it"
-        )
-
-
-def _sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    except OSError as error:
-        if error.errno != errno.EINVAL:  # Some network file systems can't sync a folder.
-            raise OSError(error.errno, error.strerror, str(path)) from error
-    finally:
-        os.close(descriptor)

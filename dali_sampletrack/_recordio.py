@@ -8,6 +8,7 @@ wherever it contains the magic number, and leaves that number out.
 import io
 import math
 import os
+import re
 import struct
 from collections.abc import Iterator
 from pathlib import Path
@@ -16,10 +17,14 @@ from typing import Any, BinaryIO, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from ._binding import native
+
 _MAGIC = struct.pack("<I", 0xCED7230A)
 _WHOLE, _FIRST, _MIDDLE, _LAST = range(4)
 # MXNet's IRHeader: the number of array labels, the scalar label, and a 128-bit id.
 _HEADER = struct.Struct("<If16x")
+# NumPy 2 can write these reprs into a .npy header, and cannot read them.
+_SCALAR = re.compile(rb"np\.u?(?:int\d+|longlong)\((\d+)\)|np\.(True|False)_")
 
 
 class Record(NamedTuple):
@@ -27,6 +32,8 @@ class Record(NamedTuple):
     label: NDArray[np.float32]
     end: int
     """The offset just past the record."""
+    surplus: int
+    """The number of bytes in the payload after its array."""
 
 
 def is_recordio(path: Path) -> bool:
@@ -46,10 +53,10 @@ def read_records(path: Path) -> Iterator[Record]:
         number = 0
         while (start := file.tell()) < size:
             try:
-                data, label = _decode(_join_parts(file, size))
+                data, label, surplus = _decode(_join_parts(file, size))
             except ValueError as error:
                 raise ValueError(f"{path} (record {number}, at byte {start}): {error}") from error
-            yield Record(data, label, file.tell())
+            yield Record(data, label, file.tell(), surplus)
             number += 1
 
 
@@ -94,7 +101,7 @@ def _read_exactly(file: BinaryIO, count: int, size: int) -> bytes:
     return data
 
 
-def _decode(record: bytes) -> tuple[NDArray[Any], NDArray[np.float32]]:
+def _decode(record: bytes) -> tuple[NDArray[Any], NDArray[np.float32], int]:
     if len(record) < _HEADER.size:
         raise ValueError(f"its {len(record)} bytes are too few for a label header")
     labels, scalar = _HEADER.unpack_from(record)
@@ -105,23 +112,31 @@ def _decode(record: bytes) -> tuple[NDArray[Any], NDArray[np.float32]]:
             "records must be made with mxnet.recordio.pack"
         )
     label = np.frombuffer(record, "<f4", labels, _HEADER.size) if labels else np.float32(scalar)
-    return _npy(record, payload), np.asarray(label)
+    data, surplus = _npy(record, payload)
+    return data, np.asarray(label), surplus
 
 
-def _npy(record: bytes, start: int) -> NDArray[Any]:
-    """Unlike `np.load`, this checks the size that the header claims before it allocates."""
+def _npy(record: bytes, start: int) -> tuple[NDArray[Any], int]:
+    """The array, and the bytes left over. Unlike `np.load`, this allocates nothing on trust."""
     stream = io.BytesIO(record)
     stream.seek(start)
     magic = stream.read(8)
     if magic[:6] != b"\x93NUMPY":
-        raise ValueError(f"its payload starts with {magic!r}, and is not a .npy array")
+        known = native().foreign_format(record[start:])
+        raise ValueError(
+            f"its payload starts with {magic!r}, and is not a .npy array"
+            + (f": {known}" if known else "")
+        )
     if magic[6:] not in (b"\1\0", b"\2\0", b"\3\0"):
         raise ValueError(f"its payload has the unknown .npy version {tuple(magic[6:])}")
     # Format 3.0 differs from 2.0 only in how it encodes the field names of structured dtypes.
     npy = np.lib.format
     read_header = npy.read_array_header_1_0 if magic[6] == 1 else npy.read_array_header_2_0
+    length = stream.read(2 if magic[6] == 1 else 4)
+    text = stream.read(int.from_bytes(length, "little"))
+    text = _SCALAR.sub(lambda scalar: (scalar[1] or scalar[2]).ljust(len(scalar[0])), text)
     try:
-        shape, fortran, dtype = read_header(stream)
+        shape, fortran, dtype = read_header(io.BytesIO(length + text))
     except Exception as error:  # NumPy lets the Python tokenizer's and parser's errors through.
         raise ValueError(f"its .npy header is damaged: {error}") from error
     if dtype.kind not in "biufc":
@@ -130,4 +145,4 @@ def _npy(record: bytes, start: int) -> NDArray[Any]:
     if min(shape, default=0) < 0 or count * dtype.itemsize > held:
         raise ValueError(f"its .npy header promises {dtype} of shape {shape} in {held} bytes")
     values: NDArray[Any] = np.frombuffer(record, dtype, count, stream.tell())
-    return values.reshape(shape, order="F" if fortran else "C")
+    return values.reshape(shape, order="F" if fortran else "C"), held - values.nbytes

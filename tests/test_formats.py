@@ -86,6 +86,26 @@ def test_other_spellings_of_a_dtype(tmp_path, descr):
 
 
 @pytest.mark.parametrize(
+    ("shape", "fortran"),
+    [
+        *((tuple(np.array([3, 4], code)), np.False_) for code in np.typecodes["AllInteger"]),
+        ((np.int64(3), 4), np.True_),
+        ([3, np.int32(4)], 1),
+        (np.array([3, 4]), 0),
+        (type("Size", (tuple,), {"__repr__": lambda _: "torch.Size([3, 4])"})((3, 4)), False),
+    ],
+)
+def test_headers_as_open_memmap_writes_them(tmp_path, shape, fortran):
+    """np.load refuses these, so the oracle is the array that was written."""
+    with (tmp_path / "a.npy").open("wb") as file:
+        header = {"descr": np.str_("<f4"), "fortran_order": fortran, "shape": shape}
+        np.lib.format.write_array_header_1_0(file, header)
+        file.write(sample().tobytes("F" if fortran else "C"))
+    assert_same(samples(reader(file_root=tmp_path).run()[0])[0], sample())
+    assert_same(st.Dataset(tmp_path, rows=True)[2], sample()[2])
+
+
+@pytest.mark.parametrize(
     ("content", "cause"),
     [
         (b"hello, world", "not a .npy file"),
@@ -96,6 +116,9 @@ def test_other_spellings_of_a_dtype(tmp_path, descr):
             "33 dimensions, and the limit is 32",
         ),
         (handwritten(STANDARD.replace("(3, 4)", "(3, -4)")), "not a tuple of sizes"),
+        (handwritten(STANDARD.replace("3,", "np.float32(3),")), "not a tuple of sizes"),
+        (handwritten(STANDARD.replace("3,", "np.int64(-3),")), "not a tuple of sizes"),
+        (handwritten(STANDARD.replace("(3, 4)", "[3, 4)")), "not a tuple of sizes"),
         (handwritten(STANDARD.replace("(3, 4)", str((2**40, 2**40, 0)))), "no array can have"),
         (handwritten(STANDARD.replace("'shape'", "'size'")), "unknown key"),
         (handwritten("{'descr': '<f4', 'shape': (3, 4)}"), "a key is missing"),
@@ -141,6 +164,27 @@ def test_a_member_beyond_4_gib(tmp_path):
     (tmp_path / "a.npz").unlink()
 
 
+@pytest.mark.parametrize("folder", ["", "data/"])
+def test_a_file_managers_entries_are_not_arrays(tmp_path, folder):
+    extras = ["__MACOSX/", f"__MACOSX/{folder}._x.npy", f"{folder}._x.npy", "empty/"]
+    extras += [folder + name for name in (".DS_Store", "Thumbs.db", "desktop.ini")]
+    with zipfile.ZipFile(tmp_path / "a.npz", "w") as opened:
+        for name in [*extras[:2], f"{folder}x.npy", *extras[2:]]:
+            opened.writestr(name, b"\0\5\x16\7" if name in extras else npy(sample()))
+    expected = np.load(tmp_path / "a.npz")[f"{folder}x"]
+    assert_same(samples(reader(file_root=tmp_path, fields=["*.npz"]).run()[0])[0], expected)
+    assert_same(st.Dataset(tmp_path, fields=["a.npz"])[1], expected[1])
+    with pytest.raises(RuntimeError, match=f'no member "y"; it holds {folder}x$'):
+        st.Dataset(tmp_path, fields=["a.npz:y"])
+
+
+def test_an_array_may_be_named_like_such_an_entry(tmp_path):
+    np.savez(tmp_path / "one.npz", **{"._x": sample()})
+    np.savez(tmp_path / "two.npz", **{"x": sample(1), "._x": sample()})
+    for array in st.Dataset(tmp_path, fields=["one.npz", "two.npz:._x"])[0]:
+        assert_same(array, sample()[0])
+
+
 def with_field(content, offset, value):
     at = content.index(b"PK\1\2") + offset
     return content[:at] + struct.pack("<I", value) + content[at + 4 :]
@@ -166,6 +210,59 @@ def test_bad_archives(tmp_path, content, field, cause):
     (tmp_path / "a.npz").write_bytes(content)
     with pytest.raises(RuntimeError, match=rf"a.npz \(sample 0\): .*{cause}"):
         reader(file_root=tmp_path, fields=[field]).run()
+
+
+def beside_a_good_member(content, method=zipfile.ZIP_STORED):
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as opened:
+        opened.writestr("species.npy", content, method)
+        opened.writestr("x.npy", npy(sample()))
+    return buffer.getvalue()
+
+
+DEFLATED = beside_a_good_member(npy(sample()), zipfile.ZIP_DEFLATED)
+
+
+@pytest.mark.parametrize("archives", ["a.npz", "*.npz"])
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (beside_a_good_member(npy(np.array(["a", "b", "c"]))), "dtype <U1"),
+        (beside_a_good_member(npy(sample())[:-1]), "truncated"),
+        (beside_a_good_member(b"", zipfile.ZIP_DEFLATED), "empty"),
+        (beside_a_good_member(handwritten("{")), "header is damaged"),
+        (beside_a_good_member(npy(sample()), zipfile.ZIP_BZIP2), "compression method"),
+        (with_field(DEFLATED, 8, 1), "encrypted"),
+        (with_field(DEFLATED, 16, 0), "checksum"),
+        (with_field(DEFLATED, 20, 9), "deflated data is damaged"),
+        (with_field(DEFLATED, 24, 2**31), "impossible"),
+        (with_field(DEFLATED, 42, 1), "member header is damaged"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_an_error_names_its_member_once(tmp_path, archives, content, cause):
+    (tmp_path / "a.npz").write_bytes(content)
+    with pytest.raises(RuntimeError, match=f'^a.npz.*member "species": .*{cause}') as error:
+        st.Dataset(tmp_path, fields=[f"{archives}:x", f"{archives}:species"])[0]
+    assert str(error.value).count('member "species"') == 1
+
+
+@pytest.mark.parametrize(
+    ("odd", "rows", "message"),
+    [
+        (np.zeros(3, "i1"), False, r'c.npz \(sample 2\): member "y": it is int8'),
+        (np.zeros(9000), False, r'c.npz \(sample 2\): member "y": it inflates to'),
+        (np.zeros((3, 9000)), True, "c.npz:y: with it, the deflated stacks"),
+        (np.float64(0), True, 'c.npz: member "y": it is a single value'),
+        (np.zeros(2), True, "c.npz:y: it has 2 rows, but its partner c.npz:x has 3"),
+    ],
+)
+def test_a_member_that_does_not_fit_is_named(tmp_path, monkeypatch, odd, rows, message):
+    monkeypatch.setenv("SAMPLETRACK_INFLATE_LIMIT", "64K")
+    for name, y in {"a": np.zeros(3), "b": np.zeros(3), "c": odd}.items():
+        np.savez_compressed(tmp_path / name, x=np.zeros(3), y=y)
+    with pytest.raises(RuntimeError, match=message):
+        reader(3, file_root=tmp_path, fields=["*.npz:x", "*.npz:y"], rows=rows).run()
 
 
 def test_the_inflate_limit(tmp_path, monkeypatch):

@@ -10,7 +10,10 @@
 #include <bit>
 #include <numeric>
 
+#include "binding/released_gil.h"
+#include "core/foreign.h"
 #include "core/order.h"
+#include "core/unicode.h"
 #include "gpu/probe.h"
 #include "reading/reader.h"
 #include "reading/sample_reader.h"
@@ -23,7 +26,7 @@ namespace nb = nanobind;
 
 using Indices = nb::ndarray<int64_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
 using ConstIndices = nb::ndarray<const int64_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
-using Unlocked = nb::call_guard<nb::gil_scoped_release>;
+using Unlocked = nb::call_guard<ReleasedGil>;
 
 std::string text(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
 nb::bytes to_bytes(const std::string& text) { return nb::bytes(text.data(), text.size()); }
@@ -74,6 +77,14 @@ struct OpenDataset {
     throw std::out_of_range(concat("there is no sample ", index, " of field ", field));
   }
 
+  // Empty if the file contributes no samples.
+  std::optional<FileSurvey> survey(size_t f, int64_t file) const {
+    const Field& field = catalog().fields().at(f);
+    if (file < 0 || file >= field.names.size()) throw ArgumentError("there is no file ", file);
+    if (field.stacked && field.starts[file + 1] == field.starts[file]) return std::nullopt;
+    return FileSurvey(dataset, f, file);
+  }
+
   Problems problems;
   Dataset dataset;
 };
@@ -91,7 +102,10 @@ void bind_dataset(nb::module_& module) {
       nb::arg().none(), nb::arg().none(), nb::arg().none(), nb::arg().none(), nb::arg().none(),
       nb::arg());
 
-  nb::class_<OpenDataset>(module, "Dataset")
+  module.def("decomposed", [](const nb::bytes& name) { return to_bytes(decomposed(text(name))); });
+  module.def("foreign_format", [](const nb::bytes& start) { return foreign_format(text(start)); });
+
+  nb::class_<OpenDataset>(module, "Dataset", nb::is_weak_referenceable())
       .def(nb::init<const DataOptions&, bool>(), Unlocked())
       .def_prop_ro("size", [](const OpenDataset& self) { return self.catalog().size(); })
       .def_prop_ro("fingerprint",
@@ -112,17 +126,30 @@ void bind_dataset(nb::module_& module) {
            [](const OpenDataset& self, size_t field, int64_t index) {
              self.check(field, index);
              auto sample = [&] {
-               const nb::gil_scoped_release unlocked;
+               const ReleasedGil unlocked;
                return std::make_unique<LoadedSample>(load_sample(self.dataset, field, index));
              }();
              const LoadedSample& loaded = *sample;
              return to_array(std::move(sample), loaded.data.get(), loaded.dtype, loaded.shape);
            })
-      .def("survey", [](const OpenDataset& self, size_t field, int64_t file) -> nb::object {
-        const auto found = survey_file(self.dataset, field, file);
-        if (!found) return nb::none();
-        return nb::make_tuple(found->dtype.name(), found->smallest, found->largest, found->bytes);
-      });
+      .def("stack_of",
+           [](const OpenDataset& self, size_t field, int64_t index) {
+             self.check(field, index);
+             const Field& files = self.catalog().fields()[field];
+             return files.stacked ? std::optional(files.place(index).file) : std::nullopt;
+           })
+      .def("survey", &OpenDataset::survey, Unlocked(), nb::keep_alive<0, 1>());
+
+  nb::class_<FileSurvey>(module, "FileSurvey")
+      .def_prop_ro("dtype", [](const FileSurvey& self) { return self.dtype.name(); })
+      .def_ro("smallest", &FileSurvey::smallest)
+      .def_ro("largest", &FileSurvey::largest)
+      .def_ro("data_bytes", &FileSurvey::data_bytes)
+      .def_ro("total_bytes", &FileSurvey::total_bytes)
+      .def_ro("has_checksum", &FileSurvey::has_checksum)
+      .def_ro("reading_verifies", &FileSurvey::reading_verifies)
+      .def_ro("warnings", &FileSurvey::warnings)
+      .def("read_piece", &FileSurvey::read_piece, Unlocked());
 }
 
 void bind_reader(nb::module_& module) {
@@ -177,7 +204,7 @@ void bind_probes(nb::module_& module) {
   });
   module.def("cufile_gap", [](const nb::bytes& path, int device) {
     const std::string place = text(path);
-    const nb::gil_scoped_release unlocked;
+    const ReleasedGil unlocked;
     return gpu::cufile_gap(place, device);
   });
   module.def("count_cufile_reads", [](int device) {
@@ -214,7 +241,7 @@ void fill_order(int64_t size, int64_t seed, int64_t epoch, int64_t start, const 
   const std::span positions(out.data(), out.size());
   const Permutation permutation(size, seed, epoch);
   if (start < 0 || std::ssize(positions) > size - start) throw ArgumentError("outside the order");
-  const nb::gil_scoped_release unlocked;
+  const ReleasedGil unlocked;
   std::iota(positions.begin(), positions.end(), start);
   permutation.apply(positions);
 }

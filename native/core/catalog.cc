@@ -6,17 +6,18 @@
 #include <iomanip>
 
 #include "core/hash.h"
+#include "core/near_miss.h"
 #include "core/pattern.h"
 
 namespace sampletrack {
 namespace {
 
 // The folder that all names share, where it only says where the dataset lies.
-size_t location_length(const Names& names, bool rooted) {
-  if (names.empty() || (rooted && names[0][0] != '/')) return 0;
-  std::string_view shared = without_dot_slash(names[0]);
-  for (int64_t i = 1; i < names.size(); i++) {
-    const std::string_view name = without_dot_slash(names[i]);
+size_t location_length(const Field& field, bool rooted) {
+  if (field.names.empty() || (rooted && field.label(0)[0] != '/')) return 0;
+  std::string_view shared = without_dot_slash(field.label(0));
+  for (int64_t i = 1; i < field.names.size(); i++) {
+    const std::string_view name = without_dot_slash(field.label(i));
     shared = {shared.begin(), std::ranges::mismatch(shared, name).in1};
   }
   return shared.rfind('/') + 1;
@@ -27,9 +28,9 @@ std::string fingerprint_of(const std::vector<Field>& fields, bool rooted) {
   for (const auto& field : fields) {
     hash.add(field.member);
     hash.add(field.names.size());
-    const size_t skip = location_length(field.names, rooted);
+    const size_t skip = location_length(field, rooted);
     for (int64_t i = 0; i < field.names.size(); i++) {
-      hash.add(without_dot_slash(field.names[i]).substr(skip));
+      hash.add(without_dot_slash(field.label(i)).substr(skip));
     }
     for (const int64_t start : field.starts) hash.add(start);
     // The shapes tell a pack of the same samples in another order.
@@ -59,9 +60,13 @@ Place Field::place(int64_t index) const {
   return {file, index - starts[file]};
 }
 
+std::string Field::array_name(int64_t file) const {
+  return concat(label(file), member.empty() ? "" : ":", member);
+}
+
 void Field::source_info(int64_t index, std::string& out) const {
   const auto [file, row] = place(index);
-  out = names[file];
+  out = label(file);
   if (!stacked) return;
   if (!member.empty()) out.append(":").append(member);
   std::array<char, 24> digits{'['};
@@ -81,7 +86,7 @@ Catalog::Catalog(const DataOptions& options, Problems& problems)
   open_stacks(problems);
   require_equal_counts(problems);
   if (size_ == 0 && problems.found().empty()) {
-    throw DataError(fields_[0].names[0], ": it has no rows, so the dataset is empty");
+    throw DataError(fields_[0].array_name(0), ": it has no rows, so the dataset is empty");
   }
   fingerprint_ = fingerprint_of(fields_, options.file_root || options.file_list);
 }
@@ -95,7 +100,9 @@ void Catalog::open_stacks(Problems& problems) {
         stack = std::make_shared<StackLayout>(root(), field.names[i], field.member);
       } catch (const DataError& error) {
         const bool bare = root().has(concat(field.names[i], ".npy"));
-        problems.report(DataError(field.names[i], ": ", error.what(),
+        const auto other =
+            root().stamp(field.names[i]) ? std::nullopt : other_kind_at(root(), field.names[i]);
+        problems.report(DataError(field.names[i], ": ", other.value_or(error.what()),
                                   bare ? concat("; did you mean ", field.names[i], ".npy?") : ""));
       }
     }
@@ -111,12 +118,12 @@ void Catalog::open_stacks(Problems& problems) {
         if (other.stacks[i] && other.stacks[i]->rows() == field.stacks[i]->rows()) continue;
         rows = 0;
         if (&field != &*lead || !other.stacks[i]) continue;
-        problems.report(DataError(other.names[i], ": it has ", other.stacks[i]->rows(),
-                                  " rows, but its partner ", field.names[i], " has ",
+        problems.report(DataError(other.array_name(i), ": it has ", other.stacks[i]->rows(),
+                                  " rows, but its partner ", field.array_name(i), " has ",
                                   field.stacks[i]->rows()));
       }
       if (rows > INT64_MAX / 2 - field.starts.back()) {
-        throw DataError(field.names[i], ": it brings the dataset to more than 2^62 samples");
+        throw DataError(field.array_name(i), ": it brings the dataset to more than 2^62 samples");
       }
       field.starts.push_back(field.starts.back() + rows);
     }
@@ -141,6 +148,9 @@ std::optional<int64_t> Catalog::index_of(std::string_view source_info) const {
     for (const auto& field : fields_) {
       auto& files = files_by_name_.emplace_back();
       for (int64_t i = 0; i < field.names.size(); i++) {
+        files.emplace(without_dot_slash(field.label(i)), i);
+      }
+      for (int64_t i = 0; i < field.given.size(); i++) {
         files.emplace(without_dot_slash(field.names[i]), i);
       }
     }

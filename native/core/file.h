@@ -72,10 +72,15 @@ class Folder {
   Descriptor fd_;
 };
 
+// The cause, if `name` is a folder of another known format, such as Zarr's.
+std::optional<std::string> foreign_folder(const Folder& root, const std::string& name);
+
 class File : public Source {
  public:
   // With `direct`, reads bypass the page cache and the descriptor suits cuFile.
   File(const Folder& folder, const char* name, bool direct = false);
+  // Takes over a regular file that is open for reading.
+  explicit File(Descriptor fd);
 
   int fd() const { return fd_.get(); }
   const Stamp& stamp() const { return stamp_; }
@@ -91,7 +96,7 @@ class File : public Source {
 
   Descriptor fd_;
   Stamp stamp_;
-  bool direct_;
+  bool direct_ = false;
 };
 
 // The file system does not take O_DIRECT. This is no fault of a sample, so it is never masked.

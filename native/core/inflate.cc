@@ -9,6 +9,10 @@
 
 namespace sampletrack {
 
+uint32_t extend_checksum(uint32_t crc, Bytes bytes) {
+  return crc32_z(crc, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size());
+}
+
 class InflatingSource::Stream {
  public:
   Stream(const Source& archive, const ZipMember& member) : archive_(archive), member_(member) {
@@ -35,14 +39,15 @@ class InflatingSource::Stream {
       const int status = inflate(&zlib_, Z_NO_FLUSH);
       const uInt count = room - zlib_.avail_out;
       if (status != Z_OK && (status != Z_STREAM_END || count < out.size())) {
-        throw DataError("its deflated data is damaged: ", zlib_.msg ? zlib_.msg : "it ends early");
+        throw MemberError(member_.name, "its deflated data is damaged: ",
+                          zlib_.msg ? zlib_.msg : "it ends early");
       }
-      crc_ = crc32(crc_, reinterpret_cast<Bytef*>(out.data()), count);
+      crc_ = extend_checksum(crc_, out.first(count));
       position_ += count;
       out = out.subspan(count);
     }
     if (position_ == member_.size && crc_ != member_.crc) {
-      throw DataError("its deflated data is damaged: the checksum does not match");
+      throw MemberError(member_.name, "its deflated data is damaged: the checksum does not match");
     }
   }
 
@@ -58,15 +63,15 @@ class InflatingSource::Stream {
   const Source& archive_;
   const ZipMember& member_;
   z_stream zlib_{};
-  uLong crc_ = 0;
+  uint32_t crc_ = 0;
   int64_t consumed_ = 0;
   int64_t position_ = 0;
   std::array<std::byte, 32768> input_;
   std::array<std::byte, 16384> discard_;
 };
 
-InflatingSource::InflatingSource(std::shared_ptr<const Source> archive, const ZipMember& member)
-    : archive_(std::move(archive)), member_(member) {}
+InflatingSource::InflatingSource(std::shared_ptr<const Source> archive, ZipMember member)
+    : archive_(std::move(archive)), member_(std::move(member)) {}
 
 InflatingSource::~InflatingSource() = default;
 

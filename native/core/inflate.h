@@ -1,4 +1,4 @@
-// A deflated archive member, seen as its inflated bytes.
+// What needs zlib: a deflated archive member seen as its inflated bytes, and a member's checksum.
 #pragma once
 
 #include <memory>
@@ -9,11 +9,14 @@
 
 namespace sampletrack {
 
+// The CRC-32 of what gave `crc`, followed by `bytes`. That of nothing is 0.
+uint32_t extend_checksum(uint32_t crc, Bytes bytes);
+
 // Reading forwards goes on from the last read, and reading backwards starts over. The checksum is
 // verified by the read that reaches the end.
 class InflatingSource : public Source {
  public:
-  InflatingSource(std::shared_ptr<const Source> archive, const ZipMember& member);
+  InflatingSource(std::shared_ptr<const Source> archive, ZipMember member);
   ~InflatingSource() override;
 
   int64_t size() const override { return member_.size; }

@@ -6,6 +6,9 @@
 #include <unordered_map>
 #include <utility>
 
+#include "core/near_miss.h"
+#include "core/unicode.h"
+
 namespace sampletrack {
 namespace {
 
@@ -71,7 +74,10 @@ class Groups {
       int64_t& member = members_[found->second + p];
       if (member != kAbsent && std::strcmp(names_[member], names_[index]) != 0) {
         problems_.report(DataError(names_[index], ": both it and ", names_[member],
-                                   " are the same sample of \"", patterns_[p].text, "\""));
+                                   " are the same sample of \"", patterns_[p].text, "\"",
+                                   decomposed(names_[index]) == decomposed(names_[member])
+                                       ? "; their names differ only in Unicode form, so rename one"
+                                       : ""));
         continue;
       }
       member = index;
@@ -90,7 +96,7 @@ class Groups {
 }  // namespace
 
 void add_unlisted_partners(const std::vector<FieldSpec>& patterns, const Folder& root,
-                           Names& names) {
+                           Spellings& spellings, Names& names) {
   const int64_t listed = names.size();
   const auto is_listed = [&](const FieldSpec& pattern) {
     for (int64_t i = 0; i < listed; i++) {
@@ -104,18 +110,27 @@ void add_unlisted_partners(const std::vector<FieldSpec>& patterns, const Folder&
     if (lead == patterns.end() || is_listed(pattern) || !done.insert(pattern.path).second) continue;
     for (int64_t i = 0; i < listed; i++) {
       const auto key = lead->key(names[i]);
-      if (key && root.has(pattern.name_for(*key))) names.add(pattern.name_for(*key));
+      if (!key) continue;
+      const std::string partner = pattern.name_for(*key);
+      if (pattern.any_form) {
+        // The key has lost its form, so if several files fit, pairing must see them and refuse.
+        for (const auto& path : spellings.all_of(partner)) names.add(path);
+      } else if (root.has(partner)) {
+        names.add(partner);
+      }
     }
   }
 }
 
 std::vector<Names> pair_files(const std::vector<FieldSpec>& patterns, const Names& names,
-                              const std::string& root_path, Problems& problems) {
+                              const Listing& listing, Problems& problems) {
   const Groups groups(patterns, names, problems);
   for (size_t p = 0; p < patterns.size(); p++) {
     if (groups.is_used(p)) continue;
-    problems.report(DataError(root_path, ": no files match the field \"", patterns[p].text, "\"",
-                              names.empty() ? "" : concat(", so ", names[0], " has no partner")));
+    problems.report(DataError(listing.root_path, ": no files match the field \"", patterns[p].text,
+                              "\"",
+                              names.empty() ? "" : concat(", so ", names[0], " has no partner"),
+                              hint_for_pattern(listing.root, listing.root_path, patterns[p])));
   }
   groups.report_unpaired();
   return groups.columns();

@@ -10,6 +10,8 @@ namespace sampletrack {
 // The name with its extension in lower case.
 std::string fold_extension(std::string_view name);
 
+bool has_array_extension(std::string_view name);
+
 std::string_view without_dot_slash(std::string_view name);
 
 // A shell pattern on the file's name, or on its relative path if the pattern has a slash.
@@ -30,6 +32,7 @@ struct FieldSpec {
   std::string text;
   std::string path;
   std::string member;
+  bool any_form = false;  // whether key() takes all Unicode forms of a name for one
 };
 
 // "features.npy" gives "features.shapes.npy".

@@ -1,8 +1,11 @@
 #include "core/zip.h"
 
 #include <algorithm>
-#include <optional>
 #include <string>
+#include <vector>
+
+#include "core/foreign.h"
+#include "core/unicode.h"
 
 namespace sampletrack {
 namespace {
@@ -40,11 +43,17 @@ int64_t find_end_record(const Source& archive) {
   throw DataError("it is truncated: the archive has no directory; it may be an unfinished copy");
 }
 
-std::string read_directory(const Source& archive) {
+struct Directory {
+  std::string entries;
+  int64_t bytes_after = 0;  // other than the end records
+};
+
+Directory read_directory(const Source& archive) {
   const int64_t end_at = find_end_record(archive);
   const std::string end = archive.read_string(end_at, kEndRecordSize);
   int64_t size = u32(end, 12);
   int64_t offset = u32(end, 16);
+  int64_t records = kEndRecordSize + u16(end, 20);
   if (end_at >= kLocatorSize) {
     const std::string locator = archive.read_string(end_at - kLocatorSize, kLocatorSize);
     if (locator.starts_with("PK\6\7")) {
@@ -52,13 +61,15 @@ std::string read_directory(const Source& archive) {
       require_intact(end64.starts_with("PK\6\6"), "ZIP64 end record");
       size = u64(end64, 40);
       offset = u64(end64, 48);
+      records += kLocatorSize + 12 + u32(end64, 4);
     }
   }
   if (size > kMaxDirectoryBytes) {
     throw DataError("the archive's directory takes ", size, " bytes, and the limit is ",
                     kMaxDirectoryBytes);
   }
-  return archive.read_string(offset, size);
+  return {archive.read_string(offset, size),
+          std::max<int64_t>(0, archive.size() - offset - size - records)};
 }
 
 std::string_view entry_name(std::string_view entry) {
@@ -67,32 +78,84 @@ std::string_view entry_name(std::string_view entry) {
   return name;
 }
 
-std::string_view choose_entry(std::string_view directory, std::string_view wanted) {
-  constexpr int kNamesShown = 12;
-  if (wanted.ends_with(".npy")) wanted.remove_suffix(4);
-  std::optional<std::string_view> chosen;
-  std::string names;
-  int count = 0;
+std::vector<std::string_view> split_entries(std::string_view directory) {
+  std::vector<std::string_view> entries;
   while (!directory.empty()) {
     require_intact(std::ssize(directory) >= kEntrySize && directory.starts_with("PK\1\2"),
                    "directory");
     const int64_t size = kEntrySize + u16(directory, 28) + u16(directory, 30) + u16(directory, 32);
     require_intact(size <= std::ssize(directory), "directory");
-    const std::string_view entry = directory.substr(0, size);
+    entries.push_back(directory.substr(0, size));
     directory.remove_prefix(size);
-    const std::string_view name = entry_name(entry);
-    if (name.ends_with('/')) continue;
-    if (count < kNamesShown) names.append(count > 0 ? ", " : "").append(name.substr(0, 80));
-    if (count++ == kNamesShown) names += ", ...";
-    if (wanted.empty() || name == wanted) chosen = entry;
   }
-  if (count == 0) throw DataError("the archive holds no array");
-  if (!chosen) throw DataError("the archive has no member \"", wanted, "\"; it holds ", names);
-  if (wanted.empty() && count > 1) {
-    throw DataError("the archive holds ", count, " arrays (", names, "); name one in fields, as ",
-                    "FILE.npz:NAME for its rows or *.npz:NAME for one sample in each archive");
+  return entries;
+}
+
+std::string_view base_name(std::string_view entry) {
+  const std::string_view name = entry_name(entry);
+  return name.substr(name.rfind('/') + 1);
+}
+
+// What the file managers of macOS and Windows put into an archive unasked.
+bool is_metadata(std::string_view entry) {
+  const std::string_view base = base_name(entry);
+  return entry_name(entry).starts_with("__MACOSX/") || base.starts_with("._") ||
+         base == ".DS_Store" || base == "Thumbs.db" || base == "desktop.ini";
+}
+
+std::string listed(const std::vector<std::string_view>& entries) {
+  constexpr size_t kNamesShown = 12;
+  std::string names;
+  for (size_t i = 0; i < std::min(entries.size(), kNamesShown); i++) {
+    names.append(i > 0 ? ", " : "").append(entry_name(entries[i]).substr(0, 80));
   }
-  return *chosen;
+  return entries.size() > kNamesShown ? names + ", ..." : names;
+}
+
+std::optional<std::string> foreign_among(const std::vector<std::string_view>& entries) {
+  std::optional<std::string> cause;
+  for (const std::string_view entry : entries) {
+    if (entry.substr(kEntrySize, u16(entry, 28)).ends_with(".npy")) return std::nullopt;
+    if (!cause) cause = foreign_container(base_name(entry));
+  }
+  return cause;
+}
+
+std::optional<std::string_view> in_another_form(const std::vector<std::string_view>& entries,
+                                                std::string_view wanted) {
+  const std::string sought = decomposed(wanted);
+  std::optional<std::string_view> found;
+  for (const std::string_view entry : entries) {
+    if (decomposed(entry_name(entry)) != sought) continue;
+    if (found && entry_name(*found) != entry_name(entry)) {
+      throw DataError("several members are \"", wanted, "\" in other Unicode forms; rename them");
+    }
+    found = entry;
+  }
+  return found;
+}
+
+std::string_view choose_entry(std::string_view directory, std::string_view wanted) {
+  if (wanted.ends_with(".npy")) wanted.remove_suffix(4);
+  std::vector<std::string_view> entries = split_entries(directory);
+  std::erase_if(entries, [](std::string_view entry) { return entry_name(entry).ends_with('/'); });
+  if (!wanted.empty()) {
+    // Of several with one name, np.load takes the last.
+    const auto found = std::ranges::find(entries.rbegin(), entries.rend(), wanted, entry_name);
+    if (found != entries.rend()) return *found;
+    if (const auto alike = in_another_form(entries, wanted)) return *alike;
+  }
+  // An archive's only file is its array, whatever its name.
+  if (entries.size() > 1) std::erase_if(entries, is_metadata);
+  if (entries.empty()) throw DataError("the archive holds no array");
+  if (wanted.empty() && entries.size() == 1) return entries[0];
+  if (const auto cause = foreign_among(entries)) throw DataError(*cause);
+  if (!wanted.empty()) {
+    throw DataError("the archive has no member \"", wanted, "\"; it holds ", listed(entries));
+  }
+  throw DataError("the archive holds ", entries.size(), " arrays (", listed(entries),
+                  "); name one in fields, as FILE.npz:NAME for its rows or *.npz:NAME for one ",
+                  "sample in each archive");
 }
 
 // A 32-bit field of all ones stands for a value in the ZIP64 extra field, in this order.
@@ -112,29 +175,26 @@ void widen(std::string_view extra, ZipMember& member) {
   }
 }
 
-}  // namespace
-
-bool is_zip(const Source& source) {
-  if (source.size() < 4) return false;
-  const std::string start = source.read_string(0, 4);
-  return start == "PK\3\4" || start == "PK\5\6";
-}
-
-ZipMember find_member(const Source& archive, std::string_view name) {
-  const std::string directory = read_directory(archive);
-  const std::string_view entry = choose_entry(directory, name);
-  if (u16(entry, 8) & 1) throw DataError("the archive is encrypted");
-  const int64_t method = u16(entry, 10);
-  if (method != 0 && method != 8) {
-    throw DataError("the archive uses compression method ", method, ", and only stored and ",
-                    "deflated members are read; save it again with np.savez_compressed");
-  }
-  ZipMember member{.offset = u32(entry, 42),
+// As the directory has it: the offset is still that of the member's header.
+ZipMember listed_member(std::string_view entry) {
+  ZipMember member{.name = std::string(entry_name(entry)),
+                   .offset = u32(entry, 42),
                    .stored_size = u32(entry, 20),
                    .size = u32(entry, 24),
                    .crc = little_endian<uint32_t>(entry, 16),
-                   .deflated = method == 8};
+                   .deflated = u16(entry, 10) == 8};
   widen(entry.substr(kEntrySize + u16(entry, 28), u16(entry, 30)), member);
+  return member;
+}
+
+ZipMember read_entry(const Source& archive, std::string_view entry) {
+  if (u16(entry, 8) & 1) throw DataError("it is encrypted");
+  const int64_t method = u16(entry, 10);
+  if (method != 0 && method != 8) {
+    throw DataError("it uses compression method ", method, ", and only stored and deflated ",
+                    "members are read; save it again with np.savez_compressed");
+  }
+  ZipMember member = listed_member(entry);
   const std::string local = archive.read_string(member.offset, kLocalHeaderSize);
   require_intact(local.starts_with("PK\3\4"), "member header");
   member.offset += kLocalHeaderSize + u16(local, 26) + u16(local, 28);
@@ -145,6 +205,41 @@ ZipMember find_member(const Source& archive, std::string_view name) {
                     member.size, ", which is impossible");
   }
   return member;
+}
+
+}  // namespace
+
+std::string about_member(std::string_view member, std::string_view cause) {
+  return member.empty() ? std::string(cause) : concat("member \"", member, "\": ", cause);
+}
+
+bool is_zip(const Source& source) {
+  if (source.size() < 4) return false;
+  const std::string start = source.read_string(0, 4);
+  return start == "PK\3\4" || start == "PK\5\6";
+}
+
+std::optional<std::string> foreign_archive(const Source& archive) {
+  return foreign_among(split_entries(read_directory(archive).entries));
+}
+
+int64_t unlisted_bytes(const Source& archive) {
+  const Directory directory = read_directory(archive);
+  int64_t first = archive.size();
+  for (const std::string_view entry : split_entries(directory.entries)) {
+    first = std::min(first, listed_member(entry).offset);
+  }
+  return first + directory.bytes_after;
+}
+
+ZipMember find_member(const Source& archive, std::string_view name) {
+  const std::string directory = read_directory(archive).entries;
+  const std::string_view entry = choose_entry(directory, name);
+  try {
+    return read_entry(archive, entry);
+  } catch (const DataError& error) {
+    throw MemberError(entry_name(entry), error.what());
+  }
 }
 
 }  // namespace sampletrack

@@ -2,13 +2,27 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
+#include <string>
 #include <string_view>
 
 #include "core/source.h"
 
 namespace sampletrack {
 
+// Puts the member in front of a cause, unless `member` is empty.
+std::string about_member(std::string_view member, std::string_view cause);
+
+// A fault of one member, which it names, and not of its archive.
+class MemberError : public DataError {
+ public:
+  template <typename... Parts>
+  explicit MemberError(std::string_view member, const Parts&... cause)
+      : DataError(about_member(member, concat(cause...))) {}
+};
+
 struct ZipMember {
+  std::string name;         // without ".npy"
   int64_t offset = 0;       // of its stored or deflated bytes, which lie inside the archive
   int64_t stored_size = 0;  // in the archive
   int64_t size = 0;         // once inflated
@@ -18,6 +32,12 @@ struct ZipMember {
 
 // Like np.load, this goes by the contents and not by the extension.
 bool is_zip(const Source& source);
+
+// The cause, if the archive is a file of another known format, such as PyTorch's.
+std::optional<std::string> foreign_archive(const Source& archive);
+
+// How many bytes lie before the first member or after the directory, as when archives are joined.
+int64_t unlisted_bytes(const Source& archive);
 
 // `name` may leave out ".npy". An empty name asks for the archive's only member.
 ZipMember find_member(const Source& archive, std::string_view name);

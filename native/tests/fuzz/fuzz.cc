@@ -8,6 +8,7 @@
 #include "core/file_list.h"
 #include "core/gather.h"
 #include "core/stored_array.h"
+#include "core/unicode.h"
 #include "fuzz/mutator.h"
 #include "support/files.h"
 
@@ -35,6 +36,7 @@ std::string read_array(const std::string& input, std::string_view member) {
       view.offset >= 0 && view.bytes() >= 0 && view.bytes() <= array.source->size() - view.offset,
       "the array lies inside its source");
   require(view.shape.size() <= kMaxRank + 1, "the rank is limited");
+  require(!array.archived || unlisted_bytes(TextSource(input)) >= 0, "no count is negative");
   // Reading from memory lets the sanitizer see a stride that leaves the data.
   const MemorySource whole(*array.source, array.source->size());
   std::vector<std::byte> out(view.bytes());
@@ -48,9 +50,11 @@ std::string read_array(const std::string& input, std::string_view member) {
 }
 
 std::string read_list(const std::string& input) {
-  const Names names =
-      parse_file_list(input, [](const std::string& name) { return name.size() % 5 == 0; });
+  const Names names = parse_file_list(TextSource(input),
+                                      [](const std::string& name) { return name.size() % 5 == 0; });
   for (int64_t i = 0; i < names.size(); i++) require(*names[i] != 0, "no name is empty");
+  const std::string once = decomposed(names.text());
+  require(decomposed(once) == once, "decomposing twice changes nothing");
   return std::string(names.size(), 'n');
 }
 
@@ -72,6 +76,7 @@ std::vector<Target> targets() {
        [](const std::string& input) { return read_array(input, ""); },
        {small, noisy_npy(">c8", {2, 1, 3}, 2, true), npy("|b1", {}, "\1", false, 2),
         npy("<u8", {0, 4000000000}, "", true, 3), noisy_npy("|u1", Shape(32, 1), 3),
+        "\x93NUMPY\1\0\x45\0{'shape':array([np.uint8(2)]),'descr':'<f2','fortran_order':np.True_}abcd"s,
         "\x93NUMPY\1\0\x3B\0{\"shape\":(+2L,),#\nu'descr':'half','fortran_order':False}   abcd"s},
        {"'descr'",     "'shape'", "True", "False", "(",
         ")",           ",",       "[",    "#",     "'",
