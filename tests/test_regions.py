@@ -128,3 +128,10 @@ def test_only_the_spans_of_a_region_are_read(tmp_path):
 def test_bad_regions(numbered, arguments, message):
     with pytest.raises((RuntimeError, ValueError), match=message):
         reader(file_root=numbered(10), **arguments).run()
+
+
+def test_a_region_error_names_the_archives_member(tmp_path):
+    np.savez(tmp_path / "a.npz", image=np.zeros(9), mask=np.zeros(3))
+    fields = ["*.npz:image", "*.npz:mask"]
+    with pytest.raises(ValueError, match=r"a\.npz \(sample 0\).*mask"):
+        reader(file_root=tmp_path, fields=fields, roi_start=[0], roi_shape=[5]).run()

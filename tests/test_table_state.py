@@ -231,8 +231,6 @@ SampleWeights(100_000).save(sys.argv[1])
 def test_load_on_an_instance_says_that_it_returns_a_new_table(tmp_path):
     SampleWeights(3, init=2.0).save(tmp_path / "w.npz")
     table = SampleWeights(3)
-    with pytest.warns(
-        UserWarning, match="returns a new SampleWeights and leaves this one"
-    ):
+    with pytest.warns(UserWarning, match="returns a new SampleWeights and leaves this one"):
         loaded = table.load(tmp_path / "w.npz")
     assert (float(table[0]), float(loaded[0])) == (1.0, 2.0)

@@ -6,6 +6,7 @@
 #include <unordered_set>
 #include <utility>
 
+#include "core/zip.h"
 #include "reading/sample_reader.h"
 
 namespace sampletrack {
@@ -176,7 +177,10 @@ class BatchReader::Job {
       sample.box = resolve(regions_[regions_.size() == 1 ? 0 : slot], sample.view);
       checked_bytes(sample.box.shape, sample.view.dtype.size);
     } catch (const std::exception& error) {
-      throw ArgumentError(dataset_.catalog().blame(f, indices_[slot], error.what()).what());
+      const Field& field = dataset_.catalog().fields()[f];
+      // A row's source_info has its member already.
+      const auto cause = about_member(field.stacked ? "" : field.member, error.what());
+      throw ArgumentError(dataset_.catalog().blame(f, indices_[slot], cause).what());
     }
   }
 

@@ -8,6 +8,7 @@ import contextlib
 import numpy as np
 import pytest
 from gpu_fixtures import donate, to_host
+from interrupting import at_every_point
 from nvidia.dali import fn, pipeline_def, types
 
 import dali_sampletrack as st
@@ -264,3 +265,21 @@ def test_jax_needs_no_jit_and_its_batches_outlive_their_iterator(cupy, data):
     cupy.cuda.Device().synchronize()
     for batch in batches:
         np.testing.assert_array_equal(to_host(batch["x"]), images(data, to_host(batch["index"])))
+
+
+@EXECUTORS
+def test_an_interrupted_step_can_be_taken_again(data, exec_dynamic):
+    pipeline = build(lambda: [read(data, ["labels.npy"])], exec_dynamic=exec_dynamic)
+    loader, read_so_far = st.Iterator(pipeline, ["y"]), []
+
+    def trial(disturbed):
+        while isinstance(batch := disturbed(loader.__next__), StopIteration):
+            pass
+        batch = batch if isinstance(batch, dict) else next(loader, None) or next(loader)
+        index = to_host(batch["index"])
+        np.testing.assert_array_equal(to_host(batch["y"]), index * 10)
+        read_so_far.extend(index[to_host(batch["valid"])])
+
+    at_every_point(trial)
+    orders = np.concatenate([st.order(SIZE, SEED, epoch) for epoch in range(loader.epoch + 1)])
+    assert read_so_far == orders[: len(read_so_far)].tolist()

@@ -2,11 +2,13 @@
 
 import subprocess
 import sys
+from functools import partial
 
 import numpy as np
 import processes
 import pytest
 from gpu_fixtures import assert_close, donate
+from interrupting import at_every_point
 from table_ranks import SIZE, batch, feed, new_tables
 
 from dali_sampletrack import Dynamics, SampleWeights
@@ -239,3 +241,27 @@ def test_ranks_merge_over_nccl(cupy, tmp_path):
     size = min(cupy.cuda.runtime.getDeviceCount(), 4)
     job = processes.torchrun(tmp_path / "rank.py", size, env={"NCCL_SOCKET_IFNAME": "lo"})
     assert job.finish().count("merged") == size
+
+
+@pytest.mark.parametrize("change", ["update", "commit", "load_state_dict"])
+def test_an_interrupted_change_is_made_whole_or_not_at_all(cupy, last_gpu, change):
+    with cupy.cuda.Device(last_gpu):
+        index, values = cupy.arange(4), cupy.arange(4.0)
+
+    def begin():
+        table = SampleWeights(4, momentum=0.5)
+        table.update(index, values)
+        arguments = {"update": (index, values), "load_state_dict": (SampleWeights(4).state_dict(),)}
+        return table, partial(getattr(table, change), *arguments.get(change, ()))
+
+    table, call = begin()
+    states = [table.state_dict(), (call(), table.state_dict())[1]]
+    assert states[0] != states[1]
+
+    def trial(disturbed):
+        table, call = begin()
+        disturbed(call)
+        assert table.state_dict() in states
+        assert cupy.cuda.Device().id == 0
+
+    at_every_point(trial)
