@@ -208,15 +208,15 @@ class Table(ABC):
         with step_lock:
             for batch in batches:
                 inputs = [identify(array) for array in batch.values()]
+                stage = partial(self._stage, list(batch))
                 if gpu := self._gpu_for(inputs):
-                    with gpu.step(inputs) as moved:
-                        self._stage(dict(zip(batch, moved, strict=True)))
+                    gpu.step(inputs, stage)
                 else:
-                    moved = [framework.to_host(array) for framework, array in inputs]
-                    self._stage(dict(zip(batch, moved, strict=True)))
+                    stage([framework.to_host(array) for framework, array in inputs])
             self._staging.updated = True
 
-    def _stage(self, batch: dict[str, Any]) -> None:
+    def _stage(self, names: list[str], moved: list[Any]) -> None:
+        batch = dict(zip(names, moved, strict=True))
         shape = batch["index"].shape
         index = flat_integers("index", batch["index"])
         arrays = self._flatten(shape, batch)

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from functools import partial
 from typing import Any, TypeVar
 
@@ -51,35 +51,35 @@ class Gpu:
             return result
 
     def overwriting(self, pairs: Sequence[tuple[Any, Any]]) -> Action:
-        """As `overwriting_on_host`. CuPy's own assignment and `fill` may run Python code."""
+        """As `overwriting_on_host`. Assignment, `fill` and `Device.synchronize` run Python code."""
         device = cupy().cuda.Device(self.ordinal)
         writes = [
-            partial(array.data.memset, 0, array.nbytes)
+            partial(array.data.memset_async, 0, array.nbytes)
             if source is None
-            else partial(array.data.copy_from_device, source.data, array.nbytes)
+            else partial(array.data.copy_from_device_async, source.data, array.nbytes)
             for array, source in pairs
         ]
         leave = partial(device.__exit__, None, None, None)
-        return as_one([device.__enter__, device.synchronize, *writes, device.synchronize, leave])
+        wait = cupy().cuda.runtime.deviceSynchronize
+        return as_one([device.__enter__, wait, *writes, wait, leave])
 
     def mark_uploaded(self) -> None:
         """Makes every later step wait, on the GPU, for the work queued on the current stream."""
         self._uploaded = cupy().cuda.get_current_stream().record()
 
-    @contextmanager
-    def step(self, inputs: Sequence[tuple[Framework, Any]]) -> Iterator[list[Any]]:
-        """Yields `inputs` as CuPy arrays, with the caller's stream current. Never waits."""
+    def step(self, inputs: Sequence[tuple[Framework, Any]], work: Callable[[list[Any]], T]) -> T:
+        """Calls `work` with `inputs` as CuPy arrays, on the caller's stream. Never waits."""
         cp = cupy()
         # The positions of each framework's inputs.
         on_gpus: dict[Framework, list[int]] = {}
         for position, (framework, array) in enumerate(inputs):
             if framework.gpu(array) is not None:
                 on_gpus.setdefault(framework, []).append(position)
-        with ExitStack() as current:
-            # The frameworks come first: leaving theirs may change the thread's device.
+        # The first puts the caller's device back, even if an interrupt keeps the others from it.
+        with cp.cuda.Device(), ExitStack() as current:
             for framework in on_gpus:
                 current.enter_context(framework.working_on(self.ordinal))
-            current.enter_context(cp.cuda.Device(self.ordinal))
+            cp.cuda.Device(self.ordinal).use()
             own = cp.cuda.get_current_stream()
             homes = [framework.stream(self.ordinal) for framework in on_gpus]
             foreign = [home for home in homes if home is not None and home != own.ptr]
@@ -99,13 +99,14 @@ class Gpu:
                     moved[i] if i in moved else cp.asarray(_widened(framework.to_host(array)))
                     for i, (framework, array) in enumerate(inputs)
                 ]
-                yield arrays
+                result = work(arrays)
 
             # An owner that does not free in this stream's order could reuse the memory too early.
             while self._borrowed and self._borrowed[0][0].done:
                 self._borrowed.popleft()
             if any(home != stream.ptr for home in homes):
                 self._borrowed.append((stream.record(), arrays))
+            return result
 
 
 def overwriting_on_host(pairs: Sequence[tuple[Any, Any]]) -> Action:

@@ -79,15 +79,17 @@ class SampleWeights(Table):
         with step_lock:
             gpu = self._gpu_for(inputs)
             if gpu and framework.gpu(index) is not None:
-                with gpu.step(inputs) as (positions,):
-                    return framework.from_gpu(self._look_up_on_gpu(positions), index)
+                return gpu.step(
+                    inputs, lambda moved: framework.from_gpu(self._look_up_on_gpu(*moved), index)
+                )
 
             positions = framework.to_host(index)
             flat = flat_integers("index", positions).astype(np.int64, copy=False)
             self._check_index(flat)
             if gpu:
-                with gpu.step([identify(flat)]) as (uploaded,):
-                    answer = self._look_up_on_gpu(uploaded).get()
+                answer = gpu.step(
+                    [identify(flat)], lambda moved: self._look_up_on_gpu(*moved).get()
+                )
             else:
                 answer = self._columns["weights"].take(flat)
         return framework.from_host(answer.reshape(positions.shape), index)
