@@ -20,8 +20,8 @@ def guard(pipeline: Any) -> None:
 
 
 class _LostBackend:
-    def __bool__(self) -> bool:
-        return False  # DALI then has nothing to shut down.
+    def Shutdown(self) -> None:
+        """DALI calls it at exit."""
 
     def __getattr__(self, name: str) -> Any:
         raise RuntimeError(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import signal
 import threading
 import time
@@ -52,6 +53,7 @@ class _Hold:
         self.waiting: dict[int, Any] = {}
         self.since = 0.0
         self.active = True
+        self.may_restart = True
 
     def note(self, number: int, frame: Any) -> None:
         if not self.active:  # Another signal stopped this one's handler from being put back.
@@ -64,12 +66,23 @@ class _Hold:
         with ExitStack() as calls:  # Each is made, last first, even if another raises.
             calls.callback(self._deliver)
             for number, handler in self.handlers.items():
-                calls.callback(signal.signal, number, handler)
+                calls.callback(_set_handler, number, handler)
 
     def _deliver(self) -> None:
         with ExitStack() as calls:
             for number, frame in reversed(self.waiting.items()):
                 calls.callback(self.handlers[number], number, frame)
+
+
+def _set_handler(number: int, handler: Any) -> None:
+    """Changes only Python's handler, and keeps one that C code has put in front of it."""
+    sigaction = ctypes.CDLL(None).sigaction
+    installed = ctypes.create_string_buffer(512)  # Larger than any system's struct sigaction.
+    sigaction(number, None, installed)
+    try:
+        signal.signal(number, handler)
+    finally:
+        sigaction(number, installed, None)
 
 
 _local = threading.local()
@@ -88,7 +101,7 @@ def hold(work: Callable[[], T]) -> T:
         try:
             _local.hold = held
             for number in held.handlers:
-                signal.signal(number, held.note)
+                _set_handler(number, held.note)
             return work()
         except _GiveWay:
             continue
@@ -97,10 +110,18 @@ def hold(work: Callable[[], T]) -> T:
             held.end()
 
 
+def forbid_restart() -> None:
+    """Says that the held work has done something that other ranks will not do again."""
+    if held := getattr(_local, "hold", None):
+        held.may_restart = False
+
+
 def overdue() -> bool:
     """Whether a signal has been held for so long that a wait should be broken off for it."""
     held = getattr(_local, "hold", None)
-    return bool(held and held.waiting and time.monotonic() - held.since > _GRACE_SECONDS)
+    if not held or not held.waiting or not held.may_restart:
+        return False
+    return bool(time.monotonic() - held.since > _GRACE_SECONDS)
 
 
 def give_way() -> None:

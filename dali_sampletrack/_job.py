@@ -72,12 +72,12 @@ def current() -> Job | None:
     return None
 
 
-def undisturbed(work: Callable[[], T]) -> T:
+def undisturbed(work: Callable[[], T], meets: bool = True) -> T:
     """Runs `work`, in which the ranks may meet, so that a signal cannot leave them disagreeing.
 
-    It is started again if a signal's handler had to run while it waited in `gather`.
+    It is started again if a signal's handler had to run while it waited in its first `gather`.
     """
-    return _interrupts.hold(work) if current() else work()
+    return _interrupts.hold(work) if meets and current() else work()
 
 
 def _time_limit(default: float) -> float:

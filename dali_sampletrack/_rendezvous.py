@@ -58,11 +58,14 @@ class Rendezvous:
         while (outcome := take_part(value)) == _CALLED_OFF:
             _interrupts.give_way()
         if "missing" in outcome:
+            others = [rank for rank in outcome["missing"] if rank != self._rank]
+            fate = f"gave up waiting for {name_ranks(others)}" if others else "came too late"
             raise TimeoutError(
-                f"{self._purpose}: rank {self._rank} of {self._size} gave up waiting for "
-                f"{name_ranks(outcome['missing'])} (the limit is {self._seconds:g} s). "
+                f"{self._purpose}: rank {self._rank} of {self._size} {fate} (the limit is "
+                f"{self._seconds:g} s). "
                 f"{self._advice} If a rank is only slow, set SAMPLETRACK_TIMEOUT to more seconds."
             )
+        _interrupts.forbid_restart()
         return list(outcome["values"])
 
     def _lead(self, value: Any) -> dict[str, Any]:

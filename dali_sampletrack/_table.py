@@ -82,7 +82,7 @@ class Table(ABC):
 
         Every rank calls it, and ends with the same table. It waits for the GPU.
         """
-        non_finite = _job.undisturbed(partial(self._commit, self._revision))
+        non_finite = _job.undisturbed(partial(self._commit, self._revision), self._distributed)
         if non_finite:
             warnings.warn(
                 f"{self._layout.kind} left out {non_finite} non-finite "
@@ -118,6 +118,8 @@ class Table(ABC):
     ) -> T:
         """Returns the table that `save` wrote, with the settings it had."""
         _check_device(device)
+        if isinstance(path, Mapping):
+            raise TypeError("load() takes a file's path; pass a state to load_state_dict()")
         with _table_file.naming(path):
             return cls._from_snapshot(_table_file.read(path), device, distributed)
 
@@ -309,13 +311,17 @@ class Table(ABC):
 
     # State.
 
+    @property
+    def _saves_jointly(self) -> bool:
+        return self._distributed and self._staging.updated
+
     def _snapshot(self) -> Snapshot:
-        return _job.undisturbed(partial(self._read, self._copy_out))
+        return _job.undisturbed(partial(self._read, self._copy_out), self._saves_jointly)
 
     def _copy_out(self, xp: Any) -> Snapshot:
         staged, non_finite = {}, 0
         if self._staging.updated or self._staging.carried is not None:
-            shared = self._distributed and self._staging.updated
+            shared = self._saves_jointly
             merged, non_finite = self._staging.merge(xp, repr(self), shared, commit=False)
             rows = np.empty((len(self._layout.rows), self._size))
             for part in self._parts():
@@ -335,6 +341,10 @@ class Table(ABC):
     def _check_state(self, state: Mapping[str, Any]) -> Snapshot:
         """Raises what `load_state_dict` would, and changes nothing."""
         try:
+            if isinstance(state, (str, os.PathLike, np.lib.npyio.NpzFile)):
+                raise ValueError(
+                    f"it is a file; {self._layout.kind}.load(path) reads what save() wrote"
+                )
             snapshot = from_state(state, self._layout)
             if snapshot.size != self._size:
                 raise ValueError(f"it has {snapshot.size} samples, and this table has {self._size}")

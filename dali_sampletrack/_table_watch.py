@@ -23,9 +23,9 @@ def latest_revision() -> int:
 
 
 def revising(table: Any) -> Action:
-    """Returns the action that gives `table` a revision that none has had."""
-    revision = next(_revisions)
-    return as_one([assigning(table, _revision=revision), assigning(_latest, revision=revision)])
+    """Returns the action that raises the table's revision, and the process's."""
+    own = assigning(table, _revision=table._revision + 1)
+    return as_one([own, assigning(_latest, revision=next(_revisions))])
 
 
 def note_read(table: Any) -> None:

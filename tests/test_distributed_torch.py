@@ -29,7 +29,7 @@ def folder(tmp_path_factory):
     make_data(folder / "data")
     make_data(folder / "longer", SIZE + 1)
     alone = ["save_alone_in_mid_epoch", "save_alone_between_epochs", "validate_on_rank_zero"]
-    signals = ["signals_in_commits", "save_at_different_steps"]
+    signals = ["signals_in_commits", "signal_between_meetings", "save_at_different_steps"]
     run_until_killed(folder, 2, "save_every_step", *alone, *signals, "draws")
     run_until_killed(folder, 3, "resume_every_step", "disagree", "draws", "resumed_draws")
     return folder
@@ -101,6 +101,10 @@ def test_a_signal_on_one_rank_in_a_commit_counts_the_epoch_once_on_all(folder):
     for result in read_results(folder, "signals_in_commits-2", 2):
         assert result["epochs"] == [SIGNALS + 8] * SIZE and result["commits"] == SIGNALS + 8
         assert len(result["agreed"]) > SIGNALS // 4 and all(result["agreed"])
+
+
+def test_a_signal_does_not_restart_a_save_that_the_ranks_have_begun(folder):
+    assert read_results(folder, "signal_between_meetings-2", 2) == [[True, 0], [True, 1]]
 
 
 def test_ranks_that_save_at_different_steps_are_warned(folder):

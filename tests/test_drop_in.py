@@ -76,6 +76,7 @@ def test_a_checkpoint_with_a_seed_that_dali_chose_names_the_seed_to_pass(numbere
         return build(graph, 7, seed=3, enable_checkpointing=True, checkpoint=checkpoint)
 
     unguarded = pipeline(ops.sampletrack.NumpyReader.__base__)
+    state = st.Iterator(pipeline(ops.sampletrack.NumpyReader.__base__), ["x"]).state_dict()
     unguarded.run()
     saved = unguarded.checkpoint()
     with pytest.warns(UserWarning), pytest.raises(ValueError, match="seed=") as refusal:
@@ -83,6 +84,9 @@ def test_a_checkpoint_with_a_seed_that_dali_chose_names_the_seed_to_pass(numbere
     seed = int(str(refusal.value).split("seed=")[1].split()[0])
     resumed = pipeline(ops.sampletrack.NumpyReader, saved, seed=seed)
     assert values(resumed.run()[0]) == values(unguarded.run()[0])
+    with pytest.warns(UserWarning), pytest.raises(ValueError, match=f"saved with seed={seed}"):
+        st.Iterator(pipeline(ops.sampletrack.NumpyReader), ["x"]).load_state_dict(state)
+    st.Iterator(pipeline(ops.sampletrack.NumpyReader, seed=seed), ["x"]).load_state_dict(state)
 
 
 @pytest.mark.parametrize("size", range(22, 38))

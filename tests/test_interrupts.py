@@ -392,3 +392,26 @@ def test_held_signals_are_all_delivered_afterwards():
     finally:
         for number, handler in previous.items():
             signal.signal(number, handler)
+
+
+def test_holding_keeps_a_handler_that_c_code_installed():
+    code = """
+import faulthandler, signal
+from dali_sampletrack import _interrupts
+signal.signal(signal.SIGTERM, lambda *_: print("handled"))
+faulthandler.register(signal.SIGTERM, chain=True)
+_interrupts.hold(lambda: signal.raise_signal(signal.SIGTERM))
+signal.raise_signal(signal.SIGTERM)
+"""
+    done = python("-c", code)
+    assert (done.stdout.count("handled"), done.stderr.count("most recent call first")) == (2, 2)
+
+
+@pytest.mark.parametrize("late", [False, True])
+def test_an_update_after_the_save_that_ended_its_epoch_warns(numbered, recwarn, late):
+    run = Run(numbered(SIZE))
+    for batch in run.loader:
+        actions = [partial(run.learn, batch), run.loader.state_dict]
+        for action in reversed(actions) if late else actions:
+            action()
+    assert ["towards the next epoch" in str(one.message) for one in recwarn] == [True] * late

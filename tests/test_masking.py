@@ -6,7 +6,8 @@ import shutil
 
 import numpy as np
 import pytest
-from pipelines import reader
+from nvidia.dali import fn
+from pipelines import build, reader
 
 import dali_sampletrack as st
 
@@ -60,6 +61,28 @@ def test_the_one_readable_sample_is_found_among_many_repeats(tmp_path):
     os.truncate(tmp_path / "00006.npy", 0)
     batch = next(masking(tmp_path, 2, lambda ctx: [6] * 20_000 + [5, 6]))
     assert (batch["index"].tolist(), batch["valid"].tolist()) == ([5, 5], [False, False])
+
+
+def test_a_copy_that_has_barely_begun_is_masked_too(tmp_path):
+    write_files(tmp_path, 1)
+    names = [f"{i:05d}.npy" for i in range(50_000)]
+    batch = next(masking(tmp_path, 2, files=names, seed=1))
+    assert (batch["index"].tolist(), batch["valid"].tolist()) == ([0, 0], [False, False])
+
+
+@pytest.mark.parametrize("batch_size", [1, 2])
+def test_a_stand_in_need_not_fit_the_lost_samples_region(tmp_path, batch_size):
+    np.save(tmp_path / "0.npy", np.arange(3))
+    (tmp_path / "1.npy").write_bytes(b"")
+
+    def graph():
+        start = fn.external_source(lambda at: np.int32([1 + at.idx_in_epoch % 2 * 50]), batch=False)
+        region = {"roi_start": start, "roi_shape": [2], "on_error": "mask"}
+        return fn.sampletrack.numpy_reader(file_root=tmp_path, shuffle=False, **region)
+
+    batches = list(st.Iterator(build(graph, batch_size), ["x"]))
+    assert np.concatenate([batch["valid"] for batch in batches]).tolist() == [True, False]
+    assert batches[-1]["x"][-1].tolist() == ([1, 2] if batch_size == 2 else [0, 0])
 
 
 def test_an_order_with_nothing_readable_is_an_error_though_the_dataset_has_more(tmp_path):

@@ -172,8 +172,11 @@ def test_the_wrong_object_is_named(numbered):
         (loader, table.state_dict(), "the state of a SampleWeights"),
         (loader, {"net": {}, "data": loader.state_dict()}, "a state under ['data']"),
         (table, loader.state_dict(), "the state of a dali_sampletrack.Iterator"),
+        (table, "w.npz", "it is a file; SampleWeights.load(path) reads"),
         (table, np.ones(10), "a ndarray"),
         (table, {"weight": 1}, "a dict with the keys ['weight']"),
     ]:
         with pytest.raises(ValueError, match=re.escape(named)):
             target.load_state_dict(given)
+    with pytest.raises(TypeError, match="pass a state to load_state_dict"):
+        st.SampleWeights.load(table.state_dict())

@@ -30,7 +30,7 @@ class Iterator:
     """Yields a dict for each step: the pipeline's outputs, "index" and "valid".
 
     One `for` loop is one epoch. A call that is interrupted, by Ctrl-C for example, can be made
-    again, and a signal's handler may call `state_dict()` at any time.
+    again, and a signal's handler may call `state_dict()` in the middle of one.
 
     Args:
         pipelines: A pipeline that has not been run, or a list of them, one for each shard that
@@ -61,6 +61,7 @@ class Iterator:
         self._several = isinstance(pipelines, (list, tuple))
         feeds = [Feed(one, reader_name) for one in (pipelines if self._several else [pipelines])]
         self._tables = _tables(track)
+        self._meets = any(table._distributed for table in self._tables)
         self._course = _choose_course(feeds, sources, sampler, self._tables)
         self._sampled = sampler is not None
         self._identity = self._course.identity(feeds[0])
@@ -125,7 +126,7 @@ class Iterator:
 
     def end_epoch(self) -> None:
         """Commits the tracked tables and moves to the next epoch, if this one has begun."""
-        _job.undisturbed(self._end_epoch)
+        _job.undisturbed(self._end_epoch, self._meets)
 
     def _end_epoch(self) -> None:
         """Whoever finds this half done, after an interrupt or from a handler, finishes it."""
@@ -174,7 +175,7 @@ class Iterator:
         if (place.consumed or place.moves) and not self._has_callback:
             _warn_if_lightning(sys._getframe(1).f_globals.get("__name__", ""))
         order = self._course.order_digest() if place.started and not place.over else ""
-        return _job.undisturbed(lambda: self._gather_state(order))
+        return _job.undisturbed(lambda: self._gather_state(order), self._meets)
 
     def _gather_state(self, order: str) -> dict[str, Any]:
         course = self._course
@@ -182,7 +183,7 @@ class Iterator:
             self.end_epoch()
         place = course.place
         tables = [table.state_dict() for table in self._tables]
-        if any(table._distributed and table._staging.updated for table in self._tables):
+        if any(table._saves_jointly for table in self._tables):
             self._agreement.warn_if_apart()
         return {
             "format": _state.FORMAT,
@@ -233,6 +234,7 @@ class _Loop(Generator[Any, None, None]):
         self._loader = loader
         # The loader's count of moves when the first batch was asked for.
         self._moves: int | None = None
+        self._epoch = 0
 
     def __next__(self) -> Any:
         loader = self._loader
@@ -240,13 +242,16 @@ class _Loop(Generator[Any, None, None]):
         if self._moves is None:
             if _used(course.place):
                 loader.end_epoch()
-            self._moves, loader._stop_due = course.place.moves, False
+            self._moves, self._epoch = course.place.moves, course.place.epoch
+            loader._stop_due = False
         place = course.place
         if place.moves == self._moves and not place.over:
             batch, course.place = loader._step()
             return batch
         if place.moves == self._moves:
             loader.end_epoch()
+        elif place.epoch == self._epoch + 1 and not place.started:
+            _warn_of_late_updates(loader._tables)
         raise StopIteration
 
     def send(self, value: None) -> Any:
@@ -255,6 +260,17 @@ class _Loop(Generator[Any, None, None]):
     def throw(self, *error: Any) -> Any:
         self._moves = -1
         return super().throw(*error)
+
+
+def _warn_of_late_updates(tables: list[Table]) -> None:
+    if any(table._staging.updated for table in tables):
+        warnings.warn(
+            "a tracked table was updated after its epoch had been ended inside the loop, so that "
+            "batch counts towards the next epoch. After the last batch state_dict() ends the "
+            "epoch: call it after update(), and let a signal's handler only set a flag.",
+            RuntimeWarning,
+            stacklevel=3,
+        )
 
 
 def _used(place: Place) -> bool:

@@ -23,7 +23,8 @@ class _Plan:
     order: Any = None
     weights: Any = None
     revision: int = 0  # the latest of any table, when the order was drawn
-    tables: list[Table] = field(default_factory=list)  # that the sampler may have read
+    # Those that the sampler may have read, and their revisions then.
+    tables: list[tuple[Table, int]] = field(default_factory=list)
     _digest: str = ""
 
     def digest(self) -> str:
@@ -68,7 +69,7 @@ class NativeCourse(Course):
 
     def order_digest(self) -> str:
         plan = self._plan()
-        if any(table._revision > plan.revision for table in plan.tables):
+        if any(table._revision != revision for table, revision in plan.tables):
             warnings.warn(
                 "a table was committed or loaded in the middle of the epoch; if the sampler reads "
                 "it, a state saved now will be refused, since the order could not be drawn again",
@@ -166,8 +167,8 @@ class NativeCourse(Course):
             )
         )
         schedules = [feed.reader.schedule(order) for feed in self.feeds]
-        revision = _table_watch.latest_revision()
-        return _Plan(schedules, order, weights, revision, [*self._tables, *read])
+        tables = [(table, table._revision) for table in (*self._tables, *read)]
+        return _Plan(schedules, order, weights, _table_watch.latest_revision(), tables)
 
     def _require_seekable(self, action: str) -> None:
         for feed in self.feeds:

@@ -85,6 +85,10 @@ int64_t Schedule::stand_in(int64_t attempt) const {
   return step.indices[0];
 }
 
+bool Schedule::contains(int64_t index) const {
+  return !order_ || std::ranges::find(*order_, index) != order_->end();
+}
+
 void Schedule::deal(int64_t start, Step& step) const {
   const int64_t shard = options_.shard_id;
   const int64_t shards = options_.num_shards;

@@ -57,6 +57,7 @@ class Schedule {
   // The samples of the order, to try in turn in place of an unreadable one: attempts 0 to
   // length() - 1 visit every position once. They are scattered, because neighbours fail together.
   int64_t stand_in(int64_t attempt) const;
+  bool contains(int64_t index) const;
 
  private:
   void deal(int64_t start, Step& step) const;

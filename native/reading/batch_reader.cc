@@ -73,6 +73,7 @@ class BatchReader::Job {
     std::vector<std::optional<Sample>> samples;  // by field
     std::optional<Fault> fault;
     int attempts = 0;
+    std::optional<Region> region;  // of a stand-in, which the slot's own may not fit
   };
 
   size_t field_count() const { return reader_.fields_.size(); }
@@ -174,7 +175,8 @@ class BatchReader::Job {
 
   void cut(size_t f, int64_t slot, Sample& sample) const {
     try {
-      sample.box = resolve(regions_[regions_.size() == 1 ? 0 : slot], sample.view);
+      const auto& own = slots_[slot].region;
+      sample.box = resolve(own ? *own : regions_[regions_.size() == 1 ? 0 : slot], sample.view);
       checked_bytes(sample.box.shape, sample.view.dtype.size);
     } catch (const std::exception& error) {
       const Field& field = dataset_.catalog().fields()[f];
@@ -256,17 +258,27 @@ class BatchReader::Job {
         unreadable_.insert(indices_[i]);
         if (batch_.step.valid[i]) batch_.masked.push_back({field, indices_[i], cause});
       }
-      slot = {std::vector<std::optional<Sample>>(field_count()), std::nullopt, slot.attempts};
+      slot.samples.assign(field_count(), std::nullopt);
+      slot.fault.reset();
     }
     if (!first_lost) return false;
     const int64_t stand_in = find_stand_in(*first_lost);
+    const int64_t home = std::ranges::find(indices_, stand_in) - indices_.begin();
     for (int64_t i = 0; i < size_; i++) {
       if (slots_[i].attempts < kMaxAttempts) continue;
+      if (regions_.size() == static_cast<size_t>(size_))
+        slots_[i].region = loose_region(home < size_ ? home : i);
       indices_[i] = stand_in;
       batch_.step.valid[i] = 0;
       slots_[i].attempts = 0;
     }
     return true;
+  }
+
+  Region loose_region(int64_t slot) const {
+    Region region = slots_[slot].region.value_or(regions_[slot]);
+    if (region.bounds == Bounds::kError) region.bounds = Bounds::kPad;
+    return region;
   }
 
   bool can_locate(int64_t index) const {
@@ -290,6 +302,10 @@ class BatchReader::Job {
       if (!unreadable_.contains(index) && can_locate(index)) return index;
       unreadable_.insert(index);
     }
+    // Where nearly all is lost, this one was readable when the dataset was opened.
+    const int64_t known = dataset_.exemplar(0).index;
+    if (!unreadable_.contains(known) && schedule_.contains(known) && can_locate(known))
+      return known;
     throw DataError("none of the ", unreadable_.size(), " samples that were tried from the ",
                     "epoch's order is readable, so nothing can stand in for ", lost.what());
   }

@@ -160,6 +160,32 @@ class Rank:
         signal.signal(signal.SIGALRM, previous)
         return {"agreed": agreed, "epochs": table.epochs, "commits": table.state_dict()["commits"]}
 
+    def signal_between_meetings(self):
+        """A save is several meetings. A held signal falls due after the first has taken place."""
+        tables = [st.SampleWeights(SIZE, device="cpu") for _ in range(2)]
+        loader = self.loader(tables)
+        index = next(loader)["index"]
+        for value, table in enumerate(tables):
+            table.update(index, np.full(len(index), value + 1.0))
+        expected, flags = loader.state_dict(), []
+        previous = signal.signal(signal.SIGALRM, lambda *_: flags.append(True))
+        save_second = tables[1].state_dict
+
+        def delayed():
+            if self.rank == 1:
+                signal.raise_signal(signal.SIGALRM)
+            time.sleep(0.3 * (self.rank == 0))
+            return save_second()
+
+        with (
+            mock.patch.object(tables[1], "state_dict", delayed),
+            mock.patch.object(_interrupts, "_GRACE_SECONDS", 0.02),
+            mock.patch.dict(os.environ, SAMPLETRACK_TIMEOUT="20"),
+        ):
+            same = loader.state_dict() == expected
+        signal.signal(signal.SIGALRM, previous)
+        return [same, len(flags)]
+
     def save_at_different_steps(self):
         table = st.SampleWeights(SIZE, device="cpu")
         loader = self.loader(table)
