@@ -29,7 +29,11 @@ class Audit:
     ) -> None:
         self._progress = progress
         self._reads_every_row = reads_every_row
-        self._sound_stacks: WeakKeyDictionary[Any, set[tuple[int, int]]] = WeakKeyDictionary()
+        # Each inspected stack's fault, as text: an exception's traceback would keep the key alive.
+        self._faults: WeakKeyDictionary[Any, dict[tuple[int, int], str | None]] = (
+            WeakKeyDictionary()
+        )
+        self.first_fault: str | None = None
         self._dropped: list[str] = []
         self._has_more = False
 
@@ -43,19 +47,40 @@ class Audit:
 
     def inspect(self, native: Any, field: int, index: int) -> None:
         """Raises if the file that holds this sample of a native dataset is damaged."""
+        if native not in self._faults:
+            self._inspect_empty_stacks(native)
+            self._faults[native] = {}
+        faults = self._faults[native]
         stack = native.stack_of(field, index)
-        if (field, stack) in self._sound_stacks.get(native, ()):
-            return
-        survey = native.survey(field, index if stack is None else stack)
-        for warning in survey.warnings:
-            self.note_dropped(warning)
-        is_verified = survey.reading_verifies and (stack is None or self._reads_every_row)
-        if survey.has_checksum and not is_verified:
-            for count in iter(survey.read_piece, 0):
-                if self._progress:
-                    self._progress(count)
-        if stack is not None:
-            self._sound_stacks.setdefault(native, set()).add((field, stack))
+        if stack is None:
+            fault = self._find_fault(native, field, index, is_read_whole=True)
+        elif (field, stack) in faults:
+            fault = faults[field, stack]
+        else:
+            fault = self._find_fault(native, field, stack, is_read_whole=self._reads_every_row)
+            faults[field, stack] = fault
+        if fault:
+            self.first_fault = self.first_fault or fault
+            raise RuntimeError(fault)
+
+    def _inspect_empty_stacks(self, native: Any) -> None:
+        """No index leads to these, so their faults are no reason to refuse a sample."""
+        for field, stack in native.empty_stacks():
+            if fault := self._find_fault(native, field, stack, is_read_whole=False):
+                self.note_dropped(fault)
+
+    def _find_fault(self, native: Any, field: int, file: int, *, is_read_whole: bool) -> str | None:
+        try:
+            survey = native.survey(field, file)
+            for warning in survey.warnings:
+                self.note_dropped(warning)
+            if survey.has_checksum and not (survey.reading_verifies and is_read_whole):
+                for count in iter(survey.read_piece, 0):
+                    if self._progress:
+                        self._progress(count)
+        except RuntimeError as error:
+            return str(error)
+        return None
 
     def note_dropped(self, description: str) -> None:
         if description in self._dropped:

@@ -69,7 +69,10 @@ def write(
                 raise TypeError(f"{describe(count)}: {error}") from error
             count += 1
         if count == 0:
-            raise ValueError(f"{out_dir}: there are no samples to pack")
+            cause = (
+                f"; the first one refused was in {audit.first_fault}" if audit.first_fault else ""
+            )
+            raise ValueError(f"{out_dir}: there are no samples to pack{cause}")
         if warning := audit.warning():
             warnings.warn(warning, stacklevel=3)
         for field in fields.values():

@@ -144,5 +144,7 @@ def _npy(record: bytes, start: int) -> tuple[NDArray[Any], int]:
     count, held = math.prod(shape), len(record) - stream.tell()
     if min(shape, default=0) < 0 or count * dtype.itemsize > held:
         raise ValueError(f"its .npy header promises {dtype} of shape {shape} in {held} bytes")
+    if held > count * dtype.itemsize and record.startswith(b"\r\n", stream.tell() - 1):
+        raise ValueError("its payload is damaged: its line feeds were converted to CRLF")
     values: NDArray[Any] = np.frombuffer(record, dtype, count, stream.tell())
     return values.reshape(shape, order="F" if fortran else "C"), held - values.nbytes

@@ -156,3 +156,47 @@ for root in ("small", "."):
 """
     small, large = map(int, python("-c", code, *options).stderr.split())
     assert large - small < 16 << 10
+
+
+@pytest.mark.parametrize("method", [None, *METHODS])
+def test_an_empty_stack_is_checked_and_not_summarised(check, method):
+    write("a.npy", npy(sample()), method)
+    alone = check(".", "--rows")[1].splitlines()
+    write("b.npy", npy(np.zeros(0, "i1")) + b"rows", method)
+    status, output = check(".", "--rows")
+    assert status == 0 and output.splitlines()[:3] == alone[:3]
+    assert "  b.npy: " in output and "declares 0 bytes of data, and the 4 after" in output
+    if method is not None:
+        spoil_checksum("b.npy")
+        status, output = check(".", "--rows")
+        assert status == 1 and "checksum does not match" in output
+
+
+def test_data_beyond_a_table_of_shapes_is_a_warning(check):
+    st.pack(({"x": np.ones(size)} for size in (1, 2)), "packed")
+    assert "warnings" not in check("packed")[1]
+    with open("packed/x.shapes.npy", "ab") as file:
+        file.write(bytes(8))
+    status, output = check("packed")
+    assert status == 0
+    assert "  x.shapes.npy: its header declares 16 bytes of data, and the 8 after" in output
+
+
+def test_a_shadowed_member_is_a_warning(check):
+    np.savez("a.npz", x=sample(), y=sample())
+    with zipfile.ZipFile("a.npz", "a") as opened, pytest.warns(UserWarning, match="Duplicate"):
+        opened.writestr("x.npy", npy(sample(1)))
+    status, output = check("a.npz:x")
+    assert status == 0 and 'a.npz: member "x": the archive has 2 members of this name' in output
+    assert "warnings" not in check("a.npz:y")[1]
+
+
+@pytest.mark.parametrize("options", [[], ["--quick"], ["--rows"]])
+@pytest.mark.parametrize("method", [None, *METHODS])
+def test_converted_line_endings_are_a_problem(check, method, options):
+    content = npy(np.arange(10, 22, dtype="u1").reshape(3, 4))
+    write("a.npy", content.replace(b"\n", b"\r\n"), method)
+    status, output = check(".", *options)
+    assert status == 1 and "converted to CRLF" in output and "warnings" not in output
+    write("a.npy", content.replace(b" \n", b" \r"), method)
+    assert check(".", *options)[0] == 0

@@ -1,5 +1,6 @@
 """Packing neither copies damaged data nor drops any in silence."""
 
+import contextlib
 import os
 import warnings
 import zipfile
@@ -87,3 +88,41 @@ def test_a_sound_stack_costs_at_most_one_more_pass(method, passes, capsys):
     assert main(["pack", "src/a.npy", "out"]) == 0
     assert round((bytes_read() - before) / LARGE.size) == passes
     assert capsys.readouterr().err == ""
+
+
+@pytest.mark.parametrize("method", [None, *METHODS])
+def test_an_empty_stack_is_inspected(method, capsys):
+    write("src/a.npy", npy(sample()))
+    write("src/b.npy", npy(sample()[:0]) + sample().tobytes(), method)
+    assert main(["pack", "src", "packed", "--rows"]) == 0
+    assert "declares 0 bytes of data, and the 48 after" in capsys.readouterr().err
+    if method == zipfile.ZIP_STORED:
+        spoil_checksum("src/b.npy")
+    with pytest.warns(UserWarning, match=r"b\.npy: .*the 48 after") as caught:
+        pack_first(st.Dataset("src", rows=True))
+    assert ("checksum" in str(caught[0].message)) == (method == zipfile.ZIP_STORED)
+
+
+def test_a_damaged_stack_is_read_once_and_named_if_its_rows_are_skipped():
+    write("src/a.npy", npy(LARGE), zipfile.ZIP_STORED)
+    spoil_checksum("src/a.npy")
+    dataset = st.Dataset("src", rows=True)
+
+    def sound_samples():
+        for index in range(len(dataset)):
+            with contextlib.suppress(RuntimeError):
+                yield {"x": dataset[index]}
+
+    before = bytes_read()
+    with pytest.raises(ValueError, match=r"no samples to pack; .* a\.npy: .*checksum does not"):
+        st.pack(sound_samples(), "out")
+    assert round((bytes_read() - before) / LARGE.size) == 1
+
+
+@pytest.mark.parametrize("source", ["src", "src/a.npy", "a.rec"])
+def test_converted_line_endings_are_refused(source, capsys):
+    content = npy(sample()).replace(b"\n", b"\r\n")
+    write("src/a.npy", content)
+    write("a.rec", part(labelled(content)))
+    assert main(["pack", source, "out"]) == 2
+    assert "converted to CRLF" in capsys.readouterr().err and not os.path.exists("out")

@@ -25,9 +25,10 @@ class _Summary:
     bytes_to_read: int = 0
 
     def add(self, file: int, survey: Any) -> None:
-        self.dtype = survey.dtype
-        self.smallest = list(map(min, self.smallest or survey.smallest, survey.smallest))
-        self.largest = list(map(max, self.largest or survey.largest, survey.largest))
+        if survey.has_samples:
+            self.dtype = survey.dtype
+            self.smallest = list(map(min, self.smallest or survey.smallest, survey.smallest))
+            self.largest = list(map(max, self.largest or survey.largest, survey.largest))
         self.size += survey.data_bytes
         self.sound_files.append(file)
         self.bytes_to_read += survey.total_bytes

@@ -77,12 +77,25 @@ struct OpenDataset {
     throw std::out_of_range(concat("there is no sample ", index, " of field ", field));
   }
 
-  // Empty if the file contributes no samples.
+  // Empty for a stack that `problems` has already left out.
   std::optional<FileSurvey> survey(size_t f, int64_t file) const {
     const Field& field = catalog().fields().at(f);
     if (file < 0 || file >= field.names.size()) throw ArgumentError("there is no file ", file);
-    if (field.stacked && field.starts[file + 1] == field.starts[file]) return std::nullopt;
+    const bool unused = field.stacked && field.starts[file + 1] == field.starts[file];
+    if (unused && !field.is_empty_stack(file)) return std::nullopt;
     return FileSurvey(dataset, f, file);
+  }
+
+  // As pairs of field and file.
+  std::vector<std::pair<size_t, int64_t>> empty_stacks() const {
+    std::vector<std::pair<size_t, int64_t>> found;
+    for (size_t f = 0; f < catalog().fields().size(); f++) {
+      const Field& field = catalog().fields()[f];
+      for (int64_t file = 0; file < std::ssize(field.stacks); file++) {
+        if (field.is_empty_stack(file)) found.emplace_back(f, file);
+      }
+    }
+    return found;
   }
 
   Problems problems;
@@ -138,10 +151,12 @@ void bind_dataset(nb::module_& module) {
              const Field& files = self.catalog().fields()[field];
              return files.stacked ? std::optional(files.place(index).file) : std::nullopt;
            })
+      .def("empty_stacks", &OpenDataset::empty_stacks)
       .def("survey", &OpenDataset::survey, Unlocked(), nb::keep_alive<0, 1>());
 
   nb::class_<FileSurvey>(module, "FileSurvey")
       .def_prop_ro("dtype", [](const FileSurvey& self) { return self.dtype.name(); })
+      .def_ro("has_samples", &FileSurvey::has_samples)
       .def_ro("smallest", &FileSurvey::smallest)
       .def_ro("largest", &FileSurvey::largest)
       .def_ro("data_bytes", &FileSurvey::data_bytes)

@@ -26,6 +26,9 @@ struct Field : FieldFiles {
 
   int64_t size() const { return stacked ? starts.back() : names.size(); }
   Place place(int64_t index) const;
+  bool is_empty_stack(int64_t file) const {
+    return stacked && stacks[file] && stacks[file]->rows() == 0;
+  }
   // "a.npy", or "a.npz:x" if the field names a member.
   std::string array_name(int64_t file) const;
   void source_info(int64_t index, std::string& out) const;

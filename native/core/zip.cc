@@ -232,6 +232,11 @@ int64_t unlisted_bytes(const Source& archive) {
   return first + directory.bytes_after;
 }
 
+int64_t count_members(const Source& archive, std::string_view name) {
+  const std::string directory = read_directory(archive).entries;
+  return std::ranges::count(split_entries(directory), name, entry_name);
+}
+
 ZipMember find_member(const Source& archive, std::string_view name) {
   const std::string directory = read_directory(archive).entries;
   const std::string_view entry = choose_entry(directory, name);

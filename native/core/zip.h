@@ -39,6 +39,9 @@ std::optional<std::string> foreign_archive(const Source& archive);
 // How many bytes lie before the first member or after the directory, as when archives are joined.
 int64_t unlisted_bytes(const Source& archive);
 
+// Appending to an archive can give several members one `name`, which is without ".npy".
+int64_t count_members(const Source& archive, std::string_view name);
+
 // `name` may leave out ".npy". An empty name asks for the archive's only member.
 ZipMember find_member(const Source& archive, std::string_view name);
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/inflate.h"
+#include "core/pattern.h"
 
 namespace sampletrack {
 
@@ -27,6 +28,8 @@ void FileSurvey::open() {
   has_checksum = array_.archived;
   if (field.stacked) {
     const StackLayout& listed = *field.stacks[file_];
+    has_samples = listed.rows() > 0;
+    if (!has_samples) return;
     if (listed.stamp() == opened_->stamp()) return measure_stack(listed);
     return measure_stack({dataset_.catalog().root(), field.names[file_], field.member});
   }
@@ -48,28 +51,56 @@ void FileSurvey::measure_stack(const StackLayout& layout) {
 }
 
 void FileSurvey::look_past_the_data() {
-  const auto warn_of = [this](const std::string& cause) {
-    warnings.push_back(
-        printable(concat(dataset_.catalog().fields()[field_].names[file_], ": ", cause)));
-  };
-  const int64_t end = array_.view.offset + data_bytes;
-  const int64_t surplus = start_ + total_bytes - end;
+  const Field& field = dataset_.catalog().fields()[field_];
+  const std::string name = field.names[file_];
+  const int64_t surplus = look_past(name, *opened_, array_);
   reading_verifies = array_.deflated && surplus == 0;
-  if (surplus > 0) {
-    // Looking at it in a deflated member would mean inflating all that comes before.
-    const bool another =
-        !array_.deflated && surplus > 6 && opened_->read_string(end, 6) == "\x93NUMPY";
-    warn_of(about_member(array_.member.name,
-                         concat("its header declares ", data_bytes, " bytes of data, and the ",
-                                surplus, " after them are not read; ",
-                                another ? "they start with another array, so save each to a file "
-                                          "of its own or concatenate them"
-                                        : "if they are data, correct the header's shape")));
+  if (field.stacked && !field.stacks[file_]->is_uniform()) {
+    const std::string table = shapes_name(name);
+    try {
+      const auto file = std::make_shared<File>(dataset_.catalog().root(), table.c_str());
+      look_past(table, *file, open_array(file, ""));
+    } catch (const DataError& error) {
+      throw DataError("its table of shapes, ", table, ": ", error.what());
+    }
   }
-  if (const int64_t unlisted = array_.archived ? unlisted_bytes(*opened_) : 0; unlisted > 0) {
-    warn_of(concat(unlisted, " bytes are outside the archive and are not read; if it is several ",
-                   "archives end to end, save each to a file of its own"));
+  if (!array_.archived) return;
+  if (const int64_t unlisted = unlisted_bytes(*opened_); unlisted > 0) {
+    note(name, concat(unlisted, " bytes are outside the archive and are not read; if it is ",
+                      "several archives end to end, save each to a file of its own"));
   }
+  if (const int64_t count = count_members(*opened_, array_.member.name); count > 1) {
+    note(name, about_member(array_.member.name,
+                            concat("the archive has ", count, " members of this name, and only ",
+                                   "the last is read; if all are data, give each its own name")));
+  }
+}
+
+// Returns the number of bytes that follow the array's data.
+int64_t FileSurvey::look_past(const std::string& name, const File& file, const StoredArray& array) {
+  const int64_t start = array.deflated ? 0 : array.member.offset;
+  const int64_t end = array.view.offset + array.view.bytes();
+  const int64_t surplus = start + (array.archived ? array.member.size : file.size()) - end;
+  if (surplus == 0) return 0;
+  // The conversion pushes the header's closing line feed into the data, which shifts all of it.
+  if (array.source->read_string(array.view.offset - 1, 2) == "\r\n") {
+    throw MemberError(array.member.name, "its data is damaged: its line feeds were converted to ",
+                      "CRLF, as by Git's autocrlf or a transfer in text mode; copy the original ",
+                      "again as binary");
+  }
+  // Looking at it in a deflated member would mean inflating all that comes before.
+  const bool another = !array.deflated && surplus > 6 && file.read_string(end, 6) == "\x93NUMPY";
+  note(name, about_member(array.member.name,
+                          concat("its header declares ", array.view.bytes(),
+                                 " bytes of data, and the ", surplus, " after them are not read; ",
+                                 another ? "they start with another array, so save each to a file "
+                                           "of its own or concatenate them"
+                                         : "if they are data, correct the header's shape")));
+  return surplus;
+}
+
+void FileSurvey::note(const std::string& name, const std::string& cause) {
+  warnings.push_back(printable(concat(name, ": ", cause)));
 }
 
 int64_t FileSurvey::read_piece() {

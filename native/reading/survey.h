@@ -9,7 +9,7 @@ namespace sampletrack {
 class FileSurvey {
  public:
   // Checks the header against the file's size and the field's dtype and rank, and reads no data.
-  // The file must contribute samples.
+  // The file must contribute samples or be an empty stack.
   FileSurvey(const Dataset& dataset, size_t field, int64_t file);
 
   // Reads the next piece of the array and returns its size, which is 0 once all is read. Going by
@@ -17,6 +17,7 @@ class FileSurvey {
   // archive's checksum.
   int64_t read_piece();
 
+  bool has_samples = true;  // if not, its dtype and shapes say nothing of the field's
   DType dtype;
   Shape smallest;  // axis by axis, over the file's samples
   Shape largest;
@@ -30,6 +31,8 @@ class FileSurvey {
   void open();
   void measure_stack(const StackLayout& layout);
   void look_past_the_data();
+  int64_t look_past(const std::string& name, const File& file, const StoredArray& array);
+  void note(const std::string& name, const std::string& cause);
   DataError blame(const DataError& error) const;
 
   const Dataset& dataset_;
