@@ -91,7 +91,8 @@ def test_other_spellings_of_a_dtype(tmp_path, descr):
         *((tuple(np.array([3, 4], code)), np.False_) for code in np.typecodes["AllInteger"]),
         ((np.int64(3), 4), np.True_),
         ([3, np.int32(4)], 1),
-        (np.array([3, 4]), 0),
+        *((np.array([3, 4], code), 0) for code in ("i8", "i4", "u8", ">i2")),
+        ((np.array(3), np.array(4, "u1")), 0),
         (type("Size", (tuple,), {"__repr__": lambda _: "torch.Size([3, 4])"})((3, 4)), False),
     ],
 )

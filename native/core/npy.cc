@@ -124,15 +124,24 @@ class HeaderParser {
     fail("the shape is not a tuple of sizes");
   }
 
+  // An array's repr ends with its dtype, unless that is the default.
+  void close_wrapper() {
+    if (accept(",")) {
+      expect("dtype=");
+      skip_until(rest_.find(')'));
+    }
+    expect(")");
+  }
+
   int64_t extent() {
-    const bool wrapped = accept_integer_type();
+    const bool wrapped = accept("array(") || accept_integer_type();
     accept("+");
     int64_t value = 0;
     const auto [end, error] = std::from_chars(rest_.begin(), rest_.end(), value);
     if (error != std::errc() || value < 0) fail("the shape is not a tuple of sizes");
     rest_.remove_prefix(end - rest_.begin());
     accept("L");
-    if (wrapped) expect(")");
+    if (wrapped) close_wrapper();
     return value;
   }
 
@@ -145,7 +154,7 @@ class HeaderParser {
       extents.push_back(extent());
       if (!accept(",") && !rest_.starts_with(close)) fail("the shape is not a tuple of sizes");
     }
-    if (wrapped) expect(")");
+    if (wrapped) close_wrapper();
     return extents;
   }
 
