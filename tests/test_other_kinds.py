@@ -60,7 +60,12 @@ def image(kind):
 KINDS = [
     ("HDF5 file.*h5py", holding(HDF5)),
     ("HDF5 file.*h5py", holding(bytes(512) + HDF5)),
-    *(("pickle.*trust", holding(pickle.dumps(sample(), protocol))) for protocol in (2, 3, 4, 5)),
+    *(("pickle.*trust", holding(pickle.dumps(sample(), protocol))) for protocol in range(6)),
+    *(
+        ("pickle", holding(pickle.dumps(value, protocol)))
+        for value in ({"x": sample()}, [sample()], (sample(), 1))
+        for protocol in (0, 1)
+    ),
     ("PyTorch file.*torch.load", torch_file),
     ("PyTorch file", lambda path: torch_file(path, _use_new_zipfile_serialization=False)),
     ("MATLAB file.*loadmat", lambda path: scipy.io.savemat(path, {"x": sample()})),
@@ -77,6 +82,10 @@ KINDS = [
     ("raw bytes.*np.fromfile", sample().tofile),
     ("raw bytes", np.zeros(100).tofile),
     ("raw bytes", holding(np.random.default_rng(0).bytes(5000))),
+    *(
+        ("raw bytes", np.random.default_rng(0).integers(low, high, size, np.uint8).tofile)
+        for low, high, size in [(100, 200, 12), (100, 200, 5000), (40, 120, 5000)]
+    ),
 ]
 
 
@@ -167,3 +176,10 @@ def test_a_bystander_is_not_blamed_for_a_mistyped_pattern():
     np.save("data/b_x.npy", sample())
     with pytest.raises(RuntimeError, match=r'no files match the field "\*_y.npy"$'):
         st.Dataset("data", fields=["*_y.npy"])
+
+
+@pytest.mark.parametrize("text", [b"1.5, -2e3, " * 200, b"\xe4\xe0\xed\xed\xfb\xe5\n1\n"], ids=len)
+def test_text_is_not_called_raw_bytes(text):
+    Path("t.txt").write_bytes(text)
+    with pytest.raises(RuntimeError, match="numbers as text"):
+        st.Dataset(files=["t.txt"])[0]

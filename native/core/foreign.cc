@@ -78,10 +78,27 @@ constexpr auto kSignatures = std::to_array<Signature>({
     {"<html", kWebPage},
 });
 
-// Two bytes would also fit raw data now and then, so the first instruction must be a usual one.
+// Protocols 0 and 1 have no mark, so they show only in how arrays and usual containers begin.
+constexpr std::array kOldPickles{
+    "cnumpy.core."sv, "cnumpy._core."sv, "ccopy_reg\n"sv, "ccollections\n"sv, "dp0\n"sv, "dp1\n"sv,
+    "lp0\n"sv,        "lp1\n"sv,         "}q\0"sv,        "}q\1"sv,           "]q\0"sv,  "]q\1"sv};
+
 bool is_pickle(std::string_view start) {
+  const std::string_view first = start.substr(std::min(start.find_first_not_of('('), start.size()));
+  if (std::ranges::any_of(kOldPickles, [&](auto old) { return first.starts_with(old); }))
+    return true;
+  // Two bytes would also fit raw data now and then, so the first instruction must be a usual one.
   return start.size() > 2 && start[0] == '\x80' && start[1] >= 2 && start[1] <= 5 &&
          "\x95\x8C}]()cX"sv.find(start[2]) != std::string_view::npos;
+}
+
+// Text in any encoding soon has a line break or a tab, unless it is a row of numbers or JSON.
+bool is_unbroken_noise(std::string_view start) {
+  if (start.find_first_of("\t\n\r") != std::string_view::npos) return false;
+  // An escape adds three characters, and `start` may end with three bytes of a cut character.
+  if (printable(start).size() > start.size() + 9) return true;
+  return std::ssize(start) >= kTellingBytes && !start.starts_with("{\"") &&
+         start.find_first_not_of("0123456789+-.,; []eEnaif") != std::string_view::npos;
 }
 
 }  // namespace
@@ -108,9 +125,10 @@ std::string why_not_npy(std::string_view start) {
 }
 
 bool is_binary(std::string_view start) {
-  return std::ranges::any_of(start, [](char c) {
-    return static_cast<uint8_t>(c) < ' ' && "\t\n\f\r\x1A"sv.find(c) == std::string_view::npos;
-  });
+  return is_unbroken_noise(start) || std::ranges::any_of(start, [](char c) {
+           return static_cast<uint8_t>(c) < ' ' &&
+                  "\t\n\f\r\x1A"sv.find(c) == std::string_view::npos;
+         });
 }
 
 }  // namespace sampletrack

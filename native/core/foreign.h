@@ -22,7 +22,7 @@ std::optional<std::string> foreign_container(std::string_view file_name);
 // For anything that lacks the magic bytes of a .npy file.
 std::string why_not_npy(std::string_view start);
 
-// Whether `start` has control characters that no UTF-8 or 8-bit text has.
+// Whether `start` is unlike UTF-8 or 8-bit text, by its control characters or its lack of lines.
 bool is_binary(std::string_view start);
 
 }  // namespace sampletrack
