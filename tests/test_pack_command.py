@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from pipelines import python
 from test_pack import PACK_V1, contents, pack_v1_samples, unpack
 
 import dali_sampletrack as st
@@ -119,3 +120,23 @@ def test_default_names(fields, names):
 def test_names_that_clash_ask_for_the_option():
     with pytest.raises(ValueError, match="pass --names"):
         default_names(["*_x.npy", "x_*.npy"])
+
+
+@pytest.mark.parametrize(("encoding", "name"), [("utf-8", b"o\xff"), ("ascii", b"\xc3\xa9")])
+def test_an_output_name_that_cannot_be_printed(encoding, name):
+    out = os.fsdecode(name)
+    command = ["-m", "dali_sampletrack", "pack", "src", out, "--fields", "*_y.npy"]
+    done = python(*command, env={"PYTHONIOENCODING": f"{encoding}:strict"})
+    assert f"file_root={out!a}" in done.stdout and packed_fields(out) == ["y.npy"]
+
+
+@pytest.mark.parametrize(
+    ("error", "status"), [(OSError, 2), (KeyboardInterrupt, 130), (BrokenPipeError, 141)]
+)
+def test_exit_statuses(monkeypatch, error, status):
+    def fail(*_):
+        raise error
+
+    monkeypatch.setattr(st.Dataset, "__getitem__", fail)
+    assert main(["pack", "src", "out"]) == status
+    assert os.listdir() == ["src"]
