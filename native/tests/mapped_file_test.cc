@@ -55,6 +55,8 @@ TEST_F(ShrunkFile, ThreadsBeyondTheHandlersTableAreUnguardedUntilOthersEnd) {
 #ifdef __SANITIZE_THREAD__
   GTEST_SKIP() << "ThreadSanitizer needs too much memory for this many threads";
 #endif
+  // This thread keeps its entry for good, so it takes one whether or not an earlier test did.
+  ASSERT_TRUE(MappedFile::is_guarded());
   constexpr int kThreads = 1030;
   std::latch together(kThreads);
   std::atomic<int> guarded = 0;
@@ -66,8 +68,8 @@ TEST_F(ShrunkFile, ThreadsBeyondTheHandlersTableAreUnguardedUntilOthersEnd) {
     });
   }
   threads.clear();
-  EXPECT_EQ(guarded, 1024);
-  expect_an_error_only_past_the_end();
+  EXPECT_EQ(guarded, 1023);
+  const std::jthread later([this] { expect_an_error_only_past_the_end(); });
 }
 
 }  // namespace
