@@ -145,3 +145,17 @@ def test_a_pattern_does_not_match_part_of_a_letter(tmp_path):
     assert list(st.Dataset(tmp_path, fields=["a\u0300/e*.npy"])) == [0]
     with pytest.raises(RuntimeError, match="No such file"):
         st.Dataset(tmp_path, files=["\u00e0/\u00e91.npy"])[0]
+
+
+@pytest.mark.parametrize("pattern_form", ["NFC", "NFD"])
+@pytest.mark.parametrize("typed", ["NFC", "NFD"])
+def test_the_fingerprint_ignores_the_form_of_unlisted_partners(tmp_path, typed, pattern_form):
+    x, y = ([f"\u00e9{side}/{stem}.npy" for stem in STEMS] for side in "xy")
+    fields = spelled(pattern_form, ["\u00e9x/*.npy", "\u00e9y/*.npy"])
+    found = set()
+    for disk in ("NFC", "NFD"):
+        root = make(tmp_path / disk, *spelled(disk, x + y))
+        dataset = st.Dataset(root, files=spelled(typed, x), fields=fields)
+        assert list(dataset) == [(i, i + 4) for i in range(4)]
+        found.add(dataset.fingerprint)
+    assert len(found) == 1

@@ -105,19 +105,23 @@ void add_unlisted_partners(const std::vector<FieldSpec>& patterns, const Folder&
     return false;
   };
   const auto lead = std::ranges::find_if(patterns, is_listed);
+  if (lead == patterns.end()) return;
+  const FieldSpec exact_lead(lead->text);
   std::set<std::string> done;
   for (const auto& pattern : patterns) {
-    if (lead == patterns.end() || is_listed(pattern) || !done.insert(pattern.path).second) continue;
+    if (is_listed(pattern) || !done.insert(pattern.path).second) continue;
     for (int64_t i = 0; i < listed; i++) {
       const auto key = lead->key(names[i]);
       if (!key) continue;
-      const std::string partner = pattern.name_for(*key);
-      if (pattern.any_form) {
-        // The key has lost its form, so if several files fit, pairing must see them and refuse.
-        for (const auto& path : spellings.all_of(partner)) names.add(path);
-      } else if (root.has(partner)) {
-        names.add(partner);
+      // Its name enters the fingerprint, so it is spelled like the listed one and not as on disk.
+      const std::string partner = pattern.name_for(exact_lead.key(names[i]).value_or(*key));
+      if (!pattern.any_form) {
+        if (root.has(partner)) names.add(partner);
+        continue;
       }
+      // If several files fit, pairing must see them and refuse.
+      const std::vector<std::string> paths = spellings.all_of(partner);
+      for (const auto& path : paths) names.add(paths.size() == 1 ? partner : path);
     }
   }
 }
