@@ -159,3 +159,9 @@ def test_the_fingerprint_ignores_the_form_of_unlisted_partners(tmp_path, typed, 
         assert list(dataset) == [(i, i + 4) for i in range(4)]
         found.add(dataset.fingerprint)
     assert len(found) == 1
+
+
+def test_many_names_mean_what_few_do(tmp_path):
+    make(tmp_path, f"{COMPOSED}/1.npy", f"{DECOMPOSED}/1.npy", f"{DECOMPOSED}/\u00e0.npy")
+    files = [f"{COMPOSED}/1.npy", f"./{DECOMPOSED}/1.npy", f"{tmp_path}/{MIXED}/a\u0300.npy"]
+    assert list(st.Dataset(tmp_path, files=files * 50)) == [0, 1, 2] * 50

@@ -79,7 +79,9 @@ std::optional<Names> given_names(const DataOptions& options, const Folder& root,
   try {
     names = parse_file_list(File(Folder("."), options.file_list->c_str()),
                             [&](const std::string& name) {
-                              return root.stamp(spellings.of(name)[0].c_str()).has_value();
+                              if (root.stamp(name.c_str())) return true;
+                              const std::string other = spellings.of(name)[0];
+                              return other != name && root.stamp(other.c_str());
                             });
   } catch (const DataError& error) {
     throw DataError(*options.file_list, ": ", error.what());

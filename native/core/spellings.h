@@ -15,7 +15,7 @@ class Spellings {
   explicit Spellings(const Folder& root) : root_(root) {}
 
   // The paths on disk that `name` may mean, sorted. It means only itself if it is ASCII, which
-  // costs no system call, or if it exists, or if nothing like it does.
+  // costs no system call, or if it exists. If nothing fits, the one path given does not exist.
   std::vector<std::string> of(const std::string& name);
 
   // Every path on disk that is `name` in some form, sorted.
@@ -24,11 +24,12 @@ class Spellings {
  private:
   using Entries = std::multimap<std::string, std::string>;  // by their decomposed names
 
-  void search(const std::string& folder, std::string_view rest, std::vector<std::string>& found);
+  std::vector<std::string> candidates(std::string_view name);
   const Entries& entries(const std::string& folder);
 
   const Folder& root_;
   std::map<std::string, Entries> folders_;
+  std::map<std::string, int64_t> asked_;  // how many names, by folder
 };
 
 // With the characters beyond ASCII as byte escapes, so that two forms of a name look different.

@@ -23,7 +23,8 @@ function(add_test_objects name)
   target_precompile_headers(${name} REUSE_FROM test_support)
 endfunction()
 
-add_test_program(host_tests core_test.cc mapped_file_test.cc masking_test.cc reading_test.cc)
+add_test_program(host_tests
+                 core_test.cc listing_test.cc mapped_file_test.cc masking_test.cc reading_test.cc)
 target_link_libraries(host_tests PRIVATE GTest::gtest_main)
 add_test(NAME host COMMAND host_tests)
 

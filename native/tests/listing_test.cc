@@ -1,0 +1,60 @@
+// How much a listing asks of the file system, where each question may cross a network.
+#include "core/listing.h"
+
+#include <gtest/gtest.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <filesystem>
+
+#include "support/files.h"
+#include "support/process.h"
+
+namespace {
+std::atomic<int64_t> stat_calls = 0;
+}  // namespace
+
+// It takes the place of the C library's, for the library under test too.
+// NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name)
+extern "C" __attribute__((visibility("default"))) int fstatat(int folder, const char* name,
+                                                              struct stat* status,
+                                                              int flags) noexcept {
+  stat_calls++;
+  return static_cast<int>(::syscall(SYS_newfstatat, folder, name, status, flags));
+}
+
+namespace sampletrack::test {
+namespace {
+
+int64_t stats_to_list(DataOptions options, const Scratch& root, size_t expected_problems = 0) {
+  options.file_root = root.path();
+  Problems problems(true);
+  const int64_t before = stat_calls;
+  const Listing listing(options, problems);
+  EXPECT_EQ(problems.found().size(), expected_problems);
+  EXPECT_GT(stat_calls, before);
+  return stat_calls - before;
+}
+
+TEST(Listing, NamesBeyondAsciiCostNoStatOfTheirOwn) {
+  constexpr int kFiles = 500;
+  Scratch data;
+  std::vector<std::string> exact;
+  std::vector<std::string> other_form;
+  std::string list;
+  for (int i = 0; i < kFiles; i++) {
+    data.write(exact.emplace_back(concat("\u00e9", i, ".npy")), "");
+    other_form.push_back(concat("e\u0301", i, ".npy"));
+    list += exact.back() + "\n";
+  }
+  data.write("list.txt", list);
+  EXPECT_LT(stats_to_list({.files = exact}, data), 30);
+  EXPECT_LT(stats_to_list({.files = other_form}, data), 30);
+  // The parser looks once at each line that is not plain.
+  EXPECT_LT(stats_to_list({.file_list = data.path() + "/list.txt"}, data), kFiles + 30);
+}
+
+}  // namespace
+}  // namespace sampletrack::test
