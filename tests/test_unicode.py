@@ -165,3 +165,37 @@ def test_many_names_mean_what_few_do(tmp_path):
     make(tmp_path, f"{COMPOSED}/1.npy", f"{DECOMPOSED}/1.npy", f"{DECOMPOSED}/\u00e0.npy")
     files = [f"{COMPOSED}/1.npy", f"./{DECOMPOSED}/1.npy", f"{tmp_path}/{MIXED}/a\u0300.npy"]
     assert list(st.Dataset(tmp_path, files=files * 50)) == [0, 1, 2] * 50
+
+
+def selections(pattern):
+    return [
+        {"fields": [pattern]},
+        {"file_filter": pattern},
+        {"fields": ["*.npy"], "file_filter": pattern},
+    ]
+
+
+@both_ways
+def test_a_pattern_in_the_other_form_warns_once_of_a_broken_link(tmp_path, disk, typed, capfd):
+    make(tmp_path, *spelled(disk, ["\u00e9_1.npy", "\u00e8_2.npy"]))
+    (tmp_path / "gone").symlink_to("nowhere")
+    for arguments in selections(*spelled(typed, ["\u00e9_*.npy"])):
+        assert list(st.Dataset(tmp_path, **arguments)) == [0]
+        (line,) = capfd.readouterr().err.splitlines()
+        assert "gone is a broken link" in line
+
+
+@pytest.mark.parametrize("arguments", selections("\u00e9_*.npy"))
+def test_a_folder_of_mixed_forms_is_warned_of(tmp_path, arguments, capfd):
+    make(tmp_path, "\u00e9_0.npy", "\u00e9_1.npy", "e\u0301_1.npy", "e\u0301_2.npy")
+    assert list(st.Dataset(tmp_path, **arguments)) == [0, 1]
+    (line,) = capfd.readouterr().err.splitlines()
+    assert "2 file(s), such as e\u0301_1.npy, are left out" in line
+
+
+@pytest.mark.parametrize("arguments", selections("\u00e9/\ud558*.npy"))
+def test_a_link_or_a_longer_letter_is_no_lost_file(tmp_path, arguments, capfd):
+    make(tmp_path, "e\u0301/\ud558.npy", "e\u0301/\ud55c.npy")
+    (tmp_path / "\u00e9").symlink_to("e\u0301")
+    assert listed(st.Dataset(tmp_path, **arguments)) == ["\u00e9/\ud558.npy"]
+    assert capfd.readouterr().err == ""

@@ -17,8 +17,13 @@ namespace {
 
 class Walk {
  public:
-  Walk(const Folder& root, const std::string& root_path, const NameFilter& wanted)
-      : root_(root), root_path_(root_path), wanted_(wanted) {}
+  Walk(const Folder& root, const std::string& root_path, const NameFilter& wanted,
+       const WalkOptions& options)
+      : root_(root),
+        root_path_(root_path),
+        wanted_(wanted),
+        warns_(options.warns),
+        entries_left_(options.most_entries) {}
 
   Names run() {
     // A link to a folder above the root is a loop too.
@@ -28,7 +33,7 @@ class Walk {
     }
 
     folders_.emplace("");
-    while (!folders_.empty() || !links_.empty()) {
+    while (entries_left_ > 0 && (!folders_.empty() || !links_.empty())) {
       auto& queue = folders_.empty() ? links_ : folders_;
       list(queue.extract(queue.begin()).value());
     }
@@ -69,6 +74,7 @@ class Walk {
     std::string path;
     for (errno = 0; const dirent* entry = ::readdir(dir.get()); errno = 0) {
       if (entry->d_name[0] == '.') continue;
+      if (entries_left_-- == 0) return;
       path.assign(folder).append(entry->d_name);
       visit(path, *entry, earlier);
     }
@@ -93,7 +99,7 @@ class Walk {
     } else if (wanted_(path)) {
       // Even a broken link: reading it reports the cause.
       if (std::ranges::none_of(earlier, took_it)) found_.add(path);
-    } else if (broken && earlier.empty()) {
+    } else if (warns_ && broken && earlier.empty()) {
       warn(concat(root_path_, "/", path, " is a broken link; if it stood for a folder, the ",
                   "samples in it are missing"));
     }
@@ -102,6 +108,8 @@ class Walk {
   const Folder& root_;
   const std::string& root_path_;
   const NameFilter& wanted_;
+  bool warns_;
+  int64_t entries_left_;
   std::set<std::string> folders_;
   std::set<std::string> links_;
   std::map<Identity, std::vector<std::string>> names_;  // under which each folder was listed
@@ -110,8 +118,9 @@ class Walk {
 
 }  // namespace
 
-Names discover(const Folder& root, const std::string& root_path, const NameFilter& wanted) {
-  return Walk(root, root_path, wanted).run();
+Names discover(const Folder& root, const std::string& root_path, const NameFilter& wanted,
+               const WalkOptions& options) {
+  return Walk(root, root_path, wanted, options).run();
 }
 
 }  // namespace sampletrack

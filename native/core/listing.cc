@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 #include <filesystem>
+#include <map>
 #include <set>
 #include <utility>
 
@@ -118,18 +119,44 @@ Names without_shape_tables(const Names& names) {
   return kept;
 }
 
+bool matches_in_any_form(const std::string& filter, const std::string& path) {
+  return matches_filter(filter, path) || matches_filter(filter, spelled_like(path, filter));
+}
+
+// Taking the `missed` files would change the dataset's fingerprint, so they are only pointed out.
+void warn_of_other_forms(const Listing& listing, const Names& taken, const Names& missed) {
+  if (missed.empty()) return;
+  std::map<std::string, const char*> twins;
+  for (int64_t i = 0; i < taken.size(); i++) twins.emplace(decomposed(taken[i]), taken[i]);
+  std::set<std::string_view> lost;
+  for (int64_t i = 0; i < missed.size(); i++) {
+    // A link may give one file both forms of its name.
+    const auto twin = twins.find(decomposed(missed[i]));
+    if (twin == twins.end() || listing.root.stamp(twin->second) != listing.root.stamp(missed[i])) {
+      lost.insert(missed[i]);
+    }
+  }
+  if (lost.empty()) return;
+  warn(concat(listing.root_path, ": ", lost.size(), " file(s), such as ", *lost.begin(),
+              ", are left out because their names are in another Unicode form than the pattern; ",
+              "rename the files to one form, or list them in files=[...]"));
+}
+
 Names find_by_filter(const DataOptions& options, const Listing& listing) {
   const std::string filter = options.file_filter.value_or("*.npy");
+  const auto loosely = [&](const std::string& path) { return matches_in_any_form(filter, path); };
   std::string archive;
+  Names missed;
   Names names = discover(listing.root, listing.root_path, [&](const std::string& path) {
     if (archive.empty() && path.ends_with(".npz")) archive = path;
-    return matches_filter(filter, path);
+    if (matches_filter(filter, path)) return true;
+    if (!is_ascii(filter) && loosely(path)) missed.add(path);
+    return false;
   });
-  if (names.empty() && !is_ascii(filter)) {
-    names = discover(listing.root, listing.root_path, [&](const std::string& path) {
-      return matches_filter(decomposed(filter), decomposed(path));
-    });
+  if (names.empty() && !missed.empty()) {
+    return discover(listing.root, listing.root_path, loosely, {.warns = false});
   }
+  warn_of_other_forms(listing, names, missed);
   if (names.empty()) {
     throw DataError(
         listing.root_path, ": no files match \"", filter, "\" in this folder or below it",
@@ -164,35 +191,48 @@ struct Search {
   const std::set<std::string, std::less<>>& claimed;  // by the fields that name one file
   Spellings& spellings;
 
-  Names find(const std::vector<FieldSpec>& patterns) const {
-    const auto wanted = [&](const std::string& path) {
-      const auto matches = [&path](const FieldSpec& spec) { return spec.key(path).has_value(); };
-      return !claimed.contains(path) && std::ranges::any_of(patterns, matches) &&
-             (!options.file_filter || matches_filter(*options.file_filter, path));
-    };
-    Names names = given ? *given : discover(listing.root, listing.root_path, wanted);
+  bool wants(const std::vector<FieldSpec>& patterns, const std::string& path) const {
+    const auto matches = [&path](const FieldSpec& spec) { return spec.key(path).has_value(); };
+    const auto passes = patterns[0].any_form ? matches_in_any_form : matches_filter;
+    return !claimed.contains(path) && std::ranges::any_of(patterns, matches) &&
+           (!options.file_filter || passes(*options.file_filter, path));
+  }
+
+  Names find(const std::vector<FieldSpec>& patterns, const NameFilter& wanted) const {
+    // The walk for any form is the second.
+    const WalkOptions walk{.warns = !patterns[0].any_form};
+    Names names = given ? *given : discover(listing.root, listing.root_path, wanted, walk);
     if (given) add_unlisted_partners(patterns, listing.root, spellings, names);
     return options.rows ? without_shape_tables(names) : names;
   }
 };
 
 // Names that pair byte for byte keep their meaning, even if two of them differ only in form.
-std::vector<Names> pair_in_any_form(const Search& search, std::vector<FieldSpec> patterns,
+std::vector<Names> pair_in_any_form(const Search& search, const std::vector<FieldSpec>& patterns,
                                     Problems& problems) {
-  const Names names = search.find(patterns);
+  std::vector<FieldSpec> any_form = patterns;
+  for (auto& pattern : any_form) pattern.any_form = true;
+  const auto loosely = [&](const std::string& path) { return search.wants(any_form, path); };
   const auto is_plain = [](const FieldSpec& spec) { return is_ascii(spec.path); };
-  if (std::ranges::all_of(patterns, is_plain) && is_ascii(names.text())) {
-    return pair_files(patterns, names, search.listing, problems);
+  const bool plain =
+      std::ranges::all_of(patterns, is_plain) && is_ascii(search.options.file_filter.value_or(""));
+  Names missed;
+  const Names names = search.find(patterns, [&](const std::string& path) {
+    if (search.wants(patterns, path)) return true;
+    if (!plain && loosely(path)) missed.add(path);
+    return false;
+  });
+  if (plain && is_ascii(names.text())) return pair_files(patterns, names, search.listing, problems);
+  TrialPairing exact(patterns, names);
+  if (exact.problems == 0) {
+    warn_of_other_forms(search.listing, names, missed);
+    return std::move(exact.columns);
   }
-  Problems exact(true);
-  std::vector<Names> columns = pair_files(patterns, names, search.listing, exact);
-  if (exact.found().empty()) return columns;
-  for (auto& pattern : patterns) pattern.any_form = true;
-  Problems loose(true);
-  std::vector<Names> others = pair_files(patterns, search.find(patterns), search.listing, loose);
-  const bool better = columns[0].empty() || loose.found().size() <= exact.found().size();
-  for (const auto& problem : (better ? loose : exact).found()) problems.report(DataError(problem));
-  return better ? others : columns;
+  const Names others = search.find(any_form, loosely);
+  if (exact.columns[0].empty() || TrialPairing(any_form, others).problems <= exact.problems) {
+    return pair_files(any_form, others, search.listing, problems);
+  }
+  return pair_files(patterns, names, search.listing, problems);
 }
 
 void find_on_disk(FieldFiles& field, Spellings& spellings, Problems& problems) {

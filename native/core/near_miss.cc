@@ -38,9 +38,11 @@ std::optional<std::string> other_kind(const Folder& root, const std::string& nam
   }
 }
 
-Names all_files(const Folder& root, const std::string& root_path) {
+// With a list of files the root may be a whole file system, and a hint is not worth a walk of that.
+Names some_files(const Folder& root, const std::string& root_path) {
+  constexpr WalkOptions kGlance{.warns = false, .most_entries = 5000};
   try {
-    return discover(root, root_path, [](const std::string&) { return true; });
+    return discover(root, root_path, [](const std::string&) { return true; }, kGlance);
   } catch (const DataError&) {
     return {};  // With a list of files, the folder need not be one that can be listed.
   }
@@ -70,12 +72,12 @@ std::optional<std::string> other_kind_at(const Folder& root, const std::string& 
 }
 
 std::string hint_for_folder(const Folder& root, const std::string& root_path) {
-  return hint_among(root, all_files(root, root_path));
+  return hint_among(root, some_files(root, root_path));
 }
 
 std::string hint_for_pattern(const Folder& root, const std::string& root_path,
                              const FieldSpec& pattern) {
-  const Names names = all_files(root, root_path);
+  const Names names = some_files(root, root_path);
   const FieldSpec bare(without_member(pattern.path));
   for (int64_t i = 0; bare.is_pattern() && i < names.size(); i++) {
     // The pattern may mean one of the file's folders, as "*.zarr" does.
@@ -87,7 +89,7 @@ std::string hint_for_pattern(const Folder& root, const std::string& root_path,
       return cause ? concat("; ", path, ": ", *cause) : "";
     }
   }
-  return hint_among(root, names);
+  return "";
 }
 
 }  // namespace sampletrack

@@ -13,7 +13,8 @@ namespace sampletrack {
 // that is not a .npz file, as "a.h5:x" does.
 std::optional<std::string> other_kind_at(const Folder& root, const std::string& name);
 
-// "; a.h5: it is an HDF5 file...", about a file under `root` that was probably meant, or "".
+// "; a.h5: it is an HDF5 file...", about a file under `root` that was probably meant, or "". They
+// look at only the start of a large tree.
 std::string hint_for_folder(const Folder& root, const std::string& root_path);
 std::string hint_for_pattern(const Folder& root, const std::string& root_path,
                              const FieldSpec& pattern);

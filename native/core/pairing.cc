@@ -126,15 +126,25 @@ void add_unlisted_partners(const std::vector<FieldSpec>& patterns, const Folder&
   }
 }
 
+TrialPairing::TrialPairing(const std::vector<FieldSpec>& patterns, const Names& names) {
+  Problems found(true);
+  const Groups groups(patterns, names, found);
+  groups.report_unpaired();
+  columns = groups.columns();
+  problems = found.found().size();
+  for (size_t p = 0; p < patterns.size(); p++) problems += size_t{!groups.is_used(p)};
+}
+
 std::vector<Names> pair_files(const std::vector<FieldSpec>& patterns, const Names& names,
                               const Listing& listing, Problems& problems) {
   const Groups groups(patterns, names, problems);
   for (size_t p = 0; p < patterns.size(); p++) {
     if (groups.is_used(p)) continue;
-    problems.report(DataError(listing.root_path, ": no files match the field \"", patterns[p].text,
-                              "\"",
-                              names.empty() ? "" : concat(", so ", names[0], " has no partner"),
-                              hint_for_pattern(listing.root, listing.root_path, patterns[p])));
+    std::string hint = hint_for_pattern(listing.root, listing.root_path, patterns[p]);
+    if (hint.empty() && names.empty()) hint = hint_for_folder(listing.root, listing.root_path);
+    problems.report(
+        DataError(listing.root_path, ": no files match the field \"", patterns[p].text, "\"",
+                  names.empty() ? "" : concat(", so ", names[0], " has no partner"), hint));
   }
   groups.report_unpaired();
   return groups.columns();

@@ -15,6 +15,14 @@ namespace sampletrack {
 std::vector<Names> pair_files(const std::vector<FieldSpec>& patterns, const Names& names,
                               const Listing& listing, Problems& problems);
 
+// What pair_files would give, without the look at the disk that its errors take.
+struct TrialPairing {
+  TrialPairing(const std::vector<FieldSpec>& patterns, const Names& names);
+
+  std::vector<Names> columns;
+  size_t problems = 0;
+};
+
 // A split is usually listed by one field's files alone. For each pattern that no name matches, this
 // adds the listed files' partners that exist.
 void add_unlisted_partners(const std::vector<FieldSpec>& patterns, const Folder& root,

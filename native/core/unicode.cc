@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <map>
 #include <vector>
 
 #include "core/error.h"
@@ -62,6 +63,14 @@ void decompose(uint32_t code, std::vector<uint32_t>& out) {
   if (found->second != 0) decompose(found->second, out);
 }
 
+// A character and the accents or Hangul parts that follow it. `text` is UTF-8.
+std::string_view take_letter(std::string_view& text) {
+  const std::string_view whole = text;
+  take_character(text);
+  while (starts_inside_letter(text)) take_character(text);
+  return whole.substr(0, whole.size() - text.size());
+}
+
 }  // namespace
 
 bool is_ascii(std::string_view text) {
@@ -93,6 +102,23 @@ bool starts_inside_letter(std::string_view text) {
   if (text.empty() || !is_utf8(text)) return false;
   const uint32_t code = take_character(text);
   return combining_class(code) != 0 || (code >= kFirstVowel && code < kNoTrail + kTrails);
+}
+
+std::string spelled_like(std::string_view text, std::string_view model) {
+  if (is_ascii(text) || is_ascii(model) || !is_utf8(text) || !is_utf8(model))
+    return std::string(text);
+  std::map<std::string, std::string_view> forms;
+  while (!model.empty()) {
+    const std::string_view letter = take_letter(model);
+    forms.emplace(decomposed(letter), letter);
+  }
+  std::string out;
+  while (!text.empty()) {
+    const std::string_view letter = take_letter(text);
+    const auto form = forms.find(decomposed(letter));
+    out += form == forms.end() ? letter : form->second;
+  }
+  return out;
 }
 
 }  // namespace sampletrack

@@ -17,4 +17,7 @@ std::string decomposed(std::string_view text);
 // Whether decomposed text starts in the middle of a letter, with an accent or a Hangul vowel.
 bool starts_inside_letter(std::string_view text);
 
+// `text`, with each letter that `model` also has in the form that it has there.
+std::string spelled_like(std::string_view text, std::string_view model);
+
 }  // namespace sampletrack

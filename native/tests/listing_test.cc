@@ -56,5 +56,20 @@ TEST(Listing, NamesBeyondAsciiCostNoStatOfTheirOwn) {
   EXPECT_LT(stats_to_list({.file_list = data.path() + "/list.txt"}, data), kFiles + 30);
 }
 
+TEST(Listing, AHintTakesABoundedWalkAndOnlyForAProblem) {
+  constexpr int kLinks = 8000;  // A walk asks where each one leads.
+  Scratch data;
+  data.write("\u00e9_x.npy", "");
+  data.write("e\u0301_y.npy", "");
+  for (int i = 0; i < kLinks; i++) {
+    std::filesystem::create_symlink("\u00e9_x.npy", concat(data.path(), "/", i));
+  }
+  const std::vector<std::string> files{"\u00e9_x.npy"};
+  const std::vector<std::string> paired{"*_x.npy", "*_y.npy"};
+  const std::vector<std::string> mistyped{"*_x.npy", "*_z.npy"};
+  EXPECT_LT(stats_to_list({.files = files, .fields = paired}, data), 30);
+  EXPECT_LT(stats_to_list({.files = files, .fields = mistyped}, data, 2), 5100);
+}
+
 }  // namespace
 }  // namespace sampletrack::test
