@@ -28,8 +28,16 @@ extern "C" __attribute__((visibility("default"))) int fstatat(int folder, const 
 namespace sampletrack::test {
 namespace {
 
-int64_t stats_to_list(DataOptions options, const Scratch& root, size_t expected_problems = 0) {
+using Texts = std::vector<std::string>;
+
+// With no `files`, it takes the root's list.txt.
+int64_t stats_to_list(const Scratch& root, const std::optional<Texts>& files,
+                      const std::optional<Texts>& fields = {}, size_t expected_problems = 0) {
+  DataOptions options;
   options.file_root = root.path();
+  options.files = files;
+  options.fields = fields;
+  if (!files) options.file_list = root.path() + "/list.txt";
   Problems problems(true);
   const int64_t before = stat_calls;
   const Listing listing(options, problems);
@@ -41,8 +49,8 @@ int64_t stats_to_list(DataOptions options, const Scratch& root, size_t expected_
 TEST(Listing, NamesBeyondAsciiCostNoStatOfTheirOwn) {
   constexpr int kFiles = 500;
   Scratch data;
-  std::vector<std::string> exact;
-  std::vector<std::string> other_form;
+  Texts exact;
+  Texts other_form;
   std::string list;
   for (int i = 0; i < kFiles; i++) {
     data.write(exact.emplace_back(concat("\u00e9", i, ".npy")), "");
@@ -50,10 +58,10 @@ TEST(Listing, NamesBeyondAsciiCostNoStatOfTheirOwn) {
     list += exact.back() + "\n";
   }
   data.write("list.txt", list);
-  EXPECT_LT(stats_to_list({.files = exact}, data), 30);
-  EXPECT_LT(stats_to_list({.files = other_form}, data), 30);
+  EXPECT_LT(stats_to_list(data, exact), 30);
+  EXPECT_LT(stats_to_list(data, other_form), 30);
   // The parser looks once at each line that is not plain.
-  EXPECT_LT(stats_to_list({.file_list = data.path() + "/list.txt"}, data), kFiles + 30);
+  EXPECT_LT(stats_to_list(data, std::nullopt), kFiles + 30);
 }
 
 TEST(Listing, AHintTakesABoundedWalkAndOnlyForAProblem) {
@@ -64,11 +72,11 @@ TEST(Listing, AHintTakesABoundedWalkAndOnlyForAProblem) {
   for (int i = 0; i < kLinks; i++) {
     std::filesystem::create_symlink("\u00e9_x.npy", concat(data.path(), "/", i));
   }
-  const std::vector<std::string> files{"\u00e9_x.npy"};
-  const std::vector<std::string> paired{"*_x.npy", "*_y.npy"};
-  const std::vector<std::string> mistyped{"*_x.npy", "*_z.npy"};
-  EXPECT_LT(stats_to_list({.files = files, .fields = paired}, data), 30);
-  EXPECT_LT(stats_to_list({.files = files, .fields = mistyped}, data, 2), 5100);
+  const Texts files{"\u00e9_x.npy"};
+  const Texts paired{"*_x.npy", "*_y.npy"};
+  const Texts mistyped{"*_x.npy", "*_z.npy"};
+  EXPECT_LT(stats_to_list(data, files, paired), 30);
+  EXPECT_LT(stats_to_list(data, files, mistyped, 2), 5100);
 }
 
 }  // namespace
