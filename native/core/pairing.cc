@@ -105,21 +105,34 @@ void add_unlisted_partners(const std::vector<FieldSpec>& patterns, const Folder&
     return false;
   };
   const auto lead = std::ranges::find_if(patterns, is_listed);
+  if (lead == patterns.end()) return;
+  const FieldSpec exact_lead(lead->text);
   std::set<std::string> done;
   for (const auto& pattern : patterns) {
-    if (lead == patterns.end() || is_listed(pattern) || !done.insert(pattern.path).second) continue;
+    if (is_listed(pattern) || !done.insert(pattern.path).second) continue;
     for (int64_t i = 0; i < listed; i++) {
       const auto key = lead->key(names[i]);
       if (!key) continue;
-      const std::string partner = pattern.name_for(*key);
-      if (pattern.any_form) {
-        // The key has lost its form, so if several files fit, pairing must see them and refuse.
-        for (const auto& path : spellings.all_of(partner)) names.add(path);
-      } else if (root.has(partner)) {
-        names.add(partner);
+      // Its name enters the fingerprint, so it is spelled like the listed one and not as on disk.
+      const std::string partner = pattern.name_for(exact_lead.key(names[i]).value_or(*key));
+      if (!pattern.any_form) {
+        if (root.has(partner)) names.add(partner);
+        continue;
       }
+      // If several files fit, pairing must see them and refuse.
+      const std::vector<std::string> paths = spellings.all_of(partner);
+      for (const auto& path : paths) names.add(paths.size() == 1 ? partner : path);
     }
   }
+}
+
+TrialPairing::TrialPairing(const std::vector<FieldSpec>& patterns, const Names& names) {
+  Problems found(true);
+  const Groups groups(patterns, names, found);
+  groups.report_unpaired();
+  columns = groups.columns();
+  problems = found.found().size();
+  for (size_t p = 0; p < patterns.size(); p++) problems += size_t{!groups.is_used(p)};
 }
 
 std::vector<Names> pair_files(const std::vector<FieldSpec>& patterns, const Names& names,
@@ -127,10 +140,11 @@ std::vector<Names> pair_files(const std::vector<FieldSpec>& patterns, const Name
   const Groups groups(patterns, names, problems);
   for (size_t p = 0; p < patterns.size(); p++) {
     if (groups.is_used(p)) continue;
-    problems.report(DataError(listing.root_path, ": no files match the field \"", patterns[p].text,
-                              "\"",
-                              names.empty() ? "" : concat(", so ", names[0], " has no partner"),
-                              hint_for_pattern(listing.root, listing.root_path, patterns[p])));
+    std::string hint = hint_for_pattern(listing.root, listing.root_path, patterns[p]);
+    if (hint.empty() && names.empty()) hint = hint_for_folder(listing.root, listing.root_path);
+    problems.report(
+        DataError(listing.root_path, ": no files match the field \"", patterns[p].text, "\"",
+                  names.empty() ? "" : concat(", so ", names[0], " has no partner"), hint));
   }
   groups.report_unpaired();
   return groups.columns();
