@@ -82,7 +82,8 @@ def numpy_reader(
         seed = stock.pop("shuffle_after_epoch_seed")
     if seed is None and _shuffles(order):
         raise ValueError(_SEED_MESSAGE)
-    _warn_of_a_seed_for_each_rank(order, _arguments.natural("num_shards", num_shards, 31))
+    num_shards = _arguments.natural("num_shards", num_shards, 31)
+    _warn_of_a_seed_for_each_rank(order, num_shards)
     names = {
         "file_root": file_root,
         "files": files,
@@ -97,7 +98,7 @@ def numpy_reader(
         seed=_arguments.natural("seed", 0 if seed is None else seed),
         shuffle=shuffle,
         shard_id=_arguments.natural("shard_id", shard_id, 31),
-        num_shards=_arguments.natural("num_shards", num_shards, 31),
+        num_shards=num_shards,
         return_index=return_index,
         return_valid=return_valid,
         pad_last_batch=pad_last_batch,

@@ -12,7 +12,7 @@ from typing import TextIO
 
 
 @contextmanager
-def naming(path: Path) -> Iterator[None]:
+def naming(path: str | os.PathLike[str]) -> Iterator[None]:
     """Makes `path` the subject of any error from the system."""
     try:
         yield
@@ -82,8 +82,8 @@ def sync(path: Path) -> None:
         os.close(descriptor)
 
 
-def _about(path: Path, error: OSError) -> OSError:
-    return OSError(error.errno, error.strerror or str(error), str(path))
+def _about(path: str | os.PathLike[str], error: OSError) -> OSError:
+    return OSError(error.errno, error.strerror or str(error), os.fspath(path))
 
 
 def _make_parents(path: Path) -> None:

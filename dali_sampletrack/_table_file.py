@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 import numpy as np
 from numpy.typing import NDArray
 
+from . import _output
 from ._table_state import Snapshot, parse_header
 
 if TYPE_CHECKING:
@@ -38,7 +39,7 @@ def write(snapshot: Snapshot, path: str | os.PathLike[str]) -> None:
         **{_STAGED + name: row for name, row in snapshot.staged.items()},
     }
     partial = target.parent / f".sampletrack-{uuid.uuid4().hex}.partial"
-    try:
+    with _output.naming(path):
         try:
             with open(partial, "xb") as file:
                 _save_arrays(file, arrays)
@@ -47,8 +48,6 @@ def write(snapshot: Snapshot, path: str | os.PathLike[str]) -> None:
             os.replace(partial, target)
         finally:
             partial.unlink(missing_ok=True)
-    except OSError as error:
-        raise OSError(error.errno, error.strerror or str(error), os.fspath(path)) from None
 
 
 def _save_arrays(file: BinaryIO, arrays: dict[str, Any]) -> None:

@@ -6,7 +6,6 @@ import warnings
 from typing import Any
 
 from .. import _job
-from .._table import Table
 from ._course import Course
 from ._state import seed_text
 
@@ -61,9 +60,9 @@ class Agreement:
             )
         self._settings_checked = True
 
-    def warn_if_unsharded(self, tables: list[Table]) -> None:
-        merges = any(table._distributed for table in tables)
-        if merges and not self._spread and (job := _job.current()):
+    def warn_if_unsharded(self) -> None:
+        """For an iterator whose tables are merged over the ranks."""
+        if not self._spread and (job := _job.current()):
             warnings.warn(
                 f"each of the job's {job.size} ranks reads every sample; give the reader shard_id "
                 "and num_shards, or track a table that has distributed=False",

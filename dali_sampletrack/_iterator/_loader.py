@@ -83,7 +83,8 @@ class Iterator:
                 self._global = GlobalArrays(arrays.jax, sharding, feeds)
         fingerprint = sources._fingerprint if sources else self._identity["fingerprint"]
         _adopt(self._tables, size, fingerprint)
-        self._agreement.warn_if_unsharded(self._tables)
+        if self._meets:
+            self._agreement.warn_if_unsharded()
         for feed in feeds:
             feed.take_over()
 
