@@ -45,7 +45,9 @@ if(SAMPLETRACK_SANITIZE)
 endif()
 
 # One shared library, so that the plugin and the binding see the same readers.
-file(GLOB sources CONFIGURE_DEPENDS native/core/*.cc native/reading/*.cc native/gpu/*.cc)
+set(layers base array order storage formats dataset reading gpu)
+list(TRANSFORM layers REPLACE ".+" "native/\\0/*.cc")
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${layers})
 if(SAMPLETRACK_ZLIB)
   find_package(ZLIB)
   if(NOT ZLIB_FOUND)
@@ -54,7 +56,7 @@ if(SAMPLETRACK_ZLIB)
   endif()
   set(zlib ZLIB::ZLIB)
 else()
-  list(TRANSFORM sources REPLACE "core/inflate.cc$" "tests/no_inflate.cc")
+  list(TRANSFORM sources REPLACE "formats/inflate.cc$" "tests/no_inflate.cc")
 endif()
 add_library(sampletrack SHARED ${sources})
 target_include_directories(sampletrack PUBLIC native)
@@ -87,7 +89,10 @@ if(SAMPLETRACK_BINDING)
   execute_process(COMMAND "${Python_EXECUTABLE}" -m nanobind --cmake_dir
                   OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
   find_package(nanobind CONFIG REQUIRED)
-  nanobind_add_module(_native NB_SUPPRESS_WARNINGS native/binding/module.cc)
+  file(GLOB sources CONFIGURE_DEPENDS native/binding/*.cc)
+  nanobind_add_module(_native NB_SUPPRESS_WARNINGS ${sources})
+  # Its parts share nanobind's headers, which take most of the time to compile.
+  set_target_properties(_native PROPERTIES UNITY_BUILD ON)
   target_link_libraries(_native PRIVATE sampletrack)
   target_compile_definitions(_native PRIVATE
     SAMPLETRACK_DALI_DISTRIBUTION="${DALI_DISTRIBUTION}"

@@ -11,19 +11,27 @@ PIP := $(VENV)/bin/python -m pip install --quiet
 INSTALL := $(PIP) --no-build-isolation --editable . -Cbuild-dir=$(BUILD)
 CXX_FILES := $(shell find native benchmarks/limit.cc -name '*.cc' -o -name '*.h')
 
-.PHONY: demo test lint test-native test-python test-gpu-double test-gpu test-gpu-without-dali \
-        bench format clean install install-with-tests googletest
+.PHONY: demo test test-quick lint lint-quick test-native test-python test-gpu-double test-gpu \
+        test-gpu-without-dali bench format clean install install-with-tests googletest
 
 demo: install
 	python examples/demo.py
 
 test: lint test-native test-gpu-double test-python
 
-lint: install-with-tests
+test-quick: lint-quick
+	ctest --test-dir $(BUILD) --output-on-failure -j $(JOBS)
+	pytest -q -n $(JOBS) --dist loadgroup $(addprefix tests/,base dali data frameworks samplers tables)
+
+lint-quick: install-with-tests
 	ruff check .
 	ruff format --check .
 	mypy
+	lint-imports --no-cache --no-logo
+	python native/tests/layers.py
 	clang-format --dry-run --Werror $(CXX_FILES)
+
+lint: lint-quick
 	python native/tests/tidy.py $(BUILD) $(JOBS)
 
 # $(call native_tests,FOLDER,SANITIZERS,CTEST OPTIONS): the layers that need no DALI.

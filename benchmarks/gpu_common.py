@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from dali_sampletrack._binding import native
+from dali_sampletrack._base.binding import native
 
 
 @dataclass(frozen=True)
@@ -39,10 +39,10 @@ def drop_from_cache(folder: Path) -> None:
 
 def describe_machine(folder: Path | None) -> str:
     """Raises RuntimeError if there is no GPU."""
-    version, devices = native().describe_driver()
+    version, devices = native.describe_driver()
     try:
-        gap = native().cufile_gap(os.fsencode(folder or tempfile.gettempdir()), 0)
-        _, release = native().describe_cufile()
+        gap = native.cufile_gap(os.fsencode(folder or tempfile.gettempdir()), 0)
+        _, release = native.describe_cufile()
         cufile = f"cuFile {release // 1000}.{release % 1000 // 10}: {gap or 'it has a direct path'}"
     except RuntimeError as error:
         cufile = str(error)

@@ -27,8 +27,8 @@ from typing import Any
 import cupy
 import numpy as np
 
-from dali_sampletrack import Dataset
-from dali_sampletrack._binding import native
+from dali_sampletrack._base.binding import native
+from dali_sampletrack._data.spec import DatasetSpec
 
 from .gpu_common import Workload, describe_machine, drop_from_cache
 
@@ -56,8 +56,11 @@ Batches = Generator[Any, None, None]
 
 
 def ours(gds: str, job: Job) -> Batches:
-    options = Dataset(file_root=job.paths[0].parent)._native_options()
-    reader = native().TrialReader(options, gds, 0, job.workload.batch_size, job.threads)
+    arguments = DatasetSpec.of(file_root=job.paths[0].parent).arguments()
+    arguments.update(
+        gds=gds, shuffle=False, batch_size=job.workload.batch_size, num_threads=job.threads
+    )
+    reader = native.TrialReader(arguments, 0)
     output = cupy.empty((job.workload.batch_size, job.workload.sample_bytes), np.uint8)
     stream = cupy.cuda.Stream(non_blocking=True)
     while True:
@@ -78,8 +81,8 @@ class Description(ctypes.Structure):
 
 def plain_cufile(job: Job) -> Batches:
     """One cuFileRead for each whole file, straight into a registered batch. No header is parsed."""
-    native().cufile_gap(b".", 0)  # Opens the driver, unless that would hang.
-    cufile = ctypes.CDLL(native().describe_cufile()[0])
+    native.cufile_gap(b".", 0)  # Opens the driver, unless that would hang.
+    cufile = ctypes.CDLL(native.describe_cufile()[0])
     cufile.cuFileRead.restype = ctypes.c_ssize_t
     size = job.paths[0].stat().st_size
     pitch = -(-size // BLOCK) * BLOCK

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
 
-from dali_sampletrack._plugin import installed_dali
+from dali_sampletrack._dali.plugin import installed_dali
 
 from .contenders import DEEP, ITERATOR, LIMIT, OURS, PEERS, STOCK, TRACKED, TUNED_LIMIT, Settings
 from .workloads import THREADS, Workload

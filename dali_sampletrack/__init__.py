@@ -1,14 +1,15 @@
 """A fast, exact, resumable NumPy reader for NVIDIA DALI, with sample indices and weights."""
 
-from ._dataset import Dataset
-from ._dynamics import Dynamics
+from . import _moved
+from ._dali.plugin import library_path, load_plugin
+from ._data.dataset import Dataset
+from ._data.order import order
+from ._data.pack import pack
+from ._data.sources import SourceIndex
 from ._iterator import Iterator
-from ._order import order
-from ._pack import pack
-from ._plugin import library_path, load_plugin
 from ._samplers import BalancedSampler, BucketSampler, PruningSampler, WeightedSampler
-from ._sources import SourceIndex
-from ._weights import SampleWeights
+from ._tables.dynamics import Dynamics
+from ._tables.weights import SampleWeights
 
 __all__ = [
     "BalancedSampler",
@@ -25,3 +26,5 @@ __all__ = [
     "order",
     "pack",
 ]
+
+_moved.install()

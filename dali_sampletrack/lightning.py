@@ -11,7 +11,8 @@ try:
 except ModuleNotFoundError as error:
     raise ImportError("dali_sampletrack.lightning needs `pip install lightning`") from error
 
-from ._iterator import Iterator, _state
+from ._iterator import checkpoints
+from ._iterator.iterator import Iterator, epochs_of
 
 __all__ = ["LoaderCheckpoint"]
 
@@ -37,7 +38,7 @@ class LoaderCheckpoint(Callback):  # type: ignore[misc]
     def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
         self._pending = None
         if self._loader is not None:
-            self._loader._has_callback = True
+            epochs_of(self._loader).has_callback = True
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         loader = self._find(trainer)
@@ -45,7 +46,7 @@ class LoaderCheckpoint(Callback):  # type: ignore[misc]
         loader.set_epoch(trainer.current_epoch)
         if trainer.reload_dataloaders_every_n_epochs and not _lengths_agree(trainer, loader):
             # Lightning took the length before the loader was restored.
-            trainer.fit_loop._last_train_dl_reload_epoch = -math.inf
+            trainer.fit_loop._last_train_dl_reload_epoch = -math.inf  # noqa: SLF001
             trainer.fit_loop.setup_data()
             if self._find(trainer) is not loader:
                 raise RuntimeError(_ONE_ITERATOR)
@@ -94,7 +95,7 @@ class LoaderCheckpoint(Callback):  # type: ignore[misc]
         if state is None:
             return
         try:
-            _state.check_form(state)
+            checkpoints.check_form(state)
         except ValueError as error:
             raise ValueError(f"cannot resume the loader from this checkpoint: {error}") from None
         loop = checkpoint["loops"]["fit_loop"]
@@ -121,17 +122,17 @@ class LoaderCheckpoint(Callback):  # type: ignore[misc]
                 f"the trainer reads a {type(found).__name__}, not a dali_sampletrack.Iterator; if "
                 "that wraps one, name it with LoaderCheckpoint(loader)"
             )
-        self._loader._has_callback = True
+        epochs_of(self._loader).has_callback = True
         # A loader that was built before the process group has not met the other ranks yet.
-        self._loader._agreement.check_settings()
+        epochs_of(self._loader).agreement.check_settings()
         return self._loader
 
     def _restore(self, loader: Iterator) -> None:
         state, self._pending = self._pending, None
         if state is None:
             return
-        loader._agreement.check_settings()
-        saved, now = state["global_batch_size"], loader._course.global_batch_size
+        epochs_of(loader).agreement.check_settings()
+        saved, now = state["global_batch_size"], epochs_of(loader).progress.shard.global_batch_size
         if state["started"] and saved != now:
             raise ValueError(
                 f"cannot resume in the middle of epoch {state['epoch']} with a global batch size "
@@ -160,7 +161,7 @@ def _lengths_agree(trainer: Trainer, loader: Iterator) -> bool:
 
 def _check(trainer: Trainer, loader: Iterator) -> None:
     replicas = (trainer.distributed_sampler_kwargs or {}).get("num_replicas", 1)
-    if (shards := loader._course.feeds[0].meta["number_of_shards"]) < replicas:
+    if (shards := epochs_of(loader).progress.shard.num_shards) < replicas:
         raise ValueError(
             f"the reader has num_shards={shards}, but Lightning trains {replicas} replicas, which "
             "would repeat samples; pass shard_id=trainer.global_rank and "

@@ -1,5 +1,5 @@
-"""The iterator: from DALI pipelines to epochs of framework batches."""
+"""The iterator: from sources of batches to epochs of framework batches."""
 
-from ._loader import Iterator
+from .iterator import Iterator
 
 __all__ = ["Iterator"]

@@ -1,7 +1,7 @@
 """An HTML page and a CSV file about the samples that stand out in a saved table."""
 
-from ._csv import is_report_csv, write_csv
-from ._page import render_page
-from ._scores import Scores
+from .csv import is_report_csv, write_csv
+from .page import render_page
+from .scores import Scores
 
 __all__ = ["Scores", "is_report_csv", "render_page", "write_csv"]

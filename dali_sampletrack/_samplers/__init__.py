@@ -1,10 +1,10 @@
 """Samplers: callables that turn a context into an epoch's global order."""
 
-from ._balanced import BalancedSampler
-from ._bucket import BucketSampler
-from ._draw import Context, Sampler, draw
-from ._pruning import PruningSampler
-from ._weighted import WeightedSampler
+from .balanced import BalancedSampler
+from .bucket import BucketSampler
+from .contract import Context, Sampler, draw
+from .pruning import PruningSampler
+from .weighted import WeightedSampler
 
 __all__ = [
     "BalancedSampler",

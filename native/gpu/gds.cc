@@ -13,6 +13,8 @@
 #include <memory>
 #include <mutex>
 
+#include "storage/local/descriptor.h"
+
 namespace sampletrack::gpu {
 namespace {
 
@@ -174,7 +176,7 @@ GdsBuffer::~GdsBuffer() {  // NOLINT(bugprone-exception-escape)
 GdsFile::GdsFile(const File& file) : size_(file.size()) {
   CUfileDescr_t description{};
   description.type = CU_FILE_HANDLE_TYPE_OPAQUE_FD;
-  description.handle.fd = file.fd();
+  description.handle.fd = file.descriptor().value_or(-1);
   check(cufile().register_file(&handle_, &description), "cuFileHandleRegister");
 }
 
@@ -185,7 +187,7 @@ DevicePointer GdsFile::read(int64_t offset, int64_t count, const GdsBuffer& buff
   const int64_t start = round_down(offset, kBlock);
   const int64_t needed = offset + count;
   const int64_t end = std::min(round_up(needed, kBlock), size_);
-  if (end < needed) throw DataError("it shrank while it was being read");
+  if (end < needed) throw FileShrank();
   for (int64_t at = start, stalls = 0;;) {
     const int64_t got = cufile().read(handle_, as_pointer(buffer.data()), end - at, at, at - start);
     const int code = errno;

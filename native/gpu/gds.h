@@ -6,9 +6,10 @@
 #include <stdexcept>
 #include <string>
 
-#include "core/file.h"
+#include "base/blocks.h"
 #include "gpu/driver.h"
 #include "gpu/support.h"
+#include "storage/store.h"
 
 namespace sampletrack::gpu {
 
@@ -55,7 +56,7 @@ class GdsBuffer {
   DevicePointer base_;
 };
 
-// `file` must be open for direct reads, and must outlive this.
+// `file` must be local and open for direct reads, and must outlive this.
 class GdsFile {
  public:
   explicit GdsFile(const File& file);

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "core/spans.h"
+#include "array/spans.h"
 
 namespace sampletrack::gpu {
 namespace {
@@ -40,10 +40,11 @@ GpuOptions::GpuOptions(GdsMode mode)
   }
 }
 
-void GpuOptions::apply_to(ReaderOptions& reader) const {
+ReaderOptions GpuOptions::deferring(ReaderOptions reader) const {
   const int64_t from = mode == GdsMode::kOn ? 0 : std::max<int64_t>(1, threshold);
   reader.batch.defer_from = from;
   reader.access.slurp_bytes = std::min(reader.access.slurp_bytes, from);
+  return reader;
 }
 
 Route::Route(const Context& context, const GpuOptions& options)
@@ -63,9 +64,13 @@ bool Route::open_driver() {
   return !abandoned_;
 }
 
-bool Route::admits(const File& file) {
+bool Route::admits(const char* name, const File& file) {
   const std::scoped_lock lock(mutex_);
-  if (support_ && !std::exchange(saw_file_, true)) avoid_posix_reads(support_->gap(file.fd()));
+  if (const auto fd = file.descriptor(); !fd) {
+    give_up(concat(name, " is not a local file"));
+  } else if (support_ && !std::exchange(saw_file_, true)) {
+    avoid_posix_reads(support_->gap(*fd));
+  }
   return !abandoned_;
 }
 

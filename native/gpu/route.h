@@ -22,7 +22,7 @@ struct GpuOptions {
   explicit GpuOptions(GdsMode mode);
 
   // Makes the reader leave the samples that are worth it in their files.
-  void apply_to(ReaderOptions& reader) const;
+  ReaderOptions deferring(ReaderOptions reader) const;
 
   GdsMode mode;
   int64_t threshold;
@@ -38,7 +38,7 @@ class Route {
 
   // Whether cuFile is still wanted, now that the data's file system is known. The first file
   // speaks for all, since asking can take a round trip to a server.
-  bool admits(const File& file);
+  bool admits(const char* name, const File& file);
 
   // cuFile failed. Under "on" that is the user's error; under "auto", staging takes over for good.
   void give_up(const std::string& reason);

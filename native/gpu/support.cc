@@ -5,7 +5,7 @@
 #include <array>
 #include <cstdint>
 
-#include "core/error.h"
+#include "base/error.h"
 
 namespace sampletrack::gpu {
 namespace {

@@ -4,8 +4,9 @@
 #include <cstring>
 #include <vector>
 
-#include "core/gather.h"
-#include "core/spans.h"
+#include "array/gather.h"
+#include "array/spans.h"
+#include "reading/recovery.h"
 #include "reading/sample_reader.h"
 
 namespace sampletrack::gpu {
@@ -45,7 +46,7 @@ class Uploader::Lane {
         stream_(stream),
         fill_value_(uploader.reader_.batch_reader().options().fill_value),
         buffered_(uploader.reader_.dataset()),
-        direct_(uploader.reader_.dataset(), true) {}
+        direct_(uploader.reader_.dataset().store(), Caching::kDirect) {}
 
   void transfer(std::span<const Piece> pieces) {
     while (!pieces.empty()) {
@@ -102,7 +103,7 @@ class Uploader::Lane {
     if (!direct_.is_on(sample)) registered_.reset();
     if (!registered_) {
       const File& opened = direct_.open(sample);
-      if (!uploader_.route_->admits(opened)) return false;
+      if (!uploader_.route_->admits(sample.name, opened)) return false;
       registered_.emplace(opened);
     }
     const GdsFile& file = *registered_;
@@ -189,67 +190,73 @@ void Uploader::add_pieces(const Sample& sample, DevicePointer to, std::vector<Pi
   }
 }
 
-// False if a file was not as it had been located.
-bool Uploader::transfer(std::span<const Piece> pieces, Stream stream) {
+void Uploader::transfer(std::span<const Piece> pieces, Stream stream) {
   // Two runs for each lane balance the load and still register a file seldom.
   const int64_t runs = std::min<int64_t>(std::ssize(pieces), 2L * (pool_.size() + 1));
-  try {
-    pool_.parallel_for(runs, [&](int64_t run) {
-      const Context::Scope scope(context_);
-      const size_t first = run * pieces.size() / runs;
-      const size_t last = (run + 1) * pieces.size() / runs;
-      Lane(*this, stream).transfer(pieces.subspan(first, last - first));
-    });
-  } catch (const DataError&) {
-    return false;
-  }
-  return true;
+  pool_.parallel_for(runs, [&](int64_t run) {
+    const Context::Scope scope(context_);
+    const size_t first = run * pieces.size() / runs;
+    const size_t last = (run + 1) * pieces.size() / runs;
+    Lane(*this, stream).transfer(pieces.subspan(first, last - first));
+  });
 }
 
 // The output's shape is fixed by now, so new contents are taken only if they have the old shape.
-void Uploader::transfer_again(Batch& batch, size_t field, const Deferred& deferred,
-                              DevicePointer to, Stream stream) {
-  const int64_t index = batch.step.indices[deferred.slot];
-  for (int attempt = 1;; attempt++) {
-    try {
-      Sample sample = reader_.dataset().locate(field, index, true);
-      if (sample.view.shape != deferred.sample.view.shape) {
-        throw DataError("its shape changed while it was being read");
-      }
-      sample.box = deferred.sample.box;
-      std::vector<Piece> pieces;
-      add_pieces(sample, to, pieces);
-      return Lane(*this, stream).transfer(pieces);
-    } catch (const DataError& error) {
-      if (attempt < kMaxAttempts) continue;
-      if (!reader_.batch_reader().options().mask_errors) {
-        throw reader_.dataset().catalog().blame(field, index, error.what());
-      }
-      if (batch.step.valid[deferred.slot]) batch.masked.push_back({field, index, error.what()});
-      break;
-    }
+void Uploader::transfer_again(const Deferred& deferred, Sample sample, DevicePointer to,
+                              Stream stream) {
+  if (sample.view.shape != deferred.sample.view.shape) {
+    throw DataError("its shape changed while it was being read");
   }
-  batch.step.valid[deferred.slot] = 0;
-  const int64_t bytes = deferred.sample.output_bytes();
+  sample.box = deferred.sample.box;
+  std::vector<Piece> pieces;
+  add_pieces(sample, to + deferred.offset, pieces);
+  Lane(*this, stream).transfer(pieces);
+}
+
+void Uploader::clear(DevicePointer to, int64_t bytes, Stream stream) {
   for (int64_t start = 0; start < bytes; start += chunk_bytes_) {
     const int64_t count = std::min(chunk_bytes_, bytes - start);
     stage(count, to + start, stream, [count](std::byte* pinned) { std::memset(pinned, 0, count); });
   }
 }
 
+// They all go together at first. A failure may then belong to any, so each goes again by itself.
+void Uploader::upload_deferred(Batch& batch, size_t field, DevicePointer to, Stream stream) {
+  const std::vector<Deferred>& samples = batch.columns[field].deferred;
+  const FieldSource& source = reader_.dataset().field(field);
+  Recovery recovery(reader_.dataset(), batch, reader_.batch_reader().options().mask_errors);
+  const auto together = [&] {
+    std::vector<Piece> pieces;
+    for (const Deferred& one : samples) add_pieces(one.sample, to + one.offset, pieces);
+    try {
+      transfer(pieces, stream);
+    } catch (const DataError& error) {
+      for (const Deferred& one : samples) recovery.fail(one.slot, field, error);
+    }
+  };
+  const auto one_by_one = [&] {
+    for (const Deferred& one : samples) {
+      if (!recovery.is_due(one.slot)) continue;
+      if (!recovery.has_failed(one.slot)) {  // It was masked, and no other sample has its shape.
+        clear(to + one.offset, one.sample.output_bytes(), stream);
+        continue;
+      }
+      try {
+        transfer_again(one, source.locate(batch.step.indices[one.slot], true), to, stream);
+      } catch (const DataError& error) {
+        recovery.fail(one.slot, field, error);
+      }
+    }
+  };
+  bool first = true;
+  recovery.run([&] { std::exchange(first, false) ? together() : one_by_one(); });
+}
+
 void Uploader::upload(Batch& batch, std::span<const DevicePointer> outputs, Stream stream) {
   const Context::Scope scope(context_);
   for (size_t field = 0; field < batch.columns.size(); field++) {
-    const Column& column = batch.columns[field];
-    upload_host_part(column, outputs[field], stream);
-    std::vector<Piece> pieces;
-    for (const auto& deferred : column.deferred) {
-      add_pieces(deferred.sample, outputs[field] + deferred.offset, pieces);
-    }
-    if (transfer(pieces, stream)) continue;
-    for (const auto& deferred : column.deferred) {
-      transfer_again(batch, field, deferred, outputs[field] + deferred.offset, stream);
-    }
+    upload_host_part(batch.columns[field], outputs[field], stream);
+    upload_deferred(batch, field, outputs[field], stream);
   }
   reader_.batch_reader().set_deferred_use_cache(!route_->may_use_cufile());
 }

@@ -32,9 +32,10 @@ class Uploader {
 
   void add_pieces(const Sample& sample, DevicePointer to, std::vector<Piece>& pieces);
   void upload_host_part(const Column& column, DevicePointer to, Stream stream);
-  bool transfer(std::span<const Piece> pieces, Stream stream);
-  void transfer_again(Batch& batch, size_t field, const Deferred& deferred, DevicePointer to,
-                      Stream stream);
+  void upload_deferred(Batch& batch, size_t field, DevicePointer to, Stream stream);
+  void transfer(std::span<const Piece> pieces, Stream stream);
+  void transfer_again(const Deferred& deferred, Sample sample, DevicePointer to, Stream stream);
+  void clear(DevicePointer to, int64_t bytes, Stream stream);
   void stage(int64_t bytes, DevicePointer to, Stream stream,
              const std::function<void(std::byte*)>& produce);
 

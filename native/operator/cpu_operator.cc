@@ -8,7 +8,7 @@ namespace sampletrack {
 
 class CpuReader : public ReaderOperator<dali::CPUBackend> {
  public:
-  explicit CpuReader(const dali::OpSpec& spec) : ReaderOperator(spec, options(spec)) {}
+  explicit CpuReader(const dali::OpSpec& spec) : CpuReader(spec, read_arguments(spec)) {}
 
   bool SetupImpl(std::vector<dali::OutputDesc>& /*outputs*/, const dali::Workspace& ws) override {
     take_batch(outputs_, ws);
@@ -35,11 +35,14 @@ class CpuReader : public ReaderOperator<dali::CPUBackend> {
   }
 
  private:
-  static ReaderOptions options(const dali::OpSpec& spec) {
-    if (gpu::parse_gds_mode(spec.GetArgument<std::string>("gds")) == gpu::GdsMode::kOn) {
+  CpuReader(const dali::OpSpec& spec, const ReaderSpec& given)
+      : ReaderOperator(spec, given, options(given)) {}
+
+  static ReaderOptions options(const ReaderSpec& given) {
+    if (gpu::parse_gds_mode(given.gds) == gpu::GdsMode::kOn) {
       throw ArgumentError(R"(gds="on" needs device="gpu")");
     }
-    return read_options(spec);
+    return given.options();
   }
 
   void copy(dali::Workspace& ws, int i, std::span<const std::byte> contents) const {

@@ -6,9 +6,7 @@ namespace sampletrack {
 
 class GpuReader : public ReaderOperator<dali::GPUBackend> {
  public:
-  explicit GpuReader(const dali::OpSpec& spec)
-      : GpuReader(spec,
-                  gpu::GpuOptions(gpu::parse_gds_mode(spec.GetArgument<std::string>("gds")))) {}
+  explicit GpuReader(const dali::OpSpec& spec) : GpuReader(spec, read_arguments(spec)) {}
 
   bool SetupImpl(std::vector<dali::OutputDesc>& outputs, const dali::Workspace& ws) override {
     // The workspace knows the device even when the pipeline was given none.
@@ -35,14 +33,11 @@ class GpuReader : public ReaderOperator<dali::GPUBackend> {
   }
 
  private:
-  GpuReader(const dali::OpSpec& spec, const gpu::GpuOptions& gpu)
-      : ReaderOperator(spec, options(spec, gpu)), gpu_(gpu) {}
+  GpuReader(const dali::OpSpec& spec, const ReaderSpec& given)
+      : GpuReader(spec, given, gpu::GpuOptions(gpu::parse_gds_mode(given.gds))) {}
 
-  static ReaderOptions options(const dali::OpSpec& spec, const gpu::GpuOptions& gpu) {
-    ReaderOptions options = read_options(spec);
-    gpu.apply_to(options);
-    return options;
-  }
+  GpuReader(const dali::OpSpec& spec, const ReaderSpec& given, const gpu::GpuOptions& gpu)
+      : ReaderOperator(spec, given, gpu.deferring(given.options())), gpu_(gpu) {}
 
   gpu::GpuOptions gpu_;
   std::unique_ptr<gpu::Uploader> uploader_;

@@ -8,8 +8,10 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
+#include "base/blocks.h"
 #include "dali/pipeline/operator/checkpointing/op_checkpoint.h"
 #include "dali/pipeline/operator/operator.h"
 #include "operator/arguments.h"
@@ -64,12 +66,12 @@ class ReaderOperator : public dali::Operator<Backend> {
   }
 
  protected:
-  ReaderOperator(const dali::OpSpec& spec, const ReaderOptions& options)
+  ReaderOperator(const dali::OpSpec& spec, const ReaderSpec& given, const ReaderOptions& options)
       : dali::Operator<Backend>(spec),
         reader_(std::make_shared<Reader>(options)),
-        varying_region_(options.per_sample_regions ? options.region : std::nullopt),
-        return_index_(spec.GetArgument<bool>("return_index")),
-        return_valid_(spec.GetArgument<bool>("return_valid")) {}
+        varying_region_(given.per_sample_regions ? std::optional(given.roi) : std::nullopt),
+        return_index_(given.return_index),
+        return_valid_(given.return_valid) {}
 
   // Takes the next batch and describes its outputs.
   void take_batch(std::vector<dali::OutputDesc>& outputs, const dali::Workspace& ws) {
@@ -94,13 +96,13 @@ class ReaderOperator : public dali::Operator<Backend> {
   }
 
   void finish_batch(dali::Workspace& ws) {
-    const auto& fields = reader_->dataset().catalog().fields();
+    const Dataset& dataset = reader_->dataset();
     std::string name;
     for (int i = 0; i < ws.NumOutput(); i++) {
-      const Field& field = fields[i < std::ssize(fields) ? i : 0];
+      const FieldSource& field = dataset.field(std::cmp_less(i, dataset.field_count()) ? i : 0);
       auto& output = ws.Output<Backend>(i);
       for (int slot = 0; slot < this->max_batch_size_; slot++) {
-        field.source_info(batch_.step.indices[slot], name);
+        field.write_source_info(batch_.step.indices[slot], name);
         output.SetSourceInfo(slot, name);
       }
     }
@@ -112,7 +114,7 @@ class ReaderOperator : public dali::Operator<Backend> {
   Batch batch_;
 
  private:
-  std::optional<Region> varying_region_;
+  std::optional<RegionSpec> varying_region_;
   bool return_index_;
   bool return_valid_;
 };

@@ -1,4 +1,4 @@
-"""Prints native/core/unicode_table.inc from this Python's Unicode data.
+"""Prints native/base/unicode_table.inc from this Python's Unicode data.
 
 Unicode never changes a character's decomposition or class, so a newer Python only adds to it.
 """

@@ -5,9 +5,9 @@
 #include <string>
 #include <vector>
 
-#include "core/schedule.h"
-#include "reading/buffer_pool.h"
-#include "reading/dataset.h"
+#include "base/buffer_pool.h"
+#include "formats/sample.h"
+#include "order/schedule.h"
 
 namespace sampletrack {
 
@@ -33,10 +33,19 @@ struct Masked {
   std::string cause;
 };
 
+// How many batches of a field each path has served. Falling back is correct, and so shows only
+// here.
+struct PathCounts {
+  int64_t fast = 0;
+  int64_t general = 0;
+  int64_t prefetched = 0;  // of either path: all reads were started before any was waited for
+};
+
 struct Batch {
   Step step;
   std::vector<Column> columns;
   std::vector<Masked> masked;
+  std::vector<PathCounts> paths;  // of this batch alone, by field
 };
 
 }  // namespace sampletrack

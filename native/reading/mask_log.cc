@@ -29,8 +29,8 @@ void MaskLog::report(std::span<const Masked> masked) {
 }
 
 bool MaskLog::name(const Masked& sample) {
-  const Field& field = catalog_.fields()[sample.field];
-  const std::string_view file = field.names[field.place(sample.index).file];
+  const FieldSource& field = dataset_.field(sample.field);
+  const std::string_view file = field.files().names[field.file_of(sample.index)];
   std::string cause = without_numbers(sample.cause);
   int64_t alike = 0;
   for (const Named& named : named_) {
@@ -45,7 +45,7 @@ bool MaskLog::name(const Masked& sample) {
 }
 
 std::string MaskLog::describe(const Masked& sample) const {
-  return catalog_.blame(sample.field, sample.index, sample.cause).what();
+  return dataset_.field(sample.field).blame(sample.index, sample.cause).what();
 }
 
 }  // namespace sampletrack

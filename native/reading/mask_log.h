@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "dataset/dataset.h"
 #include "reading/batch.h"
 
 namespace sampletrack {
@@ -14,7 +15,7 @@ namespace sampletrack {
 // and the files beyond the limits. The count is printed whenever it gains a digit.
 class MaskLog {
  public:
-  explicit MaskLog(const Catalog& catalog) : catalog_(catalog) {}
+  explicit MaskLog(const Dataset& dataset) : dataset_(dataset) {}
 
   void report(std::span<const Masked> masked);
 
@@ -33,7 +34,7 @@ class MaskLog {
   bool name(const Masked& sample);
   std::string describe(const Masked& sample) const;
 
-  const Catalog& catalog_;
+  const Dataset& dataset_;
   std::vector<Named> named_;
   int64_t unnamed_ = 0;
   int64_t next_count_ = 1;

@@ -2,8 +2,6 @@
 
 #include <utility>
 
-#include "reading/private_files.h"
-
 namespace sampletrack {
 namespace {
 
@@ -21,9 +19,9 @@ Reader::Reader(const ReaderOptions& options)
       fixed_regions_(options.region ? std::vector{*options.region} : std::vector<Region>()),
       read_ahead_(options.per_sample_regions ? 0 : options.read_ahead),
       schedule_(schedule()),
-      mask_log_(dataset_.catalog()),
-      pool_(options.threads,
-            [root = dataset_.catalog().root().fd()] { make_descriptors_private(root); }) {}
+      mask_log_(dataset_),
+      path_counts_(dataset_.field_count()),
+      pool_(options.threads, [this] { dataset_.store().prepare_thread(); }) {}
 
 void Reader::require_own_process() const {
   if (::getpid() == process_) return;
@@ -32,8 +30,8 @@ void Reader::require_own_process() const {
       "create the pipeline in the process that reads it");
 }
 
-Schedule Reader::schedule(ExplicitOrder order) const {
-  return {dataset_.catalog().size(), schedule_options_, std::move(order)};
+Schedule Reader::schedule(std::shared_ptr<const Selection> selection) const {
+  return {dataset_.size(), schedule_options_, std::move(selection)};
 }
 
 void Reader::start_batch(std::vector<Region> regions) {
@@ -55,21 +53,33 @@ Batch Reader::next(std::vector<Region> regions) {
   if (ahead_.empty()) start_batch(std::move(regions));
   std::future<Batch> first = std::move(ahead_.front());
   ahead_.pop_front();
-  // A sampler's next epoch is not known yet.
-  while (ahead_.size() < read_ahead_ && !(schedule_.is_explicit() && planned_.position == 0)) {
-    start_batch({});
-  }
+  const bool stops_at_end = !schedule_.selection().knows_next_epoch();
+  while (ahead_.size() < read_ahead_ && !(stops_at_end && planned_.position == 0)) start_batch({});
   lock.unlock();
   first.wait();
   lock.lock();
   try {
     Batch batch = first.get();
     cursor_ = batch.step.next;
+    count_paths(batch);
     return batch;
   } catch (...) {
     drop_ahead();
     throw;
   }
+}
+
+void Reader::count_paths(const Batch& batch) {
+  for (size_t f = 0; f < path_counts_.size(); f++) {
+    path_counts_[f].fast += batch.paths[f].fast;
+    path_counts_[f].general += batch.paths[f].general;
+    path_counts_[f].prefetched += batch.paths[f].prefetched;
+  }
+}
+
+std::vector<PathCounts> Reader::path_counts() const {
+  const std::scoped_lock lock(mutex_);
+  return path_counts_;
 }
 
 void Reader::deliver(Batch& batch) {
@@ -95,11 +105,13 @@ void Reader::seek(const Schedule& schedule, Cursor cursor) {
 Checkpoint Reader::checkpoint() const {
   const std::scoped_lock lock(mutex_);
   return {schedule_options_.shuffle ? schedule_options_.seed : Checkpoint::kNoShuffle,
-          dataset_.catalog().size(), dataset_.catalog().fingerprint(), cursor_};
+          dataset_.size(), dataset_.fingerprint(), cursor_};
 }
 
 void Reader::restore(const Checkpoint& saved) {
-  saved.require_same_order(checkpoint());
+  if (const auto cause = saved.mismatch(checkpoint())) {
+    throw ArgumentError("cannot resume from this checkpoint: ", *cause);
+  }
   seek(schedule(), saved.cursor);
 }
 

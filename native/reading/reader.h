@@ -11,14 +11,15 @@
 #include <optional>
 #include <vector>
 
-#include "core/checkpoint.h"
+#include "order/checkpoint.h"
 #include "reading/batch_reader.h"
 #include "reading/mask_log.h"
 
 namespace sampletrack {
 
+// What a ReaderSpec comes to.
 struct ReaderOptions {
-  DataOptions data;
+  DatasetSpec data;
   AccessOptions access;
   ScheduleOptions schedule;
   BatchOptions batch;
@@ -38,8 +39,8 @@ class Reader {
   // Throws in a forked child, which would wait for ever for threads that it does not have.
   void require_own_process() const;
 
-  // This shard's schedule over the permutation, or over a sampler's order.
-  Schedule schedule(ExplicitOrder order = nullptr) const;
+  // This shard's schedule over all samples, or over another selection.
+  Schedule schedule(std::shared_ptr<const Selection> selection = nullptr) const;
 
   // `regions` is for per-sample regions, which rule out reading ahead.
   Batch next(std::vector<Region> regions = {});
@@ -58,9 +59,13 @@ class Reader {
   bool keep_steps();
   std::optional<Step> take_step();
 
+  // By field, of the batches that next() has returned.
+  std::vector<PathCounts> path_counts() const;
+
  private:
   void start_batch(std::vector<Region> regions);
   void drop_ahead();
+  void count_paths(const Batch& batch);
 
   const pid_t process_ = ::getpid();
   Problems problems_{false};
@@ -79,6 +84,7 @@ class Reader {
   bool keeps_steps_ = false;
   std::deque<Step> steps_;
   MaskLog mask_log_;
+  std::vector<PathCounts> path_counts_;
 
   ThreadPool pool_;  // Last, so that its threads stop before anything they use is destroyed.
 };

@@ -2,9 +2,8 @@
 #pragma once
 
 #include <memory>
-#include <optional>
 
-#include "reading/dataset.h"
+#include "dataset/dataset.h"
 
 namespace sampletrack {
 
@@ -12,8 +11,9 @@ namespace sampletrack {
 // counts only once finish() has returned. Rows of one file share the opening and the check.
 class SampleReader {
  public:
-  SampleReader(const Dataset& dataset, bool direct) : dataset_(dataset), direct_(direct) {}
-  explicit SampleReader(const Dataset& dataset) : SampleReader(dataset, dataset.access().direct) {}
+  SampleReader(const Store& store, Caching caching) : store_(store), caching_(caching) {}
+  explicit SampleReader(const Dataset& dataset)
+      : SampleReader(dataset.store(), dataset.access().caching) {}
 
   bool is_on(const Sample& sample) const;
 
@@ -21,30 +21,19 @@ class SampleReader {
   const File& open(const Sample& sample);
 
   void read(const Sample& sample, const Box& box, float fill_value, std::byte* out);
-  void prefetch(const Sample& sample);
+  // False if its bytes are in memory already.
+  bool prefetch(const Sample& sample);
   void finish();
 
  private:
   void move_to(const Sample& sample);
 
-  const Dataset& dataset_;
-  bool direct_;
+  const Store& store_;
+  Caching caching_;
   const char* name_ = nullptr;
-  Stamp stamp_;
-  std::shared_ptr<const StackLayout> stack_;
-  std::optional<File> file_;
+  Version version_;
+  std::shared_ptr<const FileIndex> index_;
+  std::unique_ptr<File> file_;
 };
-
-// How often a sample whose file keeps changing is read before that becomes its error.
-constexpr int kMaxAttempts = 4;
-
-struct LoadedSample {
-  DType dtype;
-  Shape shape;
-  std::unique_ptr<std::byte[]> data;
-};
-
-// One whole sample. Errors name it.
-LoadedSample load_sample(const Dataset& dataset, size_t field, int64_t index);
 
 }  // namespace sampletrack

@@ -5,7 +5,7 @@ target_include_directories(test_settings INTERFACE .)
 target_include_directories(test_settings SYSTEM INTERFACE ${CUDA_INCLUDES})
 target_compile_options(test_settings INTERFACE -Wall -Wextra)
 
-add_library(test_support STATIC support/files.cc support/process.cc)
+add_library(test_support STATIC support/files.cc support/memory_store.cc support/process.cc)
 target_link_libraries(test_support PUBLIC test_settings sampletrack GTest::gtest ZLIB::ZLIB)
 target_precompile_headers(test_support PRIVATE
   <gtest/gtest.h> <algorithm> <filesystem> <future> <random> <span> <thread>)
@@ -23,8 +23,10 @@ function(add_test_objects name)
   target_precompile_headers(${name} REUSE_FROM test_support)
 endfunction()
 
-add_test_program(host_tests
-                 core_test.cc listing_test.cc mapped_file_test.cc masking_test.cc reading_test.cc)
+# One folder for each layer below the GPU's.
+file(GLOB sources CONFIGURE_DEPENDS
+     base/*.cc array/*.cc order/*.cc storage/*.cc formats/*.cc dataset/*.cc reading/*.cc)
+add_test_program(host_tests ${sources})
 target_link_libraries(host_tests PRIVATE GTest::gtest_main)
 add_test(NAME host COMMAND host_tests)
 

@@ -1,7 +1,7 @@
-// Takes the place of core/inflate.cc in a build for testing a host that lacks zlib's headers.
+// Takes the place of formats/inflate.cc in a build for testing a host that lacks zlib's headers.
 #include <utility>
 
-#include "core/inflate.h"
+#include "formats/inflate.h"
 
 namespace sampletrack {
 

@@ -1,7 +1,7 @@
 """Runs clang-tidy on all the C++: tidy.py BUILD_FOLDER JOBS.
 
-Parsing the standard, DALI and GoogleTest headers takes most of its time, so the library's sources
-are checked as one translation unit.
+Parsing the standard, DALI and GoogleTest headers takes most of its time, so the sources of the
+library, of the binding and of the host's tests are each checked as one translation unit.
 """
 
 from __future__ import annotations
@@ -14,6 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import nanobind
+from layers import LIBRARY
 
 ROOT = Path(__file__).resolve().parents[2]
 
@@ -37,13 +38,17 @@ def flags(build: Path) -> list[str]:
 def main() -> int:
     build, jobs = Path(sys.argv[1]), int(sys.argv[2])
     sources = [*sorted(ROOT.glob("native/**/*.cc")), ROOT / "benchmarks/limit.cc"]
-    joined = [
-        path
-        for path in sources
-        if path.parent.parent.name == "native" and path.parent.name in ("core", "reading", "gpu")
-    ]
-    library = build / "library.cc"
-    library.write_text("".join(f'#include "{path}"  // NOLINT\n' for path in joined))
+    groups = {
+        "library": LIBRARY,
+        "binding": ["binding"],
+        "host_tests": [f"tests/{layer}" for layer in LIBRARY if layer != "gpu"],
+    }
+    units, joined = [], []
+    for name, folders in groups.items():
+        members = [p for folder in folders for p in sorted(ROOT.glob(f"native/{folder}/**/*.cc"))]
+        units.append(build / f"{name}.cc")
+        units[-1].write_text("".join(f'#include "{path}"  // NOLINT\n' for path in members))
+        joined += members
     command = ["clang-tidy", "--quiet", f"--config-file={ROOT / '.clang-tidy'}"]
 
     def check(path: Path) -> bool:
@@ -53,7 +58,7 @@ def main() -> int:
         return done.returncode == 0
 
     with ThreadPoolExecutor(jobs) as pool:
-        passed = list(pool.map(check, [library, *(path for path in sources if path not in joined)]))
+        passed = list(pool.map(check, [*units, *(path for path in sources if path not in joined)]))
     print(f"clang-tidy: {len(sources)} files, {'no findings' if all(passed) else 'FAILED'}")
     return int(not all(passed))
 

@@ -7,9 +7,9 @@ import contextlib
 
 import numpy as np
 import pytest
-from gpu_fixtures import donate, to_host
-from interrupting import at_every_point
 from nvidia.dali import fn, pipeline_def, types
+from support.gpu_fixtures import donate, to_host
+from support.interrupting import at_every_point
 
 import dali_sampletrack as st
 

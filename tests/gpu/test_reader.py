@@ -3,16 +3,17 @@
 import numpy as np
 import pytest
 
-from dali_sampletrack import Dataset
-from dali_sampletrack._binding import native
+from dali_sampletrack._base.binding import native
+from dali_sampletrack._data.spec import DatasetSpec
 
 MODES = pytest.mark.parametrize("gds", ["auto", "on", "off"])
 
 
 def assert_reads(cupy, dataset, expected, gds, batch_size=3, threads=4, gpu=0, **region):
     """Queues two epochs on one stream before it looks at any of them."""
-    reader = native().TrialReader(
-        dataset._native_options(), gds, gpu, batch_size, threads, **region
+    arguments = {**dataset.arguments(), "gds": gds, "shuffle": False, **region}
+    reader = native.TrialReader(
+        {**arguments, "batch_size": batch_size, "num_threads": threads}, gpu
     )
     with cupy.cuda.Device(gpu), cupy.cuda.Stream(non_blocking=True) as stream:
         batches = []
@@ -34,7 +35,7 @@ def test_files_around_a_block_the_threshold_and_a_chunk(cupy, tmp_path, gds, thr
     for number, size in enumerate(sizes):
         np.save(tmp_path / f"{number}.npy", noise(size, number))
     expected = [np.load(tmp_path / f"{number}.npy") for number in range(len(sizes))]
-    assert_reads(cupy, Dataset(file_root=tmp_path), expected, gds, threads=threads)
+    assert_reads(cupy, DatasetSpec.of(file_root=tmp_path), expected, gds, threads=threads)
 
 
 @MODES
@@ -43,7 +44,7 @@ def test_rows_that_straddle_blocks(cupy, tmp_path, last_gpu, gds, name):
     rows = noise(12 * 20001).reshape(12, -1)
     np.save(tmp_path / "rows.npy", rows)
     np.savez(tmp_path / "rows.npz", x=rows)
-    assert_reads(cupy, Dataset(file_root=tmp_path, fields=[name]), rows, gds, gpu=last_gpu)
+    assert_reads(cupy, DatasetSpec.of(file_root=tmp_path, fields=[name]), rows, gds, gpu=last_gpu)
 
 
 @MODES
@@ -52,8 +53,16 @@ def test_regions_inside_and_over_the_edge(cupy, tmp_path, gds, width):
     volumes = noise(3 * 4 * 6 * 25000).reshape(3, 4, 6, -1)
     np.save(tmp_path / "x.npy", volumes)
     expected = np.pad(volumes, [(0, 0)] * 3 + [(0, 9000)])[:, 1:3, 2:5, 11 : 11 + width]
-    dataset = Dataset(file_root=tmp_path, fields=["x.npy"])
-    assert_reads(cupy, dataset, expected, gds, start=[1, 2, 11], shape=[2, 3, width])
+    dataset = DatasetSpec.of(file_root=tmp_path, fields=["x.npy"])
+    assert_reads(
+        cupy,
+        dataset,
+        expected,
+        gds,
+        roi_start=[1, 2, 11],
+        roi_shape=[2, 3, width],
+        out_of_bounds_policy="pad",
+    )
 
 
 @pytest.mark.parametrize("gds", ["auto", "off"])
@@ -61,4 +70,4 @@ def test_layouts_that_the_cpu_decodes(cupy, tmp_path, gds):
     array = np.arange(60000, dtype="<f4").reshape(200, 300)
     for number, stored in enumerate([array.astype(">f4"), np.asfortranarray(array), array]):
         np.save(tmp_path / f"{number}.npy", stored)
-    assert_reads(cupy, Dataset(file_root=tmp_path), [array] * 3, gds)
+    assert_reads(cupy, DatasetSpec.of(file_root=tmp_path), [array] * 3, gds)

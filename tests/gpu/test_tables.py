@@ -5,14 +5,14 @@ import sys
 from functools import partial
 
 import numpy as np
-import processes
 import pytest
-from gpu_fixtures import assert_close, donate
-from interrupting import at_every_point
-from table_ranks import SIZE, batch, feed, new_tables
+from support import processes
+from support.gpu_fixtures import assert_close, donate
+from support.interrupting import at_every_point
+from workers.table_ranks import SIZE, batch, feed, new_tables
 
 from dali_sampletrack import Dynamics, SampleWeights
-from dali_sampletrack._table_gpu import _wrap_stream
+from dali_sampletrack._tables.gpu import _wrap_stream
 
 
 @pytest.mark.parametrize("device", ["auto", "gpu"])
@@ -217,16 +217,16 @@ def test_jax_weights_pass_through_a_jitted_step(cupy, dtype):
 
 NCCL_RANK = """
 import os, torch, torch.distributed as dist
-from gpu_fixtures import assert_close
-from table_ranks import feed, new_tables
-from dali_sampletrack._job_torch import TorchJob
-from dali_sampletrack import _job
+from support.gpu_fixtures import assert_close
+from workers.table_ranks import feed, new_tables
+from dali_sampletrack._distributed.torch_group import TorchGroup
+from dali_sampletrack._distributed import current
 
 tables, expected = new_tables(device="gpu"), new_tables(device="cpu", distributed=False)
 torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
 dist.init_process_group("nccl")
 rank, size = dist.get_rank(), dist.get_world_size()
-_job.current = TorchJob  # Goes through NCCL on a host with one GPU too.
+current.process_group = TorchGroup  # Goes through NCCL on a host with one GPU too.
 feed(tables, range(3), lambda array: torch.from_numpy(array[rank::size]).cuda())
 feed(expected, range(3))
 assert_close(tables, expected)

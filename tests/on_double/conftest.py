@@ -1,1 +1,1 @@
-from gpu_fixtures import cupy, last_gpu, never_waits  # noqa: F401
+from support.gpu_fixtures import cupy, last_gpu, never_waits  # noqa: F401

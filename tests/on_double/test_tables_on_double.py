@@ -10,7 +10,7 @@ import pytest
 import torch
 from gpu_double import torch_pose
 from gpu_double.driver import take_launches, take_violations
-from table_ranks import batch, feed, new_tables
+from workers.table_ranks import batch, feed, new_tables
 
 from dali_sampletrack import SampleWeights
 

@@ -15,7 +15,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from workers.regression import FEATURES, GLOBAL_BATCH, SEED, SIZE, pipeline, refusal, write_result
 
 import dali_sampletrack as st
-from dali_sampletrack._iterator._frameworks import Jax
+from dali_sampletrack._iterator.batches import BatchMaker
 
 EPOCHS = 3
 folder = Path(sys.argv[1])
@@ -102,7 +102,9 @@ def layouts():
     with jax.set_mesh(mesh):
         results["current mesh"] = train(NamedSharding(mesh, PartitionSpec("data")), 3)
         # A GPU pipeline's outputs are on a device before they are joined.
-        with mock.patch.object(Jax, "from_host", lambda _, name, array, gpu: on_device(array)):
+        with mock.patch.object(
+            BatchMaker, "_from_host", lambda _, name, array, gpu: on_device(array)
+        ):
             results["device outputs"] = train(NamedSharding(mesh, PartitionSpec("data")), 3)
     return results
 

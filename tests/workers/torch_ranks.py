@@ -14,7 +14,7 @@ from unittest import mock
 import numpy as np
 import torch
 import torch.distributed as dist
-from interrupting import ctrl_c, disturb
+from support.interrupting import ctrl_c, disturb
 from workers.regression import (
     FEATURES,
     GLOBAL_BATCH,
@@ -27,7 +27,7 @@ from workers.regression import (
 )
 
 import dali_sampletrack as st
-from dali_sampletrack import _interrupts
+from dali_sampletrack._base import interrupts
 
 EPOCHS = 3
 SIGNALS = 40
@@ -149,7 +149,7 @@ class Rank:
             if epoch >= SIGNALS:
                 signal.setitimer(signal.ITIMER_REAL, 0.02 * mine)
                 time.sleep(0.3 * (not mine))
-                with mock.patch.object(_interrupts, "_GRACE_SECONDS", 0.02):
+                with mock.patch.object(interrupts, "_GRACE_SECONDS", 0.02):
                     disturb(loader.end_epoch, -1)
             elif mine:
                 disturb(loader.end_epoch, epoch**2, lambda: signal.raise_signal(signal.SIGALRM))
@@ -179,7 +179,7 @@ class Rank:
 
         with (
             mock.patch.object(tables[1], "state_dict", delayed),
-            mock.patch.object(_interrupts, "_GRACE_SECONDS", 0.02),
+            mock.patch.object(interrupts, "_GRACE_SECONDS", 0.02),
             mock.patch.dict(os.environ, SAMPLETRACK_TIMEOUT="20"),
         ):
             same = loader.state_dict() == expected

@@ -8,6 +8,7 @@
 #include "double/control.h"
 #include "gpu/device.h"
 #include "gpu/gds.h"
+#include "storage/local/local_file.h"
 #include "support/files.h"
 #include "support/process.h"
 
@@ -36,7 +37,7 @@ class Double : public testing::Test {
   }
 
   ssize_t read(int64_t size, int64_t offset, int64_t buffer_offset, int64_t base_shift = 0) const {
-    const File file(Folder(data_.path()), "file", true);
+    const LocalFile file(Folder(data_.path()), "file", Caching::kDirect);
     CUfileHandle_t handle = register_file(file.fd());
     // NOLINTNEXTLINE(performance-no-int-to-ptr)
     auto* base = reinterpret_cast<void*>(buffer_.data() + base_shift);
@@ -67,9 +68,9 @@ TEST_F(Double, RefusesMisalignedAndUnregisteredReads) {
 
 TEST_F(Double, RefusesFilesOpenedWithTheWrongFlags) {
   const Folder folder(data_.path());
-  EXPECT_EQ(register_file(folder.open("file").get()), nullptr);
+  EXPECT_EQ(register_file(folder.try_open("file").get()), nullptr);
   EXPECT_TRUE(mentions(violations(), {"lacks O_DIRECT"}));
-  EXPECT_EQ(register_file(folder.open("file", O_DIRECT | O_NONBLOCK).get()), nullptr);
+  EXPECT_EQ(register_file(folder.try_open("file", O_DIRECT | O_NONBLOCK).get()), nullptr);
   EXPECT_TRUE(mentions(violations(), {"unsupported flag"}));
 }
 

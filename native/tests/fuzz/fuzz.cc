@@ -5,10 +5,10 @@
 #include <iostream>
 #include <set>
 
-#include "core/file_list.h"
-#include "core/gather.h"
-#include "core/stored_array.h"
-#include "core/unicode.h"
+#include "array/gather.h"
+#include "base/unicode.h"
+#include "dataset/file_list.h"
+#include "formats/npy/stored_array.h"
 #include "fuzz/mutator.h"
 #include "support/files.h"
 

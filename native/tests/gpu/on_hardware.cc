@@ -4,7 +4,7 @@
 #include <filesystem>
 #include <iostream>
 
-#include "gpu/probe.h"
+#include "gpu/trial.h"
 
 int main(int argc, char** argv) {
   namespace gpu = sampletrack::gpu;

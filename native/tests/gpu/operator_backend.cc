@@ -43,7 +43,7 @@ dali::OpSpec describe(const ReaderOptions& options, const std::string& device) {
       .AddArg("drop_last", schedule.last_batch == LastBatch::kDrop)
       .AddArg("on_error", options.batch.mask_errors ? "mask" : "raise")
       .AddArg("fill_value", options.batch.fill_value)
-      .AddArg("use_o_direct", options.access.direct)
+      .AddArg("use_o_direct", options.access.caching == Caching::kDirect)
       .AddArg("return_index", true)
       .AddArg("return_valid", true);
   if (options.data.fields) spec.AddArg("fields", *options.data.fields);

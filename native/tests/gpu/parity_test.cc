@@ -3,6 +3,7 @@
 
 #include <random>
 
+#include "base/blocks.h"
 #include "gpu/backend.h"
 #include "support/files.h"
 #include "support/process.h"
@@ -227,7 +228,7 @@ TEST_P(Parity, RegionsForEachSampleOnOneComplexField) {
 TEST_P(Parity, DirectHostReads) {
   write_sizes({10, 5000, 100000});
   ReaderOptions direct = options(3);
-  direct.access.direct = true;
+  direct.access.caching = Caching::kDirect;
   expect_same_as_cpu(direct, gds(), 2);
 }
 

@@ -6,9 +6,11 @@
 
 #include <algorithm>
 
+#include "base/blocks.h"
 #include "double/control.h"
 #include "gpu/backend.h"
 #include "support/files.h"
+#include "support/memory_store.h"
 #include "support/process.h"
 
 namespace sampletrack::test {
@@ -146,6 +148,17 @@ TEST_F(Transfer, ARowReadsOnlyTheBlocksThatHoldIt) {
   expect_same_as_cpu(options, "auto", 3);
   EXPECT_GE(bytes_read(), 3 * 20000);
   EXPECT_LT(bytes_read(), 3 * (20000 + 2 * kBlock));
+}
+
+TEST_F(Transfer, AStoreWithNoLocalFilesIsStaged) {
+  const auto store = MemoryStore::create();
+  for (int i = 0; i < 4; i++) store->write(numbered(i), noisy_npy("|u1", {200000}, i));
+  const ReaderOptions options = reading(store->location(), 2);
+  EXPECT_TRUE(mentions(messages_of([&] { expect_same_as_cpu(options, "auto", 3); }),
+                       {"reading through pinned memory", "is not a local file"}));
+  EXPECT_EQ(calls("cuFileRead"), 0);
+  EXPECT_TRUE(mentions(error_of([&] { open_gpu(options, "on")->next(); }),
+                       {"cannot be honoured", "is not a local file"}));
 }
 
 TEST_F(Transfer, ShortRunsAreStagedOrCopiedTogether) {

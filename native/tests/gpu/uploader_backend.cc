@@ -21,8 +21,7 @@ class ReaderBackend : public Backend {
       for (const int64_t index : batch_.step.indices) {
         const auto first = std::exchange(extents, extents + static_cast<int64_t>(column.rank));
         output.shapes.emplace_back(first, extents);
-        output.source_info.push_back(
-            reader_.dataset().catalog().fields()[field].source_info(index));
+        output.source_info.push_back(reader_.dataset().field(field).source_info(index));
       }
       result.outputs.push_back(std::move(output));
     }
@@ -104,9 +103,7 @@ std::unique_ptr<Backend> open_cpu(const ReaderOptions& options) {
 std::unique_ptr<Backend> open_gpu(const ReaderOptions& options, const std::string& gds,
                                   int device) {
   const gpu::GpuOptions gpu(gpu::parse_gds_mode(gds));
-  ReaderOptions deferring = options;
-  gpu.apply_to(deferring);
-  return std::make_unique<GpuBackend>(deferring, gpu, device);
+  return std::make_unique<GpuBackend>(gpu.deferring(options), gpu, device);
 }
 
 }  // namespace sampletrack::test

@@ -5,7 +5,7 @@
 #include <cstdlib>
 #include <fstream>
 
-#include "core/hash.h"
+#include "base/hash.h"
 
 namespace sampletrack::test {
 namespace {
@@ -86,6 +86,10 @@ std::string npz(const Members& members, bool deflated, bool zip64) {
 
 std::string numbered(int64_t number, std::string_view ending) {
   return concat(std::to_string(1000 + number).substr(1), ending);
+}
+
+std::string_view bytes_of(const Column& column) {
+  return {reinterpret_cast<const char*>(column.host.get()), static_cast<size_t>(column.bytes)};
 }
 
 void TextSource::read(int64_t offset, Bytes out) const {

@@ -8,8 +8,9 @@
 #include <utility>
 #include <vector>
 
-#include "core/array.h"
-#include "core/source.h"
+#include "array/array.h"
+#include "base/source.h"
+#include "reading/batch.h"
 
 namespace sampletrack::test {
 
@@ -26,6 +27,9 @@ std::string npz(const Members& members, bool deflated, bool zip64 = false);
 
 // "007.npy", which sorts as 7 does.
 std::string numbered(int64_t number, std::string_view ending = ".npy");
+
+// Of a column with no deferred samples.
+std::string_view bytes_of(const Column& column);
 
 class TextSource : public Source {
  public:

@@ -1,0 +1,1 @@
+"""What every layer uses: the binding, argument checks, interrupts and output files."""

@@ -1,0 +1,129 @@
+"""Read and summarise a dataset, and list every bad or unpaired file."""
+
+from __future__ import annotations
+
+import argparse
+from dataclasses import dataclass, field
+
+from .._base.binding import native
+from .data_options import add_data_arguments, describe
+
+
+@dataclass
+class _Summary:
+    name: str
+    dtype: str = ""
+    smallest: list[int] = field(default_factory=list)
+    largest: list[int] = field(default_factory=list)
+    size: int = 0
+    sound_files: list[int] = field(default_factory=list)
+    bytes_to_read: int = 0
+
+    def add(self, file: int, survey: native.FileSurvey) -> None:
+        if survey.has_samples:
+            self.dtype = survey.dtype
+            self.smallest = list(map(min, self.smallest or survey.smallest, survey.smallest))
+            self.largest = list(map(max, self.largest or survey.largest, survey.largest))
+        self.size += survey.data_bytes
+        self.sound_files.append(file)
+        self.bytes_to_read += survey.total_bytes
+
+    def __str__(self) -> str:
+        if not self.dtype:
+            return "no readable sample"
+        axes = [
+            str(low) if low == high else f"{low}..{high}"
+            for low, high in zip(self.smallest, self.largest, strict=True)
+        ]
+        shape = f"({', '.join(axes)}{',' * (len(axes) == 1)})"
+        return f"{self.dtype}, shape {shape}, {_size_text(self.size)}"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "path", metavar="PATH", help="a folder, a file list, or one .npy or .npz file of rows"
+    )
+    parser.add_argument(
+        "--quick",
+        action="store_true",
+        help="check headers and sizes only, and leave the data and its checksums unread",
+    )
+    add_data_arguments(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    spec = describe(args.path, args)
+    dataset = spec.open(collect_problems=True)
+    problems = dataset.problems
+    whole = not problems
+    warnings: list[str] = []
+    summaries = [
+        _check_headers(dataset, number, name, problems, warnings)
+        for number, name in enumerate(spec.fields or ["data"])
+    ]
+    if not args.quick:
+        _read_data(dataset, summaries, problems)
+
+    print(f"samples      {dataset.size:,}{'' if whole else ' complete'}")
+    for summary in summaries:
+        print(f"{summary.name:<12} {summary}")
+    print(f"size         {_size_text(sum(summary.size for summary in summaries))}")
+    if whole:
+        print(f"fingerprint  {dataset.fingerprint}")
+    if args.quick:
+        print("not read     the arrays' data and the archives' checksums (--quick)")
+    if warnings:
+        _print_list("warnings", warnings)
+    _print_list("problems", problems)
+    return 1 if problems else 0
+
+
+def _check_headers(
+    dataset: native.Dataset, number: int, name: str, problems: list[str], warnings: list[str]
+) -> _Summary:
+    from tqdm import tqdm
+
+    summary = _Summary(name)
+    files = range(dataset.file_count(number))
+    for file in tqdm(files, desc=name, unit=" files", disable=None, leave=False):
+        try:
+            if survey := dataset.survey(number, file):
+                summary.add(file, survey)
+                warnings += survey.warnings
+        except RuntimeError as error:
+            problems.append(str(error))
+    return summary
+
+
+def _read_data(dataset: native.Dataset, summaries: list[_Summary], problems: list[str]) -> None:
+    from tqdm import tqdm
+
+    total = sum(summary.bytes_to_read for summary in summaries)
+    with tqdm(
+        total=total, desc="Reading", unit="B", unit_scale=True, disable=None, leave=False
+    ) as progress:
+        for number, summary in enumerate(summaries):
+            for file in summary.sound_files:
+                try:
+                    survey = dataset.survey(number, file)
+                    assert survey is not None
+                    for count in iter(survey.read_piece, 0):
+                        progress.update(count)
+                except RuntimeError as error:
+                    problems.append(str(error))
+
+
+def _print_list(title: str, lines: list[str]) -> None:
+    # The fields of one archive all report a fault of the archive itself.
+    distinct = dict.fromkeys(lines)
+    print(f"{title:<12} {len(distinct):,}")
+    for line in distinct:
+        print(f"  {line}")
+
+
+def _size_text(size: float) -> str:
+    for unit in ("bytes", "kB", "MB", "GB"):
+        if size < 1000:
+            return f"{size:.4g} {unit}"
+        size /= 1000
+    return f"{size:,.1f} TB"

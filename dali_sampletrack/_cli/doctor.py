@@ -1,0 +1,248 @@
+"""Say which read path this machine would use, why, and what to do about each gap."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import tempfile
+import warnings
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import numpy as np
+
+from .._base.binding import native
+from .._dali import plugin
+from .._data.spec import DatasetSpec
+from .._tables.gpu import why_no_gpu
+
+_BLOCK = 4096
+
+# By a part of the reader's message. The first that matches applies.
+_GDS_ADVICE = {
+    "/proc/modules": "GDS needs a kernel with modules, and a container runtime that shows them",
+    "is not loaded": "load the nvidia-fs module (package nvidia-gds), and check with `gdscheck -p`",
+    "/dev/nvidia-fs0": "in Docker, pass each /dev/nvidia-fs* with --device",
+    "no storage driver": "install a storage driver with GDS support, such as DOCA's NVMe driver, "
+    "leave cuFile's force_compat_mode off, and check with `gdscheck -p`",
+    "the data is on": "move the data to storage that `gdscheck -p` lists as supported",
+    "": "check the set-up with `gdscheck -p`; in Docker, add -v /run/udev:/run/udev:ro",
+}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "path", metavar="PATH", nargs="?", default=".", help="the data's folder (default: .)"
+    )
+    parser.add_argument("--device", type=int, default=0, help="the GPU to try (default: 0)")
+
+
+def run(args: argparse.Namespace) -> int:
+    """Returns 1 if the plugin cannot load or a trial read goes wrong, but 0 with no GPU."""
+    path = Path(args.path)
+    if not path.exists():
+        raise FileNotFoundError(f"{args.path}: no such file or folder")
+    healthy = _check_versions()
+    has_gpu = _check_gpu(args.device)
+    _check_cupy(has_gpu)
+    with tempfile.TemporaryDirectory() as scratch, _trial_file(path) as trial:
+        # Before cuFile is loaded: it would leave its log in the working folder.
+        os.environ.setdefault("CUFILE_LOGFILE_PATH", os.path.join(scratch, "cufile.log"))
+        gap = _check_cufile()
+        direct_gap = _check_direct(path, trial)
+        if not has_gpu:
+            _say("Read path", 'device="cpu" only, because there is no GPU')
+            return int(not healthy)
+        gap = gap or _check_driver(path, args.device)
+        file = trial or _write_trial(scratch)
+        staged = _compare(file, "off", args.device)
+        _count_reads(args.device)
+        through_cufile = _compare(file, "on", args.device)
+        counts = _count_reads(args.device) if through_cufile else None
+    if counts:
+        _say("cuFile counts", "{} direct and {} POSIX".format(*counts))
+    healthy = healthy and staged is True and through_cufile is not False
+    gap = gap or direct_gap or (None if through_cufile else "the trial read through cuFile failed")
+    if not staged:
+        _say("Read path", 'device="cpu" only, because the trial read to the GPU failed')
+    elif through_cufile is False:
+        _say("Read path", 'pass gds="off", because cuFile returns wrong bytes')
+    elif gap:
+        _say("Read path", f"pinned staging, because {gap}")
+    else:
+        _say(
+            "Read path",
+            f"cuFile for reads of {native.gds_threshold():,} bytes or more, and pinned staging "
+            "for smaller ones",
+            _fallback_advice(counts),
+        )
+    return int(not healthy)
+
+
+def _count_reads(device: int) -> tuple[int, int] | None:
+    """cuFile's direct and POSIX reads since the first call, if it counts them."""
+    try:
+        return native.count_cufile_reads(device)
+    except RuntimeError:
+        return None
+
+
+def _fallback_advice(counts: tuple[int, int] | None) -> str:
+    if counts is None:
+        return (
+            "cuFile can still fall back on its own, and this version does not tell us; with "
+            "cufile_stats on in cufile.json, `gds_stats -p PID -l 3` counts its POSIX reads"
+        )
+    if counts[1]:
+        return (
+            "that is NOT GPUDirect Storage for this folder, where cuFile made POSIX reads; move "
+            'the data to storage that `gdscheck -p` lists as supported, or pass gds="off"'
+        )
+    return ""
+
+
+def _say(topic: str, finding: str, advice: str = "") -> None:
+    print(f"{topic:<14}{finding}", flush=True)
+    if advice:
+        print(f"{'':<14}-> {advice}", flush=True)
+
+
+def _check_versions() -> bool:
+    _say("DALI", plugin.installed_dali() or "not installed")
+    problem = plugin.version_problem()
+    _say("Plugin", f"{plugin.package_version()}, built for {plugin.built_for()}", problem or "")
+    return problem is None
+
+
+def _check_gpu(device: int) -> bool:
+    try:
+        version, devices = native.describe_driver()
+    except RuntimeError as error:
+        _say("Driver", str(error))
+        _say("GPU", "none", "if there is one, install its driver, or start Docker with --gpus all")
+        return False
+    _say("Driver", f"CUDA {version // 1000}.{version % 1000 // 10}")
+    _say("GPU", ", ".join(f"{number}: {name}" for number, name in enumerate(devices)))
+    if not 0 <= device < len(devices):
+        raise ValueError(f"--device is {device}, but the GPUs are numbered 0 to {len(devices) - 1}")
+    return True
+
+
+def _check_cupy(has_gpu: bool) -> None:
+    advice = f"pip install cupy-cuda{native.dali_cuda}x"
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            import cupy
+    except ImportError as error:
+        _say("CuPy", f"cannot be imported: {str(error).strip().splitlines()[0]}", advice)
+        return
+    if has_gpu and (reason := why_no_gpu()):
+        _say("CuPy", f"{cupy.__version__}, but tables stay on the CPU: {reason}", advice)
+    else:
+        _say("CuPy", cupy.__version__)
+
+
+def _check_cufile() -> str | None:
+    try:
+        path, version = native.describe_cufile()
+    except RuntimeError as error:
+        _say("cuFile", str(error))
+        return "cuFile cannot be loaded"
+    _say("cuFile", f"{version // 1000}.{version % 1000 // 10} at {path}" if version else path)
+    return None
+
+
+def _check_driver(path: Path, device: int) -> str | None:
+    try:
+        gap = native.cufile_gap(os.fsencode(path), device)
+    except RuntimeError as error:
+        _say("GDS", str(error), _gds_advice(str(error)))
+        return "cuFile's driver cannot be opened"
+    _say("GDS", gap or "cuFile has a direct path", _gds_advice(gap) if gap else "")
+    return "cuFile is in compatibility mode" if gap else None
+
+
+def _gds_advice(problem: str) -> str:
+    advice = next(text for cause, text in _GDS_ADVICE.items() if cause in problem)
+    return f'{advice}; gds="off" leaves cuFile alone'
+
+
+@contextmanager
+def _trial_file(path: Path) -> Iterator[Path | None]:
+    """A small array on PATH's file system: a new one, or in a read-only folder one of its own."""
+    folder = path if path.is_dir() else path.parent
+    with ExitStack() as stack:
+        try:
+            hidden = tempfile.TemporaryDirectory(prefix=".sampletrack-doctor-", dir=folder)
+            trial: Path | None = _write_trial(stack.enter_context(hidden))
+        except OSError:
+            trial = next(filter(_suits_trial, folder.rglob("*.npy")), None)
+        yield trial
+
+
+def _suits_trial(file: Path) -> bool:
+    """A file that is damaged, or that the CPU must decode, would be blamed on the GPU."""
+    try:
+        array = np.load(file, mmap_mode="r")
+    except (OSError, ValueError, EOFError):
+        return False
+    if not isinstance(array, np.ndarray):
+        return False
+    plain = array.dtype.kind in "biuf" and array.itemsize <= 8 and array.dtype.isnative
+    return plain and array.flags.c_contiguous and 0 < array.nbytes <= 64 << 20
+
+
+def _write_trial(folder: str) -> Path:
+    path = Path(folder, "trial.npy")
+    np.save(path, np.random.default_rng(0).integers(0, 256, 1 << 18, np.uint8))
+    return path
+
+
+def _check_direct(path: Path, trial: Path | None) -> str | None:
+    if trial is None:
+        _say("Direct reads", f"unknown: {path} is read-only and has no small .npy file to try")
+        return "direct reads could not be tried"
+    system = _file_system(trial)
+    advice = "move the data to ext4 or XFS on NVMe, or to a network file system that supports GDS"
+    memory = np.empty(2 * _BLOCK, np.uint8)
+    aligned = memory[-memory.ctypes.data % _BLOCK :][:_BLOCK]
+    try:
+        descriptor = os.open(trial, os.O_RDONLY | os.O_DIRECT)
+        try:
+            os.preadv(descriptor, [aligned.data], 0)
+        finally:
+            os.close(descriptor)
+    except OSError as error:
+        _say("Direct reads", f"no: {path} ({system}) refuses O_DIRECT: {error.strerror}", advice)
+        return f"{path} refuses direct reads"
+    unfit = system in ("tmpfs", "ramfs", "overlay", "zfs", "btrfs") or system.startswith("fuse")
+    caveat = f"{system} is not known to support GDS, so cuFile may fall back; {advice}"
+    _say("Direct reads", f"yes: {path} ({system}) takes O_DIRECT", caveat if unfit else "")
+    return None
+
+
+def _file_system(path: Path) -> str:
+    device = path.stat().st_dev
+    number = f"{os.major(device)}:{os.minor(device)}"
+    for line in Path("/proc/self/mountinfo").read_text(errors="replace").splitlines():
+        if line.split()[2] == number:
+            return line.partition(" - ")[2].split()[0]
+    return "unknown file system"
+
+
+def _compare(file: Path, mode: str, device: int) -> bool | None:
+    """Whether the bytes that reach the GPU are the file's; None if they did not get there."""
+    topic = "Staged read" if mode == "off" else "cuFile read"
+    spec = DatasetSpec.of(files=[file])
+    dataset = spec.open()
+    try:
+        arrived = native.read_through_gpu({**spec.arguments(), "gds": mode}, device)
+    except RuntimeError as error:
+        _say(topic, f"failed: {str(error).partition('. Run `sampletrack')[0]}")
+        return None
+    same = arrived == dataset.read(0, 0).tobytes()
+    verdict = "match the file" if same else "DIFFER from the file"
+    _say(topic, f"{len(arrived):,} bytes {verdict}", "" if same else "do not train on this path")
+    return same

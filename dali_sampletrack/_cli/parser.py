@@ -1,0 +1,37 @@
+"""Parses the command line, runs a subcommand, and turns its errors into an exit status."""
+
+from __future__ import annotations
+
+import argparse
+import io
+import sys
+from collections.abc import Sequence
+
+from .._dali.plugin import package_version
+from . import check, doctor, pack, report
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(
+        prog="sampletrack", description="Tools for data that dali_sampletrack reads."
+    )
+    parser.add_argument("--version", action="version", version=package_version())
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for module in (check, pack, report, doctor):
+        name = module.__name__.rpartition(".")[2]
+        command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
+        module.add_arguments(command)
+        command.set_defaults(run=module.run)
+    args = parser.parse_args(argv)
+    # A name that the output's encoding lacks must not fail a command whose work is done.
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        return int(args.run(args))
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:
+        return 141
+    except (ValueError, OSError, RuntimeError, ImportError) as error:
+        print(f"sampletrack: {error}", file=sys.stderr)
+        return 2

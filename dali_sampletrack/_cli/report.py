@@ -1,0 +1,107 @@
+"""Write an HTML page and a CSV file about the samples that stand out in a saved table."""
+
+import argparse
+import os
+from pathlib import Path
+
+from .._base.output import replacing
+from .._data.dataset import Dataset, open_dataset
+from .._data.sources import fingerprint_of
+from .._report import Scores, is_report_csv, render_page, write_csv
+from .._tables.any_kind import load_any
+from .._tables.table import Table, contents_of
+from .data_options import add_data_arguments, describe, given_options
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", metavar="FILE", help="a saved Dynamics or SampleWeights table")
+    parser.add_argument(
+        "--data", metavar="PATH", help="the dataset that was trained on, for names and thumbnails"
+    )
+    parser.add_argument(
+        "-o",
+        "--out",
+        metavar="PAGE",
+        help="the .html file to write; the .csv goes beside it (default: <FILE>-report.html)",
+    )
+    parser.add_argument(
+        "--top", type=_count, default=60, metavar="N", help="samples on the page (default: 60)"
+    )
+    parser.add_argument(
+        "--csv-rows",
+        type=lambda text: None if text == "all" else _count(text),
+        default=100_000,
+        metavar="N",
+        help="samples in the CSV file, or 'all' (default: 100000)",
+    )
+    add_data_arguments(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    table = load_any(args.file)
+    page_path, csv_path = _outputs(args)
+    dataset = _matching_dataset(args, table)
+    scores = Scores.of(table)
+    csv_rows = min(args.csv_rows or len(table), len(table))
+    ranking = scores.ranking(max(args.top, csv_rows))
+    page = render_page(
+        scores,
+        ranking[: args.top],
+        dataset,
+        table_name=Path(args.file).name,
+        data_name=None if dataset is None else Path(os.path.abspath(args.data)).name,
+        csv_name=csv_path.name,
+        csv_rows=csv_rows,
+    )
+    name_of = None if dataset is None else dataset.source_info
+    with replacing(csv_path) as file:
+        write_csv(file, scores, ranking[:csv_rows], name_of)
+    with replacing(page_path) as file:
+        file.write(page)
+    if not contents_of(table).commits:
+        print(f"{args.file} was never committed; pass the table to the iterator as track=")
+    print(f"Wrote {page_path}")
+    print(f"Wrote {csv_path} ({csv_rows:,} of {len(table):,} samples)")
+    return 0
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"expected a positive integer, not {text!r}")
+    return int(text)
+
+
+def _outputs(args: argparse.Namespace) -> tuple[Path, Path]:
+    table = Path(args.file)
+    page = Path(args.out) if args.out else table.with_name(f"{table.stem}-report.html")
+    if page.suffix.lower() not in (".html", ".htm") or page.is_dir():
+        raise ValueError(f"{page}: --out must name an .html file")
+    if page.exists() and page.samefile(table):
+        raise ValueError(f"{page}: the page would replace the table; choose another --out")
+    # The user never typed this name, so it may well belong to a file of theirs.
+    csv = page.with_suffix(".csv")
+    if csv.exists() and not is_report_csv(csv):
+        raise FileExistsError(f"{csv} exists and is not an earlier report; choose another --out")
+    return page, csv
+
+
+def _matching_dataset(args: argparse.Namespace, table: Table) -> Dataset | None:
+    if args.data is None:
+        if given_options(args):
+            raise ValueError("--fields, --rows, --file-filter and --file-root need --data")
+        return None
+    dataset = open_dataset(describe(args.data, args))
+    advice = "pass the dataset and the --fields or --rows that training used, or leave out --data"
+    if len(dataset) != len(table):
+        raise ValueError(
+            f"{args.file} has {len(table)} samples, but {args.data} has {len(dataset)}; {advice}"
+        )
+    # A table that was tracked with sources= has the fingerprint of its names.
+    names = map(dataset.source_info, range(len(dataset)))
+    recorded = contents_of(table).fingerprint
+    if recorded not in (None, dataset.fingerprint) and recorded != fingerprint_of(names):
+        raise ValueError(
+            f"{args.file} was recorded on the dataset with fingerprint {recorded}, but "
+            f"{args.data} has {dataset.fingerprint}, so the names would be wrong; {advice}"
+        )
+    return dataset

@@ -1,0 +1,1 @@
+"""All that knows DALI: loading the plugin, the operator in Python, and driving a pipeline."""

@@ -1,0 +1,1 @@
+"""Datasets, their order and their packs, and the seam through which batches come."""

@@ -1,0 +1,102 @@
+"""Looks harder than the reader does at the files that a pack is made from.
+
+A pack has neither its source's checksums nor what lay beyond a header, and the source is often
+deleted afterwards, so packing is the last chance to notice either.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from weakref import WeakKeyDictionary
+
+from .._base.binding import native
+
+_MOST_SHOWN = 5
+
+# `pack` sees only arrays, so a dataset that is read on its behalf finds the audit here.
+current_audit: ContextVar[Audit | None] = ContextVar("current_audit", default=None)
+
+
+class Audit:
+    """`progress` is told of the bytes that are read only to verify them.
+
+    `reads_every_row` spares a deflated stack a second pass, since inflating it all verifies it.
+    """
+
+    def __init__(
+        self, progress: Callable[[int], object] | None = None, *, reads_every_row: bool = False
+    ) -> None:
+        self._progress = progress
+        self._reads_every_row = reads_every_row
+        # Each inspected stack's fault, as text: an exception's traceback would keep the key alive.
+        self._faults: WeakKeyDictionary[native.Dataset, dict[tuple[int, int], str | None]] = (
+            WeakKeyDictionary()
+        )
+        self.first_fault: str | None = None
+        self._dropped: list[str] = []
+        self._has_more = False
+
+    @contextmanager
+    def active(self) -> Iterator[None]:
+        token = current_audit.set(self)
+        try:
+            yield
+        finally:
+            current_audit.reset(token)
+
+    def inspect(self, dataset: native.Dataset, field: int, index: int) -> None:
+        """Raises if the file that holds this sample is damaged."""
+        if dataset not in self._faults:
+            self._inspect_empty_files(dataset)
+            self._faults[dataset] = {}
+        faults = self._faults[dataset]
+        file = dataset.file_of(field, index)
+        if dataset.samples_in(field, file) == 1:
+            fault = self._find_fault(dataset, field, file, is_read_whole=True)
+        elif (field, file) in faults:
+            fault = faults[field, file]
+        else:
+            fault = self._find_fault(dataset, field, file, is_read_whole=self._reads_every_row)
+            faults[field, file] = fault
+        if fault:
+            self.first_fault = self.first_fault or fault
+            raise RuntimeError(fault)
+
+    def _inspect_empty_files(self, dataset: native.Dataset) -> None:
+        """No index leads to these, so their faults are no reason to refuse a sample."""
+        for field, file in dataset.files_without_samples():
+            if fault := self._find_fault(dataset, field, file, is_read_whole=False):
+                self.note_dropped(fault)
+
+    def _find_fault(
+        self, dataset: native.Dataset, field: int, file: int, *, is_read_whole: bool
+    ) -> str | None:
+        try:
+            survey = dataset.survey(field, file)
+            assert survey is not None  # Only `check` leaves files out.
+            for warning in survey.warnings:
+                self.note_dropped(warning)
+            if survey.has_checksum and not (survey.reading_verifies and is_read_whole):
+                for count in iter(survey.read_piece, 0):
+                    if self._progress:
+                        self._progress(count)
+        except RuntimeError as error:
+            return str(error)
+        return None
+
+    def note_dropped(self, description: str) -> None:
+        if description in self._dropped:
+            return
+        if len(self._dropped) < _MOST_SHOWN:
+            self._dropped.append(description)
+        else:
+            self._has_more = True
+
+    def warning(self) -> str | None:
+        """One message for all that was dropped, however many files there are."""
+        if not self._dropped:
+            return None
+        lines = ["the source holds data that is not in the pack:", *self._dropped]
+        return "\n  ".join(lines + ["and more like these"] * self._has_more)

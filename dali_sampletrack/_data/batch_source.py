@@ -1,0 +1,105 @@
+"""Where an iterator's batches come from. The iterator knows a pipeline through this alone."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._base.binding import native
+
+
+@dataclass(frozen=True)
+class Shard:
+    """The part of each epoch that one source reads."""
+
+    shard_id: int
+    num_shards: int
+    batch_size: int
+    #: Over all shards, without and with the padding that makes them equally long.
+    epoch_size: int
+    padded_epoch_size: int
+    #: If not, the last batch is filled from the next epoch.
+    pad_last_batch: bool
+    #: DALI's readers otherwise go on to the next shard in each epoch.
+    stick_to_shard: bool = True
+
+    @property
+    def global_batch_size(self) -> int:
+        return self.batch_size * self.num_shards
+
+
+class Step(NamedTuple):
+    """Which samples a batch holds, and where the reader stands after it."""
+
+    indices: NDArray[np.int64]
+    valid: NDArray[np.bool_]
+    #: In the epoch's order.
+    positions: NDArray[np.int64]
+    next_epoch: int
+    next_position: int
+
+
+class Output(Protocol):
+    """One output's samples, as in DALI's TensorList. On a GPU it also has `device_id()`."""
+
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, slot: int, /) -> Any: ...
+
+    def shape(self) -> list[tuple[int, ...]]: ...
+
+    def is_dense_tensor(self) -> bool: ...
+
+    def as_tensor(self) -> Any: ...
+
+
+class BatchSource(ABC):
+    """One shard's batches, numbered from the last seek.
+
+    After an exception, Ctrl-C included, any method can be called again.
+    """
+
+    #: Of its reader, for messages.
+    name: str
+    shard: Shard
+    output_count: int
+    #: None if the reader is not ours, and so cannot seek or say which samples it has read.
+    reader: native.Reader | None
+    #: For a reader that is not ours: the seed of its order, and whether it began at a checkpoint.
+    foreign_seed: int = 0
+    restored: bool = False
+    #: What else feeds the outputs, and would fall out of step in a seek.
+    companions: Sequence[str] = ()
+    #: Whether the outputs may be in another order than the one that was read.
+    reorders: bool = False
+    #: Whether later batches are written into the same memory, so that each must be copied.
+    reuses_memory: bool = False
+
+    @abstractmethod
+    def claim(self) -> None:
+        """Makes the caller its only consumer, or raises if it has had another."""
+
+    @abstractmethod
+    def take(self, number: int, end: int | None) -> tuple[Sequence[Output], Step | None]:
+        """Waits for a batch, dropping those before it. It is the caller's until `read_ahead`.
+
+        Nothing is read from batch number `end` on. There is a step if there is a `reader`.
+        """
+
+    @abstractmethod
+    def read_ahead(self, end: int | None) -> None:
+        """Takes back the last batch, and starts on the next ones without waiting."""
+
+    @property
+    @abstractmethod
+    def lost(self) -> bool:
+        """Whether the last batch that was taken failed, so that only a seek can get it back."""
+
+    @abstractmethod
+    def seek(self, schedule: native.Schedule, epoch: int, position: int) -> None:
+        """Drops what was read ahead. Batch 0 is then the one at that place in `schedule`."""

@@ -1,0 +1,200 @@
+"""Streams samples into one array file per field. docs/packing.md describes the format."""
+
+import math
+import os
+import re
+import struct
+import warnings
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from .._base.binding import native
+from .._base.output import naming, new_folder, sync
+from .audit import Audit
+
+_MAX_RANK = 32
+# The shape is known only at the end, so its room is reserved. A page of it aligns direct reads.
+_HEADER_BYTES = 4096
+_FIELD_NAME = re.compile(r"\w[\w-]{0,59}")
+_ITEM_SIZES = {"b": (1,), "i": (1, 2, 4, 8), "u": (1, 2, 4, 8), "f": (2, 4, 8), "c": (8, 16)}
+
+Sample = Mapping[str, ArrayLike]
+
+
+def pack(samples: Iterable[Sample], out_dir: str | os.PathLike[str]) -> None:
+    """Streams `{field: array}` samples into `out_dir/<field>.npy`, holding one at a time.
+
+    Every sample has the same fields, and a field keeps one dtype and rank; shapes may vary.
+    `out_dir` must be new or empty. It appears whole or not at all. The files of a `Dataset` that
+    `samples` reads as it goes are verified, and data in them that the pack lacks is warned of.
+    """
+    write(samples, out_dir, lambda index: f"sample {index}", Audit())
+
+
+def write(
+    samples: Iterable[Sample],
+    out_dir: str | os.PathLike[str],
+    describe: Callable[[int], str],
+    audit: Audit,
+) -> int:
+    """Like `pack`, with `describe(index)` naming a sample in errors. Returns the sample count."""
+    if isinstance(samples, Mapping | str | os.PathLike):
+        raise TypeError(
+            f"samples must be an iterable with one {{field: array}} dict per sample, "
+            f"not a {type(samples).__name__}"
+        )
+    with new_folder(Path(out_dir)) as folder, ExitStack() as files, audit.active():
+        fields: dict[str, _Field] = {}
+        count = 0
+        for sample in samples:
+            try:
+                arrays = _arrays(sample)
+                if count == 0:
+                    fields = {name: _Field(folder, name, a, files) for name, a in arrays.items()}
+                if arrays.keys() != fields.keys():
+                    raise ValueError(
+                        f"it has the fields {list(arrays)}, but the first sample has {list(fields)}"
+                    )
+                for name, array in arrays.items():
+                    fields[name].append(array)
+            except ValueError as error:
+                raise ValueError(f"{describe(count)}: {error}") from error
+            except TypeError as error:
+                raise TypeError(f"{describe(count)}: {error}") from error
+            count += 1
+        if count == 0:
+            cause = (
+                f"; the first one refused was in {audit.first_fault}" if audit.first_fault else ""
+            )
+            raise ValueError(f"{out_dir}: there are no samples to pack{cause}")
+        if warning := audit.warning():
+            warnings.warn(warning, stacklevel=3)
+        for field in fields.values():
+            field.finish()
+        manifest = folder / native.pack_manifest_name
+        with naming(manifest):
+            manifest.write_text(native.pack_manifest(list(fields)), encoding="utf-8")
+        sync(manifest)
+    return count
+
+
+def packed_fields(folder: str | os.PathLike[str]) -> list[str] | None:
+    """The reader's `fields` for a packed folder, or None if `folder` is not one."""
+    return native.packed_fields(os.fsencode(folder))
+
+
+def check_field_name(name: object) -> None:
+    if not isinstance(name, str) or not _FIELD_NAME.fullmatch(name):
+        raise ValueError(
+            f"{name!r} can't be a field name; use 1 to 60 letters, digits, '_' and '-', "
+            "and don't start with '-'"
+        )
+
+
+def _arrays(sample: Sample) -> dict[str, NDArray[Any]]:
+    if not isinstance(sample, Mapping):
+        raise TypeError(f"expected a {{field: array}} dict, not {type(sample).__name__}")
+    if not sample:
+        raise ValueError("it has no fields")
+    return {name: _array(name, value) for name, value in sample.items()}
+
+
+def _array(name: str, value: ArrayLike) -> NDArray[Any]:
+    """The value as it is stored: little-endian and in C order."""
+    try:
+        array = np.asarray(value)
+    except (ValueError, TypeError, RuntimeError) as error:
+        raise ValueError(f"field {name!r} is not an array: {error}") from error
+    if array.itemsize not in _ITEM_SIZES.get(array.dtype.kind, ()):
+        raise ValueError(
+            f"field {name!r} has dtype {array.dtype}; only bool, integers, float16, float32, "
+            "float64, complex64 and complex128 can be packed"
+        )
+    if array.ndim > _MAX_RANK:
+        raise ValueError(f"field {name!r} has rank {array.ndim}, and the limit is {_MAX_RANK}")
+    return np.asarray(array, dtype=array.dtype.newbyteorder("<"), order="C")
+
+
+class _Field:
+    """A stack and a variable-shape field hold the same bytes, so the choice waits for the end."""
+
+    def __init__(self, folder: Path, name: str, first: NDArray[Any], files: ExitStack) -> None:
+        check_field_name(name)
+        self._name, self._dtype, self._first_shape = name, first.dtype, first.shape
+        self._folder, self._files = folder, files
+        self._values = _NpyFile(folder / f"{name}.npy", files)
+        self._shapes: _NpyFile | None = None
+        self._shape_row = struct.Struct(f"<{first.ndim}q")
+        self._count = 0
+        self._elements = 0
+
+    def append(self, array: NDArray[Any]) -> None:
+        if array.dtype != self._dtype:
+            raise ValueError(
+                f"field {self._name!r} is {array.dtype}, but {self._dtype} in the first sample; "
+                "convert all samples to one dtype"
+            )
+        if array.ndim != len(self._first_shape):
+            raise ValueError(
+                f"field {self._name!r} has shape {array.shape}, but {self._first_shape} in the "
+                "first sample; sizes may vary, but the rank may not"
+            )
+        # A stack adds an axis, which a sample at the rank limit has no room for.
+        if self._shapes is None and (array.shape != self._first_shape or array.ndim == _MAX_RANK):
+            self._shapes = _NpyFile(self._folder / f"{self._name}.shapes.npy", self._files)
+            row = self._shape_row.pack(*self._first_shape)
+            for start in range(0, self._count, 4096):
+                self._shapes.write(row * min(4096, self._count - start))
+        if self._shapes is not None:
+            self._shapes.write(self._shape_row.pack(*array.shape))
+        self._values.write(array.data)
+        self._count += 1
+        self._elements += math.prod(array.shape)
+
+    def finish(self) -> None:
+        if self._shapes is None:
+            self._values.finish(self._dtype.str, (self._count, *self._first_shape))
+        else:
+            self._shapes.finish("<i8", (self._count, len(self._first_shape)))
+            self._values.finish(self._dtype.str, (self._elements,))
+
+
+class _NpyFile:
+    """Data first and the header last, so that an unfinished file is not a valid array."""
+
+    def __init__(self, path: Path, files: ExitStack) -> None:
+        self._file = path.open("xb", buffering=1 << 18)
+        files.callback(self._abandon)
+        self._file.seek(_HEADER_BYTES)
+
+    def write(self, data: bytes | memoryview) -> None:
+        try:
+            self._file.write(data)
+        except OSError as error:
+            raise self._named(error) from error
+
+    def finish(self, descr: str, shape: tuple[int, ...]) -> None:
+        length = _HEADER_BYTES - 10
+        text = f"{{'descr': '{descr}', 'fortran_order': False, 'shape': {shape}, }}"
+        header = b"\x93NUMPY\x01\x00" + struct.pack("<H", length) + text.encode().ljust(length - 1)
+        try:
+            self._file.seek(0)
+            self._file.write(header + b"\n")
+            self._file.flush()
+            os.fsync(self._file.fileno())
+            self._file.close()
+        except OSError as error:
+            raise self._named(error) from error
+
+    def _named(self, error: OSError) -> OSError:
+        return OSError(error.errno, error.strerror, self._file.name)
+
+    def _abandon(self) -> None:
+        # On a full disk this flush fails too, and would hide the first error.
+        with suppress(OSError):
+            self._file.close()

@@ -1,0 +1,80 @@
+"""From the `source_info` of any DALI reader to sample indices."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._base.arguments import PathLike, paths
+
+
+class SourceIndex:
+    """The position of each name in `names`. A leading `./` is ignored."""
+
+    def __init__(self, names: Iterable[PathLike]) -> None:
+        self._positions: dict[str, int] = {}
+        for position, given in enumerate(paths("names", names) or []):
+            name = _plain(given)
+            if not name:
+                raise ValueError(f"names[{position}] is empty")
+            if (first := self._positions.setdefault(name, position)) != position:
+                raise ValueError(f"{name!r} is both names[{first}] and names[{position}]")
+        if not self._positions:
+            raise ValueError("names is empty")
+
+    def __len__(self) -> int:
+        return len(self._positions)
+
+    def indices(self, tensor_list: Any) -> NDArray[np.int64]:
+        """Returns the position of each sample of a DALI batch, which may be on the GPU."""
+        found = [self._find(source_info_of(tensor_list[i]), i) for i in range(len(tensor_list))]
+        return np.array(found, np.int64)
+
+    def _find(self, source_info: str, slot: int) -> int:
+        if not source_info:
+            raise ValueError(
+                f"sample {slot} of the batch has no source_info; some operators drop it, so use an "
+                "output that comes from the reader more directly"
+            )
+        position = self._positions.get(_plain(source_info))
+        if position is None:
+            raise ValueError(
+                f"the batch holds {source_info!r}, which is not among the names; they look like "
+                f"{next(iter(self._positions))!r}"
+            )
+        return position
+
+    @cached_property
+    def _fingerprint(self) -> str:
+        return fingerprint_of(self._positions)
+
+
+def fingerprint_of_index(index: SourceIndex) -> str:
+    return index._fingerprint  # noqa: SLF001
+
+
+def source_info_of(tensor: Any) -> str:
+    try:
+        return str(tensor.source_info())
+    except UnicodeDecodeError as error:  # DALI takes every name for UTF-8.
+        return os.fsdecode(error.object)
+
+
+def fingerprint_of(names: Iterable[str]) -> str:
+    """Tables and checkpoints store this, so it must never change."""
+    digest = hashlib.blake2b(digest_size=8)
+    for name in names:
+        digest.update(os.fsencode(_plain(name)) + b"\0")
+    return digest.hexdigest()
+
+
+def _plain(name: str) -> str:
+    while name.startswith("./"):
+        name = name[2:]
+    return name

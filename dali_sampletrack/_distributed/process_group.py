@@ -1,0 +1,65 @@
+"""The ranks of a job, whichever engine runs it."""
+
+from __future__ import annotations
+
+import math
+import os
+from abc import ABC, abstractmethod
+from typing import Any, Literal
+
+from .rendezvous import KeyValueStore, Rendezvous
+
+Reduction = Literal["sum", "max"]
+
+# A rank may be held up for long by validation or a checkpoint before a step that all must take.
+_PATIENT_SECONDS = 1800.0
+# The ranks that wait in a training collective meanwhile are aborted by NCCL after 600 seconds.
+_IMPATIENT_SECONDS = 60.0
+# Bounds the memory that an engine needs for a reduction.
+_CHUNK_ELEMENTS = 1 << 22
+
+
+class ProcessGroup(ABC):
+    """Its exchanges are apart from the engine's own, so they cannot disturb the training."""
+
+    def __init__(self, rank: int, size: int, store: KeyValueStore) -> None:
+        self.rank = rank
+        self.size = size
+        self._store = store
+
+    def gather(
+        self, value: Any, purpose: str, *, patient: bool = True, advice: str = ""
+    ) -> list[Any]:
+        """Returns every rank's small JSON `value`, in rank order.
+
+        Only calls with the same `purpose` meet. Either the call returns on every rank, or it
+        returns on none and raises `TimeoutError`, with `advice`, on those that made it.
+        `patient=False` is for a call that users are likely to make on one rank by mistake.
+        """
+        seconds = _time_limit(_PATIENT_SECONDS if patient else _IMPATIENT_SECONDS)
+        return Rendezvous(self._store, self.rank, self.size, purpose, seconds, advice).meet(value)
+
+    def reduce(self, array: Any, reduction: Reduction) -> None:
+        """Reduces a contiguous 1-D float64 NumPy or CuPy array over the ranks, in place.
+
+        This has no time limit of its own: call it only after a `gather` has shown that every rank
+        is about to, with an array of the same length.
+        """
+        for start in range(0, len(array), _CHUNK_ELEMENTS):
+            self._reduce(array[start : start + _CHUNK_ELEMENTS], reduction)
+
+    @abstractmethod
+    def _reduce(self, chunk: Any, reduction: Reduction) -> None: ...
+
+
+def _time_limit(default: float) -> float:
+    text = os.environ.get("SAMPLETRACK_TIMEOUT")
+    if not text:
+        return default
+    try:
+        seconds = float(text)
+    except ValueError:
+        seconds = math.nan
+    if not seconds > 0:
+        raise ValueError(f"SAMPLETRACK_TIMEOUT must be a positive number of seconds, not {text!r}")
+    return seconds

@@ -1,0 +1,76 @@
+"""Which framework an array belongs to, or a name means.
+
+Arrays are recognised through `sys.modules`: a framework that made one is imported already.
+"""
+
+from __future__ import annotations
+
+import importlib
+import sys
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from .dlpack_arrays import CuPy, Dlpack
+from .framework import Framework
+from .jax_arrays import Jax
+from .torch_arrays import Torch
+
+_TRACER_MESSAGE = """\
+a table cannot be used inside jax.jit, grad or vmap: the compiled function would keep the values \
+it was traced with, and would never record new ones. Pass the weights in and the losses out:
+
+    params, losses = step(params, batch, weights[batch["index"]])
+    weights.update(batch["index"], losses, valid=batch["valid"])"""
+
+
+def by_name(name: str | None) -> Framework:
+    """Imports the framework that an iterator's `framework=` names."""
+    if name is None:
+        return Framework()
+    if name not in ("torch", "jax"):
+        raise ValueError(f'framework must be None, "torch" or "jax", not {name!r}')
+    try:
+        module = importlib.import_module(name)
+    except ModuleNotFoundError as error:
+        raise ImportError(f'framework="{name}" needs `pip install {name}`') from error
+    return Torch(module) if name == "torch" else Jax(module)
+
+
+def identify(array: Any) -> tuple[Framework, Any]:
+    """Returns the framework of `array`, and the array in the form that the framework takes."""
+    cls: Any = type(array)
+    framework = _framework_of(cls)
+    if framework is None:
+        return identify(array.as_tensor())
+    return framework, array
+
+
+def on_host(values: Any) -> Any:
+    """Returns `values` in a form that `np.asarray` takes, if their framework's is not one."""
+    if _is_a(type(values), "torch", "Tensor") or _is_a(type(values), "cupy", "ndarray"):
+        return identify(values)[0].to_host(values)
+    return values
+
+
+def _is_a(cls: type, module: str, name: str) -> bool:
+    return issubclass(cls, getattr(sys.modules.get(module), name, ()))
+
+
+@lru_cache(maxsize=64)
+def _framework_of(cls: type) -> Framework | None:
+    """Returns None for a DALI batch, which has to be viewed as one tensor first."""
+    if _is_a(cls, "torch", "Tensor"):
+        return Torch(sys.modules["torch"])
+    if _is_a(cls, "cupy", "ndarray"):
+        return CuPy()
+    if _is_a(cls, "jax.core", "Tracer"):
+        raise TypeError(_TRACER_MESSAGE)
+    if hasattr(cls, "addressable_shards"):
+        return Jax(sys.modules["jax"])
+    if hasattr(cls, "as_tensor"):
+        return None
+    if hasattr(cls, "__dlpack_device__") and not issubclass(cls, np.ndarray):
+        return Dlpack()
+    return Framework()

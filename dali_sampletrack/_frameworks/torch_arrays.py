@@ -1,0 +1,65 @@
+"""PyTorch's tensors."""
+
+from __future__ import annotations
+
+from contextlib import AbstractContextManager
+from typing import Any
+
+from numpy.typing import NDArray
+
+from .framework import Framework, cupy
+
+
+class Torch(Framework):
+    def __init__(self, torch: Any) -> None:
+        self._torch = torch
+
+    def gpu(self, array: Any) -> int | None:
+        return int(array.device.index) if array.is_cuda else None
+
+    def stream(self, gpu: int) -> int:
+        return int(self._torch.cuda.current_stream(gpu).cuda_stream)
+
+    def working_on(self, gpu: int) -> AbstractContextManager[Any]:
+        # PyTorch exports only from its current device, and does not always notice CuPy's choice.
+        guard: AbstractContextManager[Any] = self._torch.cuda.device(gpu)
+        return guard
+
+    def to_host(self, array: Any) -> NDArray[Any]:
+        host: NDArray[Any] = self._plain(array).numpy(force=True)
+        return host
+
+    def answer_from_host(self, answer: NDArray[Any], like: Any) -> Any:
+        tensor = self._torch.from_numpy(answer)
+        return tensor if like.is_cpu else tensor.to(like.device)
+
+    def to_gpu(self, arrays: list[Any], gpu: int) -> list[Any]:
+        # PyTorch orders a copy between GPUs with the current streams of both.
+        device = self._torch.device("cuda", gpu)
+        return [cupy().from_dlpack(self._plain(array.detach()).to(device)) for array in arrays]
+
+    def answer_from_gpu(self, answer: Any, like: Any) -> Any:
+        return self._torch.from_dlpack(answer).to(like.device)
+
+    def from_host(self, array: NDArray[Any], gpu: int | None) -> Any:
+        tensor = self._torch.from_numpy(array)
+        return tensor if gpu is None else tensor.pin_memory().to(f"cuda:{gpu}", non_blocking=True)
+
+    def from_dlpack(self, tensor: Any, gpu: int) -> Any:
+        return self._torch.from_dlpack(tensor)
+
+    def assemble(
+        self, shape: tuple[int, ...], parts: list[tuple[Any, Any]], gpu: int, wait: bool
+    ) -> Any:
+        views = [(place, self._torch.from_dlpack(tensor)) for place, tensor in parts]
+        array = views[0][1].new_zeros(shape)
+        for place, view in views:
+            array[place] = view
+        if wait:
+            self._torch.cuda.current_stream(gpu).synchronize()
+        return array
+
+    def _plain(self, array: Any) -> Any:
+        """Widens bfloat16, which NumPy and older CuPy lack, and applies a lazy negation."""
+        array = array.resolve_neg()
+        return array.detach().float() if array.dtype is self._torch.bfloat16 else array

@@ -1,0 +1,80 @@
+"""Progress through one of DALI's own readers, which can only go forwards."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from .._data.batch_source import BatchSource
+from .._data.sources import SourceIndex, fingerprint_of_index
+from .progress import Convert, Pending, Place, Progress
+
+
+class ForwardOnlyProgress(Progress):
+    def __init__(self, sources: list[BatchSource], names: SourceIndex) -> None:
+        super().__init__(sources)
+        self._names = names
+        for source in sources:
+            if not source.shard.pad_last_batch:
+                raise ValueError(
+                    f"the reader {source.name!r} needs pad_last_batch=True, or its batches "
+                    "would mix epochs"
+                )
+            if source.restored:
+                raise ValueError(
+                    f"the reader {source.name!r} was restored from a checkpoint and does not say "
+                    "where it stands, so its epochs cannot be told apart"
+                )
+
+    def identity(self, source: BatchSource) -> dict[str, Any]:
+        return {
+            "seed": source.foreign_seed,
+            "size": source.shard.epoch_size,
+            "fingerprint": fingerprint_of_index(self._names),
+        }
+
+    def __len__(self) -> int:
+        return -(-self.shard.padded_epoch_size // self.shard.global_batch_size)
+
+    def step(self, convert: Convert) -> tuple[list[dict[str, Any]], Place]:
+        if any(source.lost for source in self.sources):
+            raise RuntimeError(
+                "an earlier error lost a batch, and this reader cannot go back for it; build a new "
+                "pipeline and iterator"
+            )
+        place = self.place
+        assert place.pending
+        batches = self._collect(
+            place.pending, None, convert, lambda source, _: {"valid": self._valid(source)}
+        )
+        position = place.position + self.shard.global_batch_size
+        last = position == len(self) * self.shard.global_batch_size
+        return batches, place._replace(
+            position=position,
+            started=True,
+            consumed=True,
+            pending=Pending(place.pending.number + 1),
+            following=(place.epoch + 1, 0) if last else None,
+        )
+
+    def _valid(self, source: BatchSource) -> Any:
+        size, shards = source.shard.epoch_size, source.shard.num_shards
+        turns = 0 if source.shard.stick_to_shard else self.place.epoch
+        shard = (source.shard.shard_id + turns) % shards
+        length = (shard + 1) * size // shards - shard * size // shards
+        return np.arange(source.shard.batch_size) + self.place.position // shards < length
+
+    def next_epoch(self, place: Place) -> Place:
+        # The next step reads and drops what is left of this one.
+        epoch = place.epoch + 1
+        return Place(epoch, 0, False, Pending(epoch * len(self)), place.moves + 1)
+
+    def place_at(self, epoch: int, position: int, started: bool, order: str = "") -> Place:
+        place = self.place
+        if (epoch, position) != (place.epoch, place.position):
+            raise RuntimeError(
+                f"going to epoch {epoch}, position {position} needs a seek, which the reader "
+                f"{self.sources[0].name!r} cannot do; fn.sampletrack.numpy_reader can"
+            )
+        return place._replace(moves=place.moves + 1, consumed=False, commits=None)

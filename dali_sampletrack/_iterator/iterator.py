@@ -1,0 +1,268 @@
+"""The public iterator: the rules for epochs, tables and checkpoints."""
+
+from __future__ import annotations
+
+import copy
+import warnings
+from collections.abc import Generator, Mapping, Sequence
+from typing import Any, Literal
+
+import numpy as np
+
+from .. import _frameworks
+from .._base.arguments import natural
+from .._dali.pipeline_source import PipelineSource
+from .._data.batch_source import BatchSource
+from .._data.sources import SourceIndex, fingerprint_of_index
+from .._distributed.current import undisturbed
+from .._samplers import Sampler
+from .._tables.table import Table
+from . import checkpoints
+from .agreement import Agreement
+from .batches import BatchMaker
+from .epochs import Epochs
+from .forward_only import ForwardOnlyProgress
+from .global_arrays import GlobalArrays
+from .progress import Progress
+from .seekable import SeekableProgress
+from .tracking import TrackedTables
+from .trainers import warn_if_lightning_saves
+
+
+class Iterator:
+    """Yields a dict for each step: the pipeline's outputs, "index" and "valid".
+
+    One `for` loop is one epoch. A call that is interrupted, by Ctrl-C for example, can be made
+    again, and a signal's handler may call `state_dict()` in the middle of one.
+
+    Args:
+        pipelines: A pipeline that has not been run, or a list of them, one for each shard that
+            this process reads. A list gives a list of dicts.
+        output_map: A name for each of the pipeline's outputs.
+        framework: None for NumPy and CuPy arrays, "torch" or "jax".
+        reader_name: The reader to follow, if the pipeline has several.
+        sources: Takes the indices from `source_info`, which DALI's own readers need.
+        pad: Outputs to pad with zeros to the batch's largest shape. Each adds "<name>_shape".
+        track: A table, or a list of them, to commit at each epoch's end and keep in checkpoints.
+        sampler: `sampler(ctx)` gives each epoch's order in place of the shuffle.
+        sharding: A JAX `NamedSharding`. Each step is then one dict of global arrays.
+    """
+
+    def __init__(
+        self,
+        pipelines: Any,
+        output_map: Sequence[str],
+        *,
+        framework: Literal["torch", "jax"] | None = None,
+        reader_name: str | None = None,
+        sources: SourceIndex | None = None,
+        pad: Sequence[str] = (),
+        track: Table | Sequence[Table] | None = None,
+        sampler: Sampler | None = None,
+        sharding: Any = None,
+    ) -> None:
+        several = isinstance(pipelines, (list, tuple))
+        batch_sources = [
+            one if isinstance(one, BatchSource) else PipelineSource(one, reader_name)
+            for one in (pipelines if several else [pipelines])
+        ]
+        tracked = TrackedTables(track)
+        progress = _choose_progress(batch_sources, sources, sampler, tracked.tables)
+        self._sampled = sampler is not None
+        self._identity = progress.identity(batch_sources[0])
+        sharded = sharding is not None
+        arrays = _frameworks.by_name(framework)
+        if sharded and framework != "jax":
+            raise ValueError('sharding= needs framework="jax"')
+        make_batch = BatchMaker(batch_sources, output_map, pad, sources, arrays, sharded)
+        # Before any check that could fail on one rank alone and leave the others waiting.
+        agreement = Agreement(progress, self._sampled)
+
+        size = len(sources) if sources else self._identity["size"]
+        arrays.require_fit("index", np.array([0, size - 1]))
+        global_arrays = None
+        if sharded and isinstance(arrays, _frameworks.Jax):
+            if pad:
+                raise ValueError(
+                    "pad= cannot be used with sharding=, since the shards would pad to "
+                    "different shapes; use fn.pad with a fixed shape in the pipeline"
+                )
+            global_arrays = GlobalArrays(arrays.jax, sharding, [one.shard for one in batch_sources])
+        fingerprint = fingerprint_of_index(sources) if sources else self._identity["fingerprint"]
+        tracked.adopt(size, fingerprint)
+        if tracked.distributed:
+            agreement.warn_if_unsharded()
+        for one in batch_sources:
+            one.claim()
+
+        self._epochs = Epochs(progress, tracked, agreement, make_batch, global_arrays, several)
+        self._progress = progress
+        # The state that is being loaded.
+        self._incoming: Mapping[str, Any] | None = None
+
+    @property
+    def epoch(self) -> int:
+        """The epoch being read, or the coming one once the last has ended."""
+        return self._progress.place.epoch
+
+    def __len__(self) -> int:
+        """The number of steps in the whole of `epoch`."""
+        return len(self._progress)
+
+    def __iter__(self) -> Generator[Any, None, None]:
+        return _Loop(self, self._epochs)
+
+    def __next__(self) -> Any:
+        """Returns the current epoch's next batch. If it has none, ends it and stops."""
+        if self._epochs.stop_due or self._progress.place.over:
+            self._epochs.stop_due = True
+            self.end_epoch()
+            self._epochs.stop_due = False
+            raise StopIteration
+        batch, self._progress.place = self._epochs.step()
+        return batch
+
+    def end_epoch(self) -> None:
+        """Commits the tracked tables and moves to the next epoch, if this one has begun."""
+        undisturbed(self._epochs.end, self._epochs.tracked.distributed)
+
+    def set_epoch(self, epoch: int) -> None:
+        """Goes to the start of `epoch`. Directly after a restore into it, keeps the position."""
+        epoch = natural("epoch", epoch, 62)
+        self._epochs.stop_due = False
+        progress = self._progress
+        if epoch == self.epoch and not progress.place.used:
+            return
+        if epoch != self.epoch or progress.place.over:
+            self.end_epoch()
+        if epoch != self.epoch or progress.place.started:
+            start = progress.epoch_start() if epoch == self.epoch else 0
+            progress.place = progress.place_at(epoch, start, started=False)
+
+    def state_dict(self) -> dict[str, Any]:
+        """Returns the position after the batches consumed so far, and the tracked tables.
+
+        Between epochs one rank can call it alone. In the middle of an epoch with staged updates,
+        every rank must, and all get the same result.
+        """
+        if self._incoming is not None:  # A signal's handler asks in the middle of a restore.
+            return copy.deepcopy(dict(self._incoming))
+        place = self._progress.place
+        if (place.consumed or place.moves) and not self._epochs.has_callback:
+            warn_if_lightning_saves()
+        order = self._progress.order_digest() if place.started and not place.over else ""
+        return undisturbed(lambda: self._gather_state(order), self._epochs.tracked.distributed)
+
+    def _gather_state(self, order: str) -> dict[str, Any]:
+        progress, tracked = self._progress, self._epochs.tracked
+        if progress.place.over:
+            self.end_epoch()
+        place = progress.place
+        tables = [table.state_dict() for table in tracked.tables]
+        if tracked.save_jointly():
+            self._epochs.agreement.warn_if_apart()
+        return {
+            "format": checkpoints.FORMAT,
+            "version": checkpoints.VERSION,
+            **self._identity,
+            "epoch": place.epoch,
+            "position": place.position,
+            "started": int(place.started),
+            "global_batch_size": progress.shard.global_batch_size,
+            "sampler": int(self._sampled),
+            "order": order if place.started else "",
+            "tables": tables,
+        }
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Resumes from `state_dict()`, on any number of shards. A refusal changes nothing."""
+        tracked = self._epochs.tracked
+        try:
+            checkpoints.check(state, self._identity, self._sampled, len(tracked.tables))
+            tables = tracked.checked(state["tables"])
+            self._incoming = state
+            self._epochs.restore(state, tables)
+        except ValueError as error:
+            raise ValueError(f"cannot resume from this state: {error}") from None
+        finally:
+            self._incoming = None
+
+
+class _Loop(Generator[Any, None, None]):
+    """One epoch's batches. Unlike a generator function's, it goes on after it has raised."""
+
+    def __init__(self, loader: Iterator, epochs: Epochs) -> None:
+        self._loader = loader
+        self._epochs = epochs
+        # The loader's count of moves when the first batch was asked for.
+        self._moves: int | None = None
+        self._epoch = 0
+
+    def __next__(self) -> Any:
+        loader, epochs = self._loader, self._epochs
+        progress = epochs.progress
+        if self._moves is None:
+            if progress.place.used:
+                loader.end_epoch()
+            self._moves, self._epoch = progress.place.moves, progress.place.epoch
+            epochs.stop_due = False
+        place = progress.place
+        if place.moves == self._moves and not place.over:
+            batch, progress.place = epochs.step()
+            return batch
+        if place.moves == self._moves:
+            loader.end_epoch()
+        elif place.epoch == self._epoch + 1 and not place.started:
+            _warn_of_late_updates(epochs.tracked)
+        raise StopIteration
+
+    def send(self, value: None) -> Any:
+        return next(self)
+
+    def throw(self, *error: Any) -> Any:
+        self._moves = -1
+        return super().throw(*error)
+
+
+def _warn_of_late_updates(tracked: TrackedTables) -> None:
+    if tracked.have_updates():
+        warnings.warn(
+            "a tracked table was updated after its epoch had been ended inside the loop, so that "
+            "batch counts towards the next epoch. After the last batch state_dict() ends the "
+            "epoch: call it after update(), and let a signal's handler only set a flag.",
+            RuntimeWarning,
+            stacklevel=3,
+        )
+
+
+def epochs_of(loader: Iterator) -> Epochs:
+    return loader._epochs  # noqa: SLF001
+
+
+def _choose_progress(
+    batch_sources: list[BatchSource], sources: Any, sampler: Sampler | None, tables: list[Table]
+) -> Progress:
+    if not batch_sources:
+        raise ValueError("pipelines is empty")
+    if sources is not None and not isinstance(sources, SourceIndex):
+        raise TypeError(f"sources must be a SourceIndex, not a {type(sources).__name__}")
+    if sampler is not None and not callable(sampler):
+        raise TypeError(f"sampler must be callable as sampler(ctx), not a {type(sampler).__name__}")
+    stock = [one for one in batch_sources if not one.reader]
+    if not stock:
+        if sources is not None and sampler is not None:
+            raise ValueError("a sampler gives the reader's own indices, so leave out sources=")
+        return SeekableProgress(batch_sources, sampler, tables)
+    if sampler is not None:
+        raise ValueError(
+            f"a sampler needs a seek, which the reader {stock[0].name!r} cannot do; "
+            "fn.sampletrack.numpy_reader can"
+        )
+    if len(stock) < len(batch_sources):
+        raise ValueError("some pipelines use fn.sampletrack.numpy_reader and others do not")
+    if sources is None:
+        raise ValueError(
+            f"the reader {stock[0].name!r} is not fn.sampletrack.numpy_reader, so its indices must "
+            "come from source_info; pass sources=SourceIndex(names)"
+        )
+    return ForwardOnlyProgress(batch_sources, sources)

@@ -1,0 +1,106 @@
+"""Where the consumer stands in the data, as opposed to where the sources have got to."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from .._data.batch_source import BatchSource, Output, Step
+
+#: Makes a batch from a source's outputs and the host arrays that describe its samples.
+Convert = Callable[[BatchSource, Sequence[Output], dict[str, Any]], dict[str, Any]]
+
+
+class Pending:
+    """The number of the consumer's next batch, and what has been made of it so far."""
+
+    def __init__(self, number: int) -> None:
+        self.number = number
+        #: For each source that is done with: its batch, and its step.
+        self.made: list[tuple[dict[str, Any], Step | None]] = []
+
+
+class Place(NamedTuple):
+    """It is replaced whole, by one assignment, so an interrupt leaves the old or the new one."""
+
+    epoch: int
+    position: int
+    #: Whether the epoch's first batch has been consumed.
+    started: bool
+    #: None if the sources must seek before the next step.
+    pending: Pending | None
+    #: Grows when an epoch ends or is left, which ends the loops that were reading it.
+    moves: int = 0
+    #: Whether a batch has been consumed since then.
+    consumed: bool = False
+    #: Once the epoch's last batch has been consumed, the epoch and position that follow it.
+    following: tuple[int, int] | None = None
+    #: While the epoch is being ended, the number that each tracked table's commit will have.
+    commits: tuple[int, ...] | None = None
+    #: The sampler's order, once it is drawn.
+    plan: Any = None
+
+    @property
+    def over(self) -> bool:
+        """Whether all that is left of the epoch is to end it."""
+        return self.following is not None or self.commits is not None
+
+    @property
+    def used(self) -> bool:
+        """Whether a new loop would be a new epoch."""
+        return self.consumed or self.commits is not None
+
+
+class Progress(ABC):
+    """Its methods return the next place, and the iterator goes there when all else is done."""
+
+    def __init__(self, sources: list[BatchSource]) -> None:
+        self.sources = sources
+        #: The first source's. The others differ only in their shard_id.
+        self.shard = sources[0].shard
+        self.place = Place(0, 0, False, Pending(0))
+
+    @abstractmethod
+    def identity(self, source: BatchSource) -> dict[str, Any]:
+        """The seed, size and fingerprint, on which shards and checkpoints must agree."""
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def step(self, convert: Convert) -> tuple[list[dict[str, Any]], Place]:
+        """Returns each source's next batch, and the place after it."""
+
+    @abstractmethod
+    def next_epoch(self, place: Place) -> Place:
+        """Returns the start of the epoch after `place`."""
+
+    @abstractmethod
+    def place_at(self, epoch: int, position: int, started: bool, order: str = "") -> Place:
+        """Raises if the place cannot be reached. `order` is the `order_digest` to expect."""
+
+    def epoch_start(self) -> int:
+        """The position at which the current epoch began."""
+        return 0
+
+    def order_digest(self) -> str:
+        """Identifies the sampler's order for this epoch; empty with no sampler."""
+        return ""
+
+    def _collect(
+        self,
+        pending: Pending,
+        end: int | None,
+        convert: Convert,
+        describe: Callable[[BatchSource, Step | None], dict[str, Any]],
+    ) -> list[dict[str, Any]]:
+        """Makes each source's batch, going on from wherever an earlier call was stopped."""
+        for source in self.sources[len(pending.made) + 1 :]:
+            source.read_ahead(end)
+        for done, source in enumerate(self.sources):
+            if done == len(pending.made):
+                outputs, step = source.take(pending.number, end)
+                pending.made.append((convert(source, outputs, describe(source, step)), step))
+            source.read_ahead(end)
+        return [batch for batch, _ in pending.made]

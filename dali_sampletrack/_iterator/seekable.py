@@ -1,0 +1,199 @@
+"""Progress through our own reader, which can seek and can follow a sampler."""
+
+from __future__ import annotations
+
+import hashlib
+import warnings
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+from .._base.binding import native
+from .._data.batch_source import BatchSource, Step
+from .._samplers import Sampler, draw
+from .._tables import watch
+from .._tables.contents import Contents
+from .._tables.table import Table, contents_of
+from .progress import Convert, Pending, Place, Progress
+
+
+@dataclass
+class _Plan:
+    """An epoch's order: each source's schedule over it, and the sampler's part."""
+
+    schedules: list[native.Schedule]
+    order: Any = None
+    weights: Any = None
+    revision: int = 0  # the latest of any table, when the order was drawn
+    # Those that the sampler may have read, and their revisions then.
+    tables: list[tuple[Contents, int]] = field(default_factory=list)
+    _digest: str = ""
+
+    def digest(self) -> str:
+        if self.order is not None and not self._digest:
+            self._digest = hashlib.sha256(self.order).hexdigest()[:16]
+        return self._digest
+
+
+class SeekableProgress(Progress):
+    def __init__(
+        self, sources: list[BatchSource], sampler: Sampler | None, tracked: list[Table]
+    ) -> None:
+        super().__init__(sources)
+        self._sampler = sampler
+        members = [*tracked, *getattr(sampler, "__dict__", {}).values()]
+        self._tables = [contents_of(member) for member in members if isinstance(member, Table)]
+        self._readers = [_reader(source) for source in sources]
+        self._whole = _Plan([reader.schedule() for reader in self._readers])
+        self._fills = not self.shard.pad_last_batch
+        starts = [reader.checkpoint() for reader in self._readers]
+        cursors = {(start.epoch, start.position) for start in starts}
+        if len(cursors) > 1:
+            raise ValueError(f"the pipelines were restored to different places: {sorted(cursors)}")
+        self._size = starts[0].size
+        ((epoch, position),) = cursors
+        self.place = Place(epoch, position, position > 0, Pending(0) if sampler is None else None)
+        if sampler is not None:
+            self._require_seekable("a sampler")
+            if self._fills or self.place.started:
+                raise ValueError(
+                    "a sampler needs pad_last_batch=True or drop_last=True, and resumes through "
+                    "load_state_dict() rather than from a pipeline's checkpoint"
+                )
+
+    def identity(self, source: BatchSource) -> dict[str, Any]:
+        now = _reader(source).checkpoint()
+        # The seed keys a sampler even with shuffle=False.
+        seed = now.seed if self._sampler is None else _reader(source).schedule().seed
+        return {"seed": seed, "size": now.size, "fingerprint": now.fingerprint}
+
+    def __len__(self) -> int:
+        return self._plan().schedules[0].steps_left(self.epoch_start())
+
+    def epoch_start(self) -> int:
+        # Without padding, the previous epoch's last batch has begun this one.
+        return self.place.position % self.shard.global_batch_size if self._fills else 0
+
+    def order_digest(self) -> str:
+        plan = self._plan()
+        if any(table.revision != revision for table, revision in plan.tables):
+            warnings.warn(
+                "a table was committed or loaded in the middle of the epoch; if the sampler reads "
+                "it, a state saved now will be refused, since the order could not be drawn again",
+                stacklevel=3,
+            )
+        return plan.digest()
+
+    def step(self, convert: Convert) -> tuple[list[dict[str, Any]], Place]:
+        plan = self._plan()
+        if any(source.lost for source in self.sources):
+            self._require_seekable("going on after an error")
+            self.place = self.place._replace(pending=None)
+        pending = self.place.pending or self._seek(plan)
+        place = self.place
+        # A sampler's next epoch is not drawn yet, so nothing is read past this one.
+        end = None
+        if plan.order is not None:
+            end = pending.number + plan.schedules[0].steps_left(place.position)
+        batches = self._collect(pending, end, convert, partial(_describe, plan))
+        _, step = pending.made[0]
+        assert step is not None
+        epoch, position = step.next_epoch, step.next_position
+        last = epoch != place.epoch
+        return batches, Place(
+            place.epoch,
+            place.position if last else position,
+            started=True,
+            pending=Pending(pending.number + 1),
+            moves=place.moves,
+            consumed=True,
+            following=(epoch, position) if last else None,
+            plan=place.plan,
+        )
+
+    def _seek(self, plan: _Plan) -> Pending:
+        place, pending = self.place, Pending(0)
+        for source, schedule in zip(self.sources, plan.schedules, strict=True):
+            source.seek(schedule, place.epoch, place.position)
+        self.place = place._replace(pending=pending)
+        return pending
+
+    def next_epoch(self, place: Place) -> Place:
+        if place.following is None:
+            self._require_seekable("leaving an epoch early")
+        pending = place.pending if place.following and self._sampler is None else None
+        epoch, position = place.following or (place.epoch + 1, 0)
+        return Place(epoch, position, False, pending, place.moves + 1)
+
+    def place_at(self, epoch: int, position: int, started: bool, order: str = "") -> Place:
+        place = self.place
+        stays = (epoch, position) == (place.epoch, place.position) and place.following is None
+        if not stays:
+            self._require_seekable("going to another place in the data")
+        drawn = self._draw(epoch) if order else None
+        if drawn and drawn.digest() != order:
+            raise ValueError(
+                f"the sampler now gives another order for epoch {epoch} ({drawn.digest()}) than "
+                f"the one that was being read ({order}). It needs the same settings and weights, "
+                "no randomness but ctx.rng, and the same global batch size if it uses that"
+            )
+        following = (drawn or self._whole).schedules[0].settle(epoch, position)
+        return Place(
+            epoch,
+            position,
+            started,
+            pending=place.pending if stays and self._sampler is None else None,
+            moves=place.moves + 1,
+            # With drop_last and a larger batch, what was left of the epoch may be less than a step.
+            following=following if following[0] != epoch else None,
+            plan=drawn,
+        )
+
+    def _plan(self) -> _Plan:
+        if self._sampler is None:
+            return self._whole
+        place = self.place
+        plan: _Plan | None = place.plan
+        # len() may have drawn the order before a table was filled.
+        if plan is None or (not place.started and plan.revision != watch.latest_revision()):
+            plan = self._draw(place.epoch)
+            self.place = place._replace(plan=plan, pending=None)
+        return plan
+
+    def _draw(self, epoch: int) -> _Plan:
+        assert self._sampler is not None
+        (order, weights), read = watch.tables_read_by(
+            partial(
+                draw,
+                self._sampler,
+                seed=self._whole.schedules[0].seed,
+                epoch=epoch,
+                size=self._size,
+                global_batch_size=self.shard.global_batch_size,
+            )
+        )
+        schedules = [reader.schedule(order) for reader in self._readers]
+        tables = [(table, table.revision) for table in (*self._tables, *read)]
+        return _Plan(schedules, order, weights, watch.latest_revision(), tables)
+
+    def _require_seekable(self, action: str) -> None:
+        for source in self.sources:
+            if source.companions:
+                raise RuntimeError(
+                    f"{action} needs a seek, and {source.companions[0]} in the same pipeline "
+                    "would fall out of step with the reader; read all the arrays with "
+                    "fields=[...], or with sampletrack readers of one size, seed and sharding"
+                )
+
+
+def _reader(source: BatchSource) -> native.Reader:
+    assert source.reader is not None
+    return source.reader
+
+
+def _describe(plan: _Plan, source: BatchSource, step: Step | None) -> dict[str, Any]:
+    assert step is not None
+    extras = {"index": step.indices, "valid": step.valid}
+    if plan.weights is not None:
+        extras["weight"] = plan.weights[step.positions]
+    return extras

@@ -1,0 +1,23 @@
+"""Lets a pickle find its classes, if it names a module that they have since left."""
+
+import importlib
+import sys
+
+_HOMES = {
+    "_dataset": "_data.dataset",
+    "_sources": "_data.sources",
+    "_dynamics": "_tables.dynamics",
+    "_weights": "_tables.weights",
+    "_table_staging": "_tables.staging",
+    "_table_state": "_tables.state",
+    "_samplers._balanced": "_samplers.balanced",
+    "_samplers._bucket": "_samplers.bucket",
+    "_samplers._draw": "_samplers.contract",
+    "_samplers._pruning": "_samplers.pruning",
+    "_samplers._weighted": "_samplers.weighted",
+}
+
+
+def install() -> None:
+    for old, new in _HOMES.items():
+        sys.modules[f"{__package__}.{old}"] = importlib.import_module(f"{__package__}.{new}")

@@ -1,0 +1,46 @@
+"""The ranking as a CSV file that is safe to open in a spreadsheet."""
+
+import re
+import unicodedata
+from collections.abc import Callable
+from pathlib import Path
+from typing import TextIO
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .scores import Scores
+from .text import printable
+
+_ROWS_PER_CHUNK = 16384
+
+
+def write_csv(
+    file: TextIO, scores: Scores, ranking: NDArray[np.int64], name_of: Callable[[int], str] | None
+) -> None:
+    # The name goes first: a spreadsheet that splits on ";" honours only a line's opening quote.
+    header = ["name"] * (name_of is not None) + ["index", "rank", *scores.columns]
+    file.write(",".join(header) + "\n")
+    for start in range(0, len(ranking), _ROWS_PER_CHUNK):
+        indices = ranking[start : start + _ROWS_PER_CHUNK]
+        ranks = np.arange(len(indices)) + start + 1
+        numbers = [ranks, *(values[indices] for values in scores.columns.values())]
+        seen = scores.seen[indices]
+        cells = [indices.astype(str).tolist()]
+        cells += [np.where(seen, column.astype(str), "").tolist() for column in numbers]
+        if name_of is not None:
+            cells.insert(0, [_text_cell(name_of(index)) for index in indices.tolist()])
+        file.writelines(",".join(row) + "\n" for row in zip(*cells, strict=True))
+
+
+def is_report_csv(path: Path) -> bool:
+    with path.open("rb") as file:
+        return re.match(rb"(name,)?index,rank,", file.read(32)) is not None
+
+
+def _text_cell(name: str) -> str:
+    text = printable(name)
+    # Some spreadsheets also take the full-width forms of these as the start of a formula.
+    if unicodedata.normalize("NFKC", text).lstrip().startswith(("=", "+", "-", "@", "'")):
+        text = "'" + text
+    return '"' + text.replace('"', '""') + '"'

@@ -1,0 +1,106 @@
+"""Gathers what the page shows, and fills in its template."""
+
+import os
+from dataclasses import dataclass
+from importlib import resources
+from typing import TYPE_CHECKING, Any
+from urllib.parse import quote
+
+import numpy as np
+from numpy.typing import NDArray
+
+from . import charts
+from .scores import Scores
+from .text import number, printable, share
+from .thumbnail import Thumbnail, thumbnail
+
+if TYPE_CHECKING:
+    from .._data.dataset import Dataset
+
+
+@dataclass
+class _Card:
+    index: int
+    name: str
+    row: dict[str, Any]
+    thumbnail: Thumbnail | None = None
+    problem: str | None = None
+
+
+def render_page(
+    scores: Scores,
+    top: NDArray[np.int64],
+    dataset: "Dataset | None",
+    *,
+    table_name: str,
+    data_name: str | None,
+    csv_name: str,
+    csv_rows: int,
+) -> str:
+    import jinja2
+
+    environment = jinja2.Environment(
+        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    environment.filters.update(number=number, printable=printable, share=share)
+    source = resources.files(__package__).joinpath("page.html.jinja").read_text(encoding="utf-8")
+    seen = int(np.count_nonzero(scores.seen))
+    figures = {} if not seen else (_dynamics if scores.is_dynamics else _weights)(scores)
+    return environment.from_string(source).render(
+        is_dynamics=scores.is_dynamics,
+        size=len(scores.seen),
+        seen=seen,
+        cards=_cards(scores, top[scores.seen[top]].tolist(), dataset),
+        table_name=table_name,
+        data_name=data_name,
+        csv_name=csv_name,
+        csv_link=quote(os.fsencode(csv_name)),
+        csv_rows=csv_rows,
+        **figures,
+    )
+
+
+def _dynamics(scores: Scores) -> dict[str, Any]:
+    columns = scores.columns
+    names = ("margin", "confidence", "variability", "forgetting")
+    return {
+        "epochs": int(columns["epochs"].max()),
+        "negative": int(np.count_nonzero(scores.known("margin") < 0)),
+        "forgotten": int(np.count_nonzero(scores.known("forgetting"))),
+        "map": charts.data_map(columns["variability"], columns["confidence"], scores.seen),
+        "histograms": {name: _histogram(scores.known(name), 440, 130) for name in names},
+    }
+
+
+def _weights(scores: Scores) -> dict[str, Any]:
+    values = scores.known("weight")
+    quantiles = np.quantile(values, [0.5, 0.99, 1], method="lower").tolist() if len(values) else []
+    return {
+        "quantiles": list(zip(["Median", "99th percentile", "Highest"], quantiles, strict=False)),
+        "histogram": _histogram(values, 980, 190),
+    }
+
+
+def _histogram(values: NDArray[Any], width: int, height: int) -> charts.Histogram | None:
+    return charts.histogram(values, width, height) if len(values) else None
+
+
+def _cards(scores: Scores, indices: list[int], dataset: "Dataset | None") -> list[_Card]:
+    cards = [
+        _Card(
+            index,
+            f"Sample {index}" if dataset is None else dataset.source_info(index),
+            {name: values[index].item() for name, values in scores.columns.items()},
+        )
+        for index in indices
+    ]
+    if dataset is not None:
+        # In index order, a deflated stack is inflated once.
+        for card in sorted(cards, key=lambda card: card.index):
+            try:
+                sample = dataset[card.index]
+            except (OSError, ValueError, RuntimeError, MemoryError) as error:
+                card.problem = str(error) or type(error).__name__
+            else:
+                card.thumbnail = thumbnail(sample)
+    return cards

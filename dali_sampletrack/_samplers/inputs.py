@@ -1,0 +1,115 @@
+"""Conversion and checks for what samplers take and return."""
+
+import math
+import numbers
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._frameworks import on_host
+from .._tables.table import Table, contents_of
+from .._tables.weights import SampleWeights
+from .portable import Floats
+
+
+def vector(values: Any, what: str) -> NDArray[Any]:
+    """A non-empty 1-D host array from a sequence, an iterator, or any framework's array."""
+    kind = type(values).__name__
+    if isinstance(values, range):
+        values = np.arange(values.start, values.stop, values.step)
+    elif isinstance(values, Iterator):
+        values = list(values)
+    values = on_host(values)
+    try:
+        array = np.asarray(values)
+    except ValueError as error:
+        raise ValueError(f"{what} must be one-dimensional, not a nested {kind}") from error
+    if array.ndim == 0:
+        raise TypeError(f"{what} must be a sequence or an array, not {kind}")
+    if array.ndim != 1:
+        raise ValueError(f"{what} must be one-dimensional, not of shape {array.shape}")
+    if array.size == 0:
+        raise ValueError(f"{what} must not be empty")
+    return array
+
+
+def finite(values: Any, what: str) -> Floats:
+    array = vector(values, what)
+    if not np.can_cast(array.dtype, np.float64, "same_kind"):
+        raise TypeError(f"{what} must be real numbers, not {array.dtype}")
+    array = array.astype(np.float64)
+    refuse(~np.isfinite(array), array, f"{what} must be finite")
+    return array
+
+
+def non_negative(values: Any, what: str) -> Floats:
+    array = finite(values, what)
+    refuse(array < 0, array, f"{what} must not be negative")
+    return array
+
+
+def valid_weights(values: Any, what: str) -> Floats:
+    array = non_negative(values, what)
+    if not array.any():
+        raise ValueError(f"{what} are all zero; at least one must be positive")
+    return array
+
+
+def refuse(bad: NDArray[np.bool_], values: NDArray[Any], rule: str) -> None:
+    if bad.any():
+        first = int(bad.argmax())
+        raise ValueError(
+            f"{rule}, but entry {first} is {values[first]} "
+            f"({np.count_nonzero(bad)} of {len(values)} entries are wrong)"
+        )
+
+
+def is_table(source: Any) -> bool:
+    return isinstance(source, Table)
+
+
+def current(source: Any, what: str) -> Any:
+    """A table's committed values, or the array itself."""
+    if isinstance(source, (Table, dict)) and not isinstance(source, SampleWeights):
+        raise TypeError(f"{what} must be a SampleWeights or an array, not {type(source).__name__}")
+    if not is_table(source):
+        return source
+    contents = contents_of(source)
+    if contents.staging.updated and not contents.commits:
+        warnings.warn(
+            f"{what} have been updated but never committed, and a sampler sees only committed "
+            "values; pass the table to the iterator as track=",
+            stacklevel=2,
+        )
+    return contents.host_columns("weights")["weights"]
+
+
+def seen(source: Any, size: int) -> NDArray[np.intp]:
+    """The samples that have had a value committed, which in an array all have."""
+    if not is_table(source):
+        return np.arange(size)
+    return np.flatnonzero(contents_of(source).host_columns("seen")["seen"])
+
+
+def check_size(count: int, size: int, what: str) -> None:
+    if count != size:
+        raise ValueError(f"{what} have {count} entries, but the dataset has {size} samples")
+
+
+def integer(value: Any, name: str, low: int) -> int:
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
+        raise TypeError(f"{name} must be an integer, not {value!r}")
+    if not low <= int(value) < 2**63:
+        raise ValueError(f"{name} must be from {low} to 2**63 - 1, not {value}")
+    return int(value)
+
+
+def real(value: Any, name: str) -> float:
+    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+        raise TypeError(f"{name} must be a number, not {value!r}")
+    if not math.isfinite(value):
+        raise ValueError(f"{name} must be finite, not {value}")
+    return float(value)

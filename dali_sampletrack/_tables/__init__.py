@@ -1,0 +1,1 @@
+"""Tables with an entry for each sample, on NumPy or CuPy."""

@@ -1,0 +1,152 @@
+"""A table's arrays: where they live, and how they are read and replaced safely."""
+
+from __future__ import annotations
+
+import os
+import threading
+import warnings
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, Literal, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._base.interrupts import Action, as_one, assigning
+from .._frameworks import Framework, cupy
+from . import watch
+from .gpu import Gpu, host_copy, overwriting_on_host, why_no_gpu
+from .kind import Kind
+from .staging import Staging
+
+Device = Literal["auto", "cpu", "gpu"]
+T = TypeVar("T")
+
+# Bounds the temporary arrays of a commit.
+_PART_SAMPLES = 1 << 20
+
+# One for all tables, so that a table on the host can be pickled.
+step_lock = threading.RLock()
+# A forked child would otherwise wait for ever for a thread that it does not have.
+os.register_at_fork(
+    before=step_lock.acquire, after_in_parent=step_lock.release, after_in_child=step_lock.release
+)
+
+
+class Contents:
+    """Committed arrays with one entry per sample, and the updates staged for the next commit.
+
+    They start on the host and move to a GPU when they first meet an array there. Programs often
+    create a table before they choose their GPU, and every rank would otherwise settle on GPU 0.
+
+    A commit or a load is worked out aside and then made `as_one`. A signal's handler may commit in
+    the middle of anything, so whatever takes time compares the revision when it is done.
+    """
+
+    def __init__(self, kind: Kind, size: int, device: Device, distributed: bool) -> None:
+        self.kind = kind
+        self.layout = kind.layout
+        self.size = size
+        self.device = device
+        self.distributed = distributed
+        #: Of the dataset that an iterator has tracked it on.
+        self.fingerprint: str | None = None
+        self.commits = 0
+        #: Changes whenever the committed values may have.
+        self.revision = 0
+        self.gpu: Gpu | None = None
+        self.columns: dict[str, Any] = {
+            name: np.full(size, initial, dtype)
+            for name, (dtype, initial) in self.layout.columns.items()
+        }
+        self.staging = Staging(self.layout, size)
+
+    def __repr__(self) -> str:
+        settings = "".join(f", {name}={value:g}" for name, value in self.kind.settings().items())
+        return f"<{self.layout.kind} of {self.size} samples, {self.commits} commits{settings}>"
+
+    def parts(self) -> list[slice]:
+        starts = range(0, self.size, _PART_SAMPLES)
+        return [slice(start, min(start + _PART_SAMPLES, self.size)) for start in starts]
+
+    def gpu_for(self, inputs: Sequence[tuple[Framework, Any]]) -> Gpu | None:
+        """Returns the table's GPU, having moved there if this is the first input on a GPU."""
+        if self.gpu is None and self.device != "cpu":
+            for framework, array in inputs:
+                if (ordinal := framework.gpu(array)) is not None:
+                    if reason := self._settle(ordinal):
+                        warnings.warn(
+                            f"{self.layout.kind} stays on the CPU, so every step copies to the "
+                            f"host and waits for the GPU: {reason}",
+                            RuntimeWarning,
+                            stacklevel=4,
+                        )
+                    break
+        return self.gpu
+
+    def _settle(self, ordinal: int | None) -> str | None:
+        """Moves to a GPU (by default the current one), or returns why it stays on the CPU."""
+        if reason := why_no_gpu():
+            self.device = "cpu"
+            return reason
+        cp = cupy()
+        while self.gpu is None:
+            revision = self.revision
+            with cp.cuda.Device(ordinal) as device:
+                gpu = Gpu(device.id)
+                columns = {name: cp.asarray(column) for name, column in self.columns.items()}
+                rows = self.staging.rows
+                rows = cp.asarray(rows) if self.staging.updated else cp.zeros(rows.shape)
+                gpu.mark_uploaded()
+            if self.revision == revision:
+                self.gpu, self.columns, self.staging.rows = gpu, columns, rows
+        return None
+
+    def column(self, name: str) -> Any:
+        """Returns a committed array for the user: a CuPy array wherever there is a GPU."""
+        watch.note_read(self)
+        with step_lock:
+            if self.gpu is None and self.device != "cpu":
+                self._settle(None)
+                self.exclusively(lambda xp: None)
+            return self.columns[name]
+
+    def host_columns(self, *names: str) -> dict[str, NDArray[Any]]:
+        """Returns copies of committed arrays."""
+        watch.note_read(self)
+        return self.read(lambda xp: {name: host_copy(self.columns[name]) for name in names})
+
+    def exclusively(self, work: Callable[[Any], T]) -> T:
+        """Calls `work` with NumPy or CuPy, and with no step in flight on any stream."""
+        with step_lock:
+            return self.gpu.exclusively(partial(work, cupy())) if self.gpu else work(np)
+
+    def read(self, work: Callable[[Any], T]) -> T:
+        """As `exclusively`, until no commit has come in between."""
+        while True:
+            revision = self.revision
+            result = self.exclusively(work)
+            if self.revision == revision:
+                return result
+
+    def becoming(self, columns: dict[str, Any], carried: Any, **attributes: Any) -> Action:
+        """Returns the action that puts `columns` in place, and leaves only `carried` staged."""
+        pairs = [(column, columns[name]) for name, column in self.columns.items()]
+        return as_one(
+            [
+                self._overwriting([*pairs, (self.staging.rows, None)]),
+                assigning(self.staging, updated=False, carried=carried),
+                assigning(self, **attributes, revision=self.revision + 1),
+                watch.revising(),
+            ]
+        )
+
+    def keeping(self) -> Action:
+        """Returns the action that puts everything back as it is now."""
+        arrays = [*self.columns.values(), self.staging.rows]
+        pairs = self.exclusively(lambda xp: [(array, array.copy()) for array in arrays])
+        staging = assigning(self.staging, **vars(self.staging))
+        return as_one([self._overwriting(pairs), staging, assigning(self, **vars(self))])
+
+    def _overwriting(self, pairs: Sequence[tuple[Any, Any]]) -> Action:
+        return self.gpu.overwriting(pairs) if self.gpu else overwriting_on_host(pairs)

@@ -1,0 +1,77 @@
+"""Copies a table's contents out to the host, and puts saved ones back."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from .._distributed.current import undisturbed
+from .contents import Contents, step_lock
+from .gpu import host_copy, to_host
+from .state import Snapshot, from_state
+
+
+def is_joint(contents: Contents) -> bool:
+    """Whether every rank must take part in a snapshot."""
+    return contents.distributed and contents.staging.updated
+
+
+def take(contents: Contents) -> Snapshot:
+    return undisturbed(partial(contents.read, partial(_copy_out, contents)), is_joint(contents))
+
+
+def _copy_out(contents: Contents, xp: Any) -> Snapshot:
+    staging, layout = contents.staging, contents.layout
+    staged, non_finite = {}, 0
+    if staging.updated or staging.carried is not None:
+        merged, non_finite = staging.merge(xp, repr(contents), is_joint(contents), commit=False)
+        rows = np.empty((len(layout.rows), contents.size))
+        for part in contents.parts():
+            rows[:, part] = to_host(merged(part))
+        staged = dict(zip(layout.rows, rows, strict=True))
+    return Snapshot(
+        kind=layout.kind,
+        size=contents.size,
+        commits=contents.commits,
+        fingerprint=contents.fingerprint or "",
+        settings=contents.kind.settings(),
+        non_finite=non_finite,
+        columns={name: host_copy(column) for name, column in contents.columns.items()},
+        staged=staged,
+    )
+
+
+def checked(contents: Contents, state: Mapping[str, Any]) -> Snapshot:
+    """Returns what a `state_dict()` holds, if it fits these contents. It changes nothing."""
+    kind = contents.layout.kind
+    try:
+        if isinstance(state, (str, os.PathLike, np.lib.npyio.NpzFile)):
+            raise ValueError(f"it is a file; {kind}.load(path) reads what save() wrote")
+        snapshot = from_state(state, contents.layout)
+        if snapshot.size != contents.size:
+            raise ValueError(f"it has {snapshot.size} samples, and this table has {contents.size}")
+        if contents.fingerprint and snapshot.fingerprint not in ("", contents.fingerprint):
+            raise ValueError(
+                f"it belongs to the dataset with fingerprint {snapshot.fingerprint}, and this "
+                f"table tracks the one with {contents.fingerprint}"
+            )
+    except ValueError as error:
+        raise ValueError(f"cannot load this state into {kind}: {error}") from None
+    return snapshot
+
+
+def restore(contents: Contents, snapshot: Snapshot) -> None:
+    with step_lock:
+        columns = contents.exclusively(
+            lambda xp: {name: xp.asarray(one) for name, one in snapshot.columns.items()}
+        )
+        contents.becoming(
+            columns,
+            contents.staging.rows_of(snapshot),
+            commits=snapshot.commits,
+            fingerprint=snapshot.fingerprint or contents.fingerprint,
+        )()

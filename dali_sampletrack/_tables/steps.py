@@ -1,0 +1,97 @@
+"""What a training step does with a table: look entries up, and stage updates."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._frameworks import identify, jax_shards
+from . import watch
+from .contents import Contents, step_lock
+from .inputs import flat_integers, per_sample
+
+#: Takes the staging rows, a committed array and a flat index, all on the GPU.
+LookUpKernel = Callable[[Any, Any, Any], Any]
+
+
+def look_up(contents: Contents, column: str, kernel: LookUpKernel, index: Any) -> Any:
+    """Returns committed values, in the shape, framework and device of `index`."""
+    framework, index = identify(index)
+    if jax_shards.is_global(index):
+        return jax_shards.map_shards(partial(look_up, contents, column, kernel), index)
+
+    def on_gpu(moved: list[Any]) -> Any:
+        flat = flat_integers("index", moved[0])
+        return kernel(contents.staging.rows, contents.columns[column], flat).reshape(moved[0].shape)
+
+    inputs = [(framework, index)]
+    watch.note_read(contents)
+    with step_lock:
+        gpu = contents.gpu_for(inputs)
+        if gpu and framework.gpu(index) is not None:
+            return gpu.step(inputs, lambda moved: framework.answer_from_gpu(on_gpu(moved), index))
+
+        positions = framework.to_host(index)
+        flat = flat_integers("index", positions).astype(np.int64, copy=False)
+        _check_index(contents, flat)
+        if gpu:
+            answer = gpu.step([identify(flat)], lambda moved: on_gpu(moved).get())
+        else:
+            answer = contents.columns[column].take(flat)
+    return framework.answer_from_host(answer.reshape(positions.shape), index)
+
+
+def update(contents: Contents, arrays: dict[str, Any]) -> None:
+    """Stages a batch: `index`, `valid` (which may be None) and what the kind's `flatten` takes."""
+    if arrays["valid"] is None:
+        del arrays["valid"]
+    for array in arrays.values():
+        identify(array)  # Refuses a tracer before anything is asked of it.
+    batches = [arrays]
+    if any(map(jax_shards.is_global, arrays.values())):
+        batches = jax_shards.local_batches(arrays, across_job=contents.distributed)
+    with step_lock:
+        for batch in batches:
+            inputs = [identify(array) for array in batch.values()]
+            stage = partial(_stage, contents, list(batch))
+            if gpu := contents.gpu_for(inputs):
+                gpu.step(inputs, stage)
+            else:
+                stage([framework.to_host(array) for framework, array in inputs])
+        contents.staging.updated = True
+
+
+def _stage(contents: Contents, names: list[str], moved: list[Any]) -> None:
+    batch = dict(zip(names, moved, strict=True))
+    shape = batch["index"].shape
+    index = flat_integers("index", batch["index"])
+    arrays = contents.kind.flatten(shape, batch)
+    valid = per_sample("valid", batch["valid"], shape) if "valid" in batch else None
+    if contents.gpu:
+        contents.staging.updated = True
+        contents.kind.stage_on_gpu(contents.staging.rows, index, arrays, valid)
+        return
+    index = index.astype(np.int64, copy=False)
+    valid = None if valid is None else valid.astype(bool, copy=False)
+    measures = contents.kind.measure(arrays, valid)
+    _check_index(contents, index if valid is None else index[valid])
+    contents.staging.add(index, measures, valid)
+
+
+def _check_index(contents: Contents, index: NDArray[np.int64]) -> None:
+    # Viewed as unsigned, a negative index is too large as well.
+    if index.size and index.view(np.uint64).max() >= contents.size:
+        bad = index[(index < 0) | (index >= contents.size)][0]
+        advice = (
+            "a sample's index is never negative, so leave padding out with valid="
+            if bad < 0
+            else "create the table with the size of the whole dataset"
+        )
+        raise IndexError(
+            f"index {bad} is out of range for a {contents.layout.kind} table of {contents.size} "
+            f"samples; {advice}"
+        )

@@ -1,0 +1,125 @@
+"""The public methods that every table has."""
+
+from __future__ import annotations
+
+import operator
+import os
+import warnings
+from collections.abc import Mapping
+from typing import Any, ClassVar, TypeVar
+
+from .._base.mistakes import constructor
+from . import commits, file, snapshots
+from .contents import Contents, Device
+from .gpu import why_no_gpu
+from .kind import Kind
+from .state import Snapshot, to_state
+
+T = TypeVar("T", bound="Table")
+
+_FORMER_ATTRIBUTES = "size device distributed fingerprint commits revision gpu columns staging"
+
+
+class Table:
+    """Its public members are all for users. The package goes through `contents_of`."""
+
+    _kind: ClassVar[type[Kind]]
+
+    def __init__(self, size: int, *, device: Device = "auto", distributed: bool = True) -> None:
+        self._start(self._kind(), size, device, distributed)
+
+    def _start(self, kind: Kind, size: int, device: Device, distributed: bool) -> None:
+        if isinstance(size, bool) or not hasattr(size, "__index__"):
+            raise TypeError(f"size must be the number of samples, an integer, not {size!r}")
+        if operator.index(size) < 1:
+            raise ValueError(f"size must be at least 1, not {size}")
+        _check_device(device)
+        self._contents = Contents(kind, operator.index(size), device, distributed)
+
+    def __len__(self) -> int:
+        return self._contents.size
+
+    def __repr__(self) -> str:
+        return repr(self._contents)
+
+    def commit(self) -> None:
+        """Merges the updates that all ranks have staged into the committed values.
+
+        Every rank calls it, and ends with the same table. It waits for the GPU.
+        """
+        if non_finite := commits.commit(self._contents):
+            warnings.warn(
+                f"{self._kind.layout.kind} left out {non_finite} non-finite "
+                f"{'update' if non_finite == 1 else 'updates'} (NaN or infinity) since the last "
+                "commit",
+                RuntimeWarning,
+                stacklevel=2,
+            )
+
+    def state_dict(self) -> dict[str, Any]:
+        """Returns the committed values and the staged updates, as plain Python data.
+
+        It is local unless `update` was called since the last commit or load. Then every rank calls
+        it, and gets the same result.
+        """
+        return to_state(snapshots.take(self._contents))
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Replaces the table's contents. Every rank loads the same state; their number is free."""
+        snapshots.restore(self._contents, snapshots.checked(self._contents, state))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Atomically writes an `.npz` file. It is local or collective as `state_dict` is."""
+        file.write(snapshots.take(self._contents), path)
+
+    @constructor
+    def load(
+        cls: type[T],
+        path: str | os.PathLike[str],
+        *,
+        device: Device = "auto",
+        distributed: bool = True,
+    ) -> T:
+        """Returns the table that `save` wrote, with the settings it had."""
+        _check_device(device)
+        if isinstance(path, Mapping):
+            raise TypeError("load() takes a file's path; pass a state to load_state_dict()")
+        with file.naming(path):
+            return from_snapshot(cls, file.read(path), device, distributed)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        own = vars(self)
+        own.update(state)
+        if "_contents" in own:
+            return
+        # An earlier release kept the settings and the contents as the table's own attributes.
+        kind, contents = object.__new__(self._kind), object.__new__(Contents)
+        for name in {"_init", "_momentum", "_low", "_high"} & own.keys():
+            setattr(kind, name, own.pop(name))
+        for name in _FORMER_ATTRIBUTES.split():
+            setattr(contents, name, own.pop(f"_{name}"))
+        contents.kind, contents.layout = kind, kind.layout
+        self._contents = contents
+
+
+def contents_of(table: Table) -> Contents:
+    return table._contents  # noqa: SLF001
+
+
+def from_snapshot(cls: type[T], snapshot: Snapshot, device: Device, distributed: bool) -> T:
+    kind = cls._kind
+    snapshot.check(kind.layout)
+    try:
+        arguments = kind.arguments(snapshot.settings)
+        table = cls(snapshot.size, device=device, distributed=distributed, **arguments)
+    except TypeError:
+        raise ValueError(f"it is damaged: its settings are {snapshot.settings}") from None
+    snapshots.restore(contents_of(table), snapshot)
+    return table
+
+
+def _check_device(device: str) -> None:
+    if device not in ("auto", "cpu", "gpu"):
+        raise ValueError(f'device must be "auto", "cpu" or "gpu", not {device!r}')
+    if device == "gpu" and (reason := why_no_gpu()):
+        raise RuntimeError(f'device="gpu" cannot be used: {reason}')

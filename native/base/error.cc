@@ -1,0 +1,79 @@
+#include "base/error.h"
+
+#include <array>
+#include <cctype>
+#include <charconv>
+#include <cstdio>
+#include <cstdlib>
+#include <system_error>
+
+namespace sampletrack {
+namespace {
+
+// The length of the well-formed character that starts `text`, or 0.
+size_t character_length(std::string_view text) {
+  const auto lead = static_cast<uint8_t>(text[0]);
+  if (lead < 0x80) return 1;
+  if (lead < 0xC2 || lead > 0xF4) return 0;
+  const size_t length = 2 + size_t{lead >= 0xE0} + size_t{lead >= 0xF0};
+  if (text.size() < length) return 0;
+  uint32_t code = lead & (0x7FU >> length);
+  for (size_t i = 1; i < length; i++) {
+    const auto next = static_cast<uint8_t>(text[i]);
+    if ((next & 0xC0) != 0x80) return 0;
+    code = code << 6 | (next & 0x3FU);
+  }
+  constexpr std::array<uint32_t, 5> kSmallest{0, 0, 0x80, 0x800, 0x10000};
+  const bool surrogate = code >= 0xD800 && code <= 0xDFFF;
+  return code < kSmallest[length] || code > 0x10FFFF || surrogate ? 0 : length;
+}
+
+}  // namespace
+
+bool is_utf8(std::string_view text) {
+  while (!text.empty()) {
+    const size_t length = character_length(text);
+    if (length == 0) return false;
+    text.remove_prefix(length);
+  }
+  return true;
+}
+
+std::string printable(std::string_view text) {
+  constexpr std::string_view kDigits = "0123456789abcdef";
+  std::string out;
+  while (!text.empty()) {
+    const auto lead = static_cast<uint8_t>(text[0]);
+    const size_t length = lead < 0x20 || lead == 0x7F ? 0 : character_length(text);
+    if (length == 0) {
+      out += {'\\', 'x', kDigits[lead >> 4], kDigits[lead & 15]};
+    } else {
+      out += text.substr(0, length);
+    }
+    text.remove_prefix(length == 0 ? 1 : length);
+  }
+  return out;
+}
+
+std::string errno_text(int code) { return std::generic_category().message(code); }
+
+void warn(std::string_view message) {
+  std::fputs(concat("sampletrack: ", printable(message), "\n").c_str(), stderr);
+}
+
+uint64_t bytes_from_environment(const char* name, uint64_t fallback) {
+  const char* value = std::getenv(name);
+  if (value == nullptr || *value == 0) return fallback;
+  std::string_view digits = value;
+  const size_t unit = std::string_view("KMG").find(static_cast<char>(std::toupper(digits.back())));
+  if (unit != std::string_view::npos) digits.remove_suffix(1);
+  const unsigned shift = unit == std::string_view::npos ? 0 : 10 * (unit + 1);
+  uint64_t count = 0;
+  const auto [end, error] = std::from_chars(digits.begin(), digits.end(), count);
+  if (error != std::errc() || end != digits.end() || count > (uint64_t{INT64_MAX} >> shift)) {
+    throw ArgumentError(name, "=", value, " is not a byte count such as 4096, 64K, 2M or 8G");
+  }
+  return count << shift;
+}
+
+}  // namespace sampletrack

@@ -1,0 +1,63 @@
+// What the parts of the Python binding share. dali_sampletrack/_base/_native.pyi has its types.
+// Paths and names cross as bytes, since they need not be UTF-8.
+#pragma once
+
+#include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/shared_ptr.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/unique_ptr.h>
+#include <nanobind/stl/vector.h>
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "binding/released_gil.h"
+#include "reading/reader_spec.h"
+
+namespace sampletrack {
+
+namespace nb = nanobind;
+using nb::literals::operator""_a;
+using Unlocked = nb::call_guard<ReleasedGil>;
+
+void bind_dataset(nb::module_& module);
+void bind_reader(nb::module_& module);
+void bind_gpu(nb::module_& module);
+
+// From keyword arguments by the operator's names. A reader also takes batch_size and num_threads.
+DatasetSpec dataset_spec(const nb::dict& arguments);
+ReaderSpec reader_spec(const nb::dict& arguments);
+
+inline std::string text(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
+inline nb::bytes to_bytes(const std::string& text) { return nb::bytes(text.data(), text.size()); }
+
+// An array of `data`, which lives inside `owner`.
+template <typename Owner>
+nb::object to_array(std::unique_ptr<Owner> owner, void* data, const DType& dtype,
+                    const Shape& shape) {
+  using Code = nb::dlpack::dtype_code;
+  Code code = dtype.kind == 'i' ? Code::Int : Code::UInt;
+  if (dtype.kind == 'f') code = Code::Float;
+  if (dtype.kind == 'b') code = Code::Bool;
+  const std::vector<size_t> extents(shape.begin(), shape.end());
+  const nb::capsule keeper(owner.release(), [](void* pointer) noexcept {
+    std::default_delete<Owner>()(static_cast<Owner*>(pointer));
+  });
+  const nb::dlpack::dtype type{static_cast<uint8_t>(code), static_cast<uint8_t>(dtype.size * 8), 1};
+  return nb::cast(
+      nb::ndarray<nb::numpy>(data, extents.size(), extents.data(), keeper, nullptr, type));
+}
+
+template <typename T>
+nb::object to_array(std::vector<T> values, char kind) {
+  auto owner = std::make_unique<std::vector<T>>(std::move(values));
+  T* data = owner->data();
+  const Shape shape{std::ssize(*owner)};
+  return to_array(std::move(owner), data, {kind, sizeof(T)}, shape);
+}
+
+}  // namespace sampletrack

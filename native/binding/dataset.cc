@@ -1,0 +1,146 @@
+// Datasets, their files and their packs.
+#include "base/unicode.h"
+#include "binding/binding.h"
+#include "formats/foreign.h"
+#include "formats/pack_manifest.h"
+#include "reading/random_access.h"
+#include "storage/locations.h"
+
+namespace sampletrack {
+namespace {
+
+struct OpenDataset {
+  OpenDataset(const DatasetSpec& spec, bool collect)
+      : problems(collect), dataset(spec, {.may_stream = true}, problems) {}
+
+  const FieldSource& field(size_t number) const {
+    if (number < dataset.field_count()) return dataset.field(number);
+    throw std::out_of_range(concat("there is no field ", number));
+  }
+
+  const FieldSource& field_with_sample(size_t number, int64_t index) const {
+    if (index >= 0 && index < dataset.size()) return field(number);
+    throw std::out_of_range(concat("there is no sample ", index, " of field ", number));
+  }
+
+  const FieldSource& field_with_file(size_t number, int64_t file) const {
+    if (file >= 0 && file < field(number).files().names.size()) return field(number);
+    throw std::out_of_range(concat("there is no file ", file, " of field ", number));
+  }
+
+  nb::object read(size_t number, int64_t index) const {
+    field_with_sample(number, index);
+    auto sample = [&] {
+      const ReleasedGil unlocked;
+      return std::make_unique<LoadedSample>(load_sample(dataset, number, index));
+    }();
+    const LoadedSample& loaded = *sample;
+    return to_array(std::move(sample), loaded.data.get(), loaded.dtype, loaded.shape);
+  }
+
+  std::vector<std::pair<size_t, int64_t>> files_without_samples() const {
+    std::vector<std::pair<size_t, int64_t>> found;
+    for (size_t f = 0; f < dataset.field_count(); f++) {
+      for (int64_t file = 0; file < field(f).files().names.size(); file++) {
+        if (field(f).samples_in(file) == 0) found.emplace_back(f, file);
+      }
+    }
+    return found;
+  }
+
+  Problems problems;
+  Dataset dataset;
+};
+
+void bind_open_dataset(nb::module_& module) {
+  using Self = const OpenDataset&;
+  nb::class_<OpenDataset>(module, "Dataset", nb::is_weak_referenceable())
+      .def(
+          "__init__",
+          [](OpenDataset* self, const nb::dict& arguments, bool collect_problems) {
+            const DatasetSpec spec = dataset_spec(arguments);
+            const ReleasedGil unlocked;
+            std::construct_at(self, spec, collect_problems);
+          },
+          "arguments"_a, "collect_problems"_a)
+      .def_prop_ro("size", [](Self self) { return self.dataset.size(); })
+      .def_prop_ro("field_count", [](Self self) { return self.dataset.field_count(); })
+      .def_prop_ro("fingerprint", [](Self self) { return self.dataset.fingerprint(); })
+      .def_prop_ro("problems", [](Self self) { return self.problems.found(); })
+      .def(
+          "source_info",
+          [](Self self, int64_t index) {
+            return to_bytes(self.field_with_sample(0, index).source_info(index));
+          },
+          "index"_a)
+      .def(
+          "index_of",
+          [](Self self, const nb::bytes& name) { return self.dataset.index_of(text(name)); },
+          "name"_a)
+      .def("read", &OpenDataset::read, "field"_a, "index"_a)
+      .def(
+          "file_count", [](Self self, size_t f) { return self.field(f).files().names.size(); },
+          "field"_a)
+      .def(
+          "file_of",
+          [](Self self, size_t f, int64_t index) {
+            return self.field_with_sample(f, index).file_of(index);
+          },
+          "field"_a, "index"_a)
+      .def(
+          "samples_in",
+          [](Self self, size_t f, int64_t file) {
+            return self.field_with_file(f, file).samples_in(file);
+          },
+          "field"_a, "file"_a)
+      .def("files_without_samples", &OpenDataset::files_without_samples)
+      .def(
+          "survey",
+          [](Self self, size_t f, int64_t file) {
+            return self.field_with_file(f, file).survey(file);
+          },
+          "field"_a, "file"_a, Unlocked(), nb::keep_alive<0, 1>());
+}
+
+void bind_survey(nb::module_& module) {
+  nb::class_<FileSurvey>(module, "FileSurvey")
+      .def_prop_ro("dtype", [](const FileSurvey& self) { return self.dtype.name(); })
+      .def_ro("has_samples", &FileSurvey::has_samples)
+      .def_ro("smallest", &FileSurvey::smallest)
+      .def_ro("largest", &FileSurvey::largest)
+      .def_ro("data_bytes", &FileSurvey::data_bytes)
+      .def_ro("total_bytes", &FileSurvey::total_bytes)
+      .def_ro("has_checksum", &FileSurvey::has_checksum)
+      .def_ro("reading_verifies", &FileSurvey::reading_verifies)
+      .def_ro("warnings", &FileSurvey::warnings)
+      .def("read_piece", &FileSurvey::read_piece, Unlocked());
+}
+
+std::optional<std::vector<std::string>> packed_fields(const nb::bytes& folder) {
+  std::shared_ptr<const Store> store;
+  try {
+    store = open_store(text(folder));
+  } catch (const DataError&) {
+    return std::nullopt;
+  }
+  const auto manifest = PackManifest::read(*store);
+  return manifest ? std::optional(manifest->fields()) : std::nullopt;
+}
+
+}  // namespace
+
+void bind_dataset(nb::module_& module) {
+  bind_open_dataset(module);
+  bind_survey(module);
+  module.attr("pack_manifest_name") = PackManifest::kName;
+  module.def("pack_manifest", &PackManifest::text_for, "field_names"_a);
+  module.def("packed_fields", &packed_fields, "folder"_a);
+  module.def(
+      "decomposed", [](const nb::bytes& name) { return to_bytes(decomposed(text(name))); },
+      "name"_a);
+  module.def(
+      "foreign_format", [](const nb::bytes& start) { return foreign_format(text(start)); },
+      "start"_a);
+}
+
+}  // namespace sampletrack

@@ -1,0 +1,63 @@
+// What `doctor`, and the tests and benchmarks that run without DALI, ask of the GPU layer.
+#include <bit>
+
+#include "binding/binding.h"
+#include "gpu/trial.h"
+
+namespace sampletrack {
+namespace {
+
+void bind_machine(nb::module_& module) {
+  module.def("describe_driver", [] {
+    const auto info = gpu::describe_driver();
+    return std::pair(info.version, info.devices);
+  });
+  module.def("describe_cufile", [] {
+    const auto info = gpu::describe_cufile();
+    return std::pair(printable(info.path), info.version);
+  });
+  module.def(
+      "cufile_gap",
+      [](const nb::bytes& path, int device) {
+        const std::string place = text(path);
+        const ReleasedGil unlocked;
+        return gpu::cufile_gap(place, device);
+      },
+      "path"_a, "device"_a);
+  module.def(
+      "count_cufile_reads",
+      [](int device) {
+        const auto counts = gpu::count_cufile_reads(device);
+        return counts ? std::optional(std::pair(counts->direct, counts->posix)) : std::nullopt;
+      },
+      "device"_a);
+  module.def("gds_threshold", [] { return gpu::GpuOptions(gpu::GdsMode::kAuto).threshold; });
+}
+
+}  // namespace
+
+void bind_gpu(nb::module_& module) {
+  bind_machine(module);
+  module.def(
+      "read_through_gpu",
+      [](const nb::dict& arguments, int device) {
+        return to_bytes(gpu::read_through_gpu(reader_spec(arguments), device));
+      },
+      "arguments"_a, "device"_a);
+  nb::class_<gpu::TrialReader>(module, "TrialReader")
+      .def(
+          "__init__",
+          [](gpu::TrialReader* self, const nb::dict& arguments, int device) {
+            std::construct_at(self, reader_spec(arguments), device);
+          },
+          "arguments"_a, "device"_a)
+      .def("take", &gpu::TrialReader::take, Unlocked())
+      .def(
+          "upload",
+          [](gpu::TrialReader& self, gpu::DevicePointer to, uintptr_t stream) {
+            self.upload(to, std::bit_cast<gpu::Stream>(stream));
+          },
+          "to"_a, "stream"_a, Unlocked());
+}
+
+}  // namespace sampletrack

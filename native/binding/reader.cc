@@ -1,0 +1,104 @@
+// The order, and the reader inside a pipeline.
+#include <numeric>
+
+#include "binding/binding.h"
+#include "order/permutation.h"
+
+namespace sampletrack {
+namespace {
+
+using Indices = nb::ndarray<int64_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
+using ConstIndices = nb::ndarray<const int64_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
+
+void fill_order(int64_t size, int64_t seed, int64_t epoch, int64_t start, const Indices& out) {
+  const std::span positions(out.data(), out.size());
+  const Permutation permutation(size, seed, epoch);
+  if (start < 0 || std::ssize(positions) > size - start) throw ArgumentError("outside the order");
+  const ReleasedGil unlocked;
+  std::iota(positions.begin(), positions.end(), start);
+  permutation.apply(positions);
+}
+
+void bind_order(nb::module_& module) {
+  module.def("fill_order", &fill_order, "size"_a, "seed"_a, "epoch"_a, "start"_a, "out"_a);
+  module.def(
+      "shuffles",
+      [](std::optional<bool> shuffle, std::optional<bool> after_epoch, std::optional<bool> random) {
+        return ShuffleFlags{shuffle, after_epoch, random}.shuffles();
+      },
+      "shuffle"_a.none(), "shuffle_after_epoch"_a.none(), "random_shuffle"_a.none());
+
+  nb::class_<Schedule>(module, "Schedule")
+      .def_prop_ro("seed", [](const Schedule& self) { return self.options().seed; })
+      .def_prop_ro("sharding",
+                   [](const Schedule& self) {
+                     const ScheduleOptions& options = self.options();
+                     return nb::make_tuple(options.shard_id, options.num_shards,
+                                           static_cast<int>(options.last_batch));
+                   })
+      .def("steps_left", &Schedule::steps_left, "position"_a)
+      .def(
+          "settle",
+          [](const Schedule& self, int64_t epoch, int64_t position) {
+            const Cursor cursor = self.settle({epoch, position});
+            return std::pair(cursor.epoch, cursor.position);
+          },
+          "epoch"_a, "position"_a);
+}
+
+void bind_checkpoint(nb::module_& module) {
+  module.def("seed_text", &seed_text, "seed"_a);
+  nb::class_<Checkpoint>(module, "Checkpoint")
+      .def(
+          "__init__",
+          [](Checkpoint* self, int64_t seed, int64_t size, const std::string& fingerprint) {
+            std::construct_at(self, Checkpoint{seed, size, fingerprint, {}});
+          },
+          "seed"_a, "size"_a, "fingerprint"_a)
+      .def_ro("seed", &Checkpoint::seed)
+      .def_ro("size", &Checkpoint::size)
+      .def_ro("fingerprint", &Checkpoint::fingerprint)
+      .def_prop_ro("epoch", [](const Checkpoint& self) { return self.cursor.epoch; })
+      .def_prop_ro("position", [](const Checkpoint& self) { return self.cursor.position; })
+      .def("mismatch", &Checkpoint::mismatch, "current"_a);
+}
+
+Schedule schedule_of(const Reader& reader, const std::optional<ConstIndices>& order) {
+  if (!order) return reader.schedule();
+  return reader.schedule(std::make_shared<DrawnOrder>(
+      reader.dataset().size(), std::vector(order->data(), order->data() + order->size())));
+}
+
+nb::tuple take_step(Reader& reader) {
+  auto step = reader.take_step();
+  if (!step) throw std::runtime_error("the pipeline was run behind its iterator's back");
+  return nb::make_tuple(
+      to_array(std::move(step->indices), 'i'), to_array(std::move(step->valid), 'b'),
+      to_array(std::move(step->positions), 'i'), step->next.epoch, step->next.position);
+}
+
+}  // namespace
+
+void bind_reader(nb::module_& module) {
+  bind_order(module);
+  bind_checkpoint(module);
+  nb::class_<PathCounts>(module, "PathCounts")
+      .def_ro("fast", &PathCounts::fast)
+      .def_ro("general", &PathCounts::general)
+      .def_ro("prefetched", &PathCounts::prefetched);
+  nb::class_<Reader>(module, "Reader")
+      .def("schedule", &schedule_of, "order"_a = nb::none())
+      .def(
+          "seek",
+          [](Reader& self, const Schedule& schedule, int64_t epoch, int64_t position) {
+            self.seek(schedule, {epoch, position});
+          },
+          "schedule"_a, "epoch"_a, "position"_a)
+      .def("checkpoint", &Reader::checkpoint)
+      .def("keep_steps", &Reader::keep_steps)
+      .def("take_step", &take_step)
+      .def("path_counts", &Reader::path_counts);
+  module.def("claim_reader", &claim_reader);
+}
+
+}  // namespace sampletrack

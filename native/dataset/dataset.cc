@@ -1,0 +1,47 @@
+#include "dataset/dataset.h"
+
+#include <algorithm>
+#include <iomanip>
+
+#include "dataset/listing.h"
+#include "dataset/root.h"
+
+namespace sampletrack {
+
+Dataset::Dataset(const DatasetSpec& spec, const AccessOptions& access, Problems& problems)
+    : store_(open_root(spec)), context_{*store_, access, spec.file_list} {
+  const Format format = find_format(spec.format);
+  fields_ = format.open(context_, list_fields(spec, *store_, format.filter, problems), problems);
+  require_equal_counts(problems);
+  if (size_ == 0 && problems.found().empty()) {
+    throw DataError(field(0).files().array_name(0), ": it has no rows, so the dataset is empty");
+  }
+  Hash hash;
+  for (const auto& source : fields_) {
+    source->add_to_fingerprint(hash, spec.file_root || spec.file_list);
+    source->choose_exemplar();
+  }
+  fingerprint_ = concat(std::hex, std::setw(16), std::setfill('0'), hash.value());
+}
+
+void Dataset::require_equal_counts(Problems& problems) {
+  const FieldSource& first = field(0);
+  size_ = first.size();
+  for (const auto& source : fields_) {
+    size_ = std::min(size_, source->size());
+    const bool explained = !problems.found().empty() && (source->size() == 0 || first.size() == 0);
+    if (source->size() == first.size() || explained) continue;
+    problems.report(DataError(source->files().entry, " has ", source->size(), " samples, but ",
+                              first.files().entry, " has ", first.size(),
+                              "; every field needs the same number"));
+  }
+}
+
+std::optional<int64_t> Dataset::index_of(std::string_view source_info) const {
+  for (const auto& source : fields_) {
+    if (const auto index = source->index_of(source_info)) return index;
+  }
+  return std::nullopt;
+}
+
+}  // namespace sampletrack

@@ -1,0 +1,69 @@
+#include "dataset/pattern.h"
+
+#include <fnmatch.h>
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/paths.h"
+#include "base/unicode.h"
+
+namespace sampletrack {
+
+bool matches_filter(const std::string& filter, const std::string& path) {
+  if (filter.starts_with("**/") && matches_filter(filter.substr(3), path)) return true;
+  const char* name = path.c_str() + (filter.find('/') == std::string::npos ? base_of(path) : 0);
+  return ::fnmatch(filter.c_str(), name, 0) == 0 ||
+         ::fnmatch(fold_extension(filter).c_str(), fold_extension(name).c_str(), 0) == 0;
+}
+
+FieldSpec::FieldSpec(std::string_view entry) : text(entry), path(without_dot_slash(entry)) {
+  std::string folded = path;
+  std::ranges::transform(folded, folded.begin(), lower);
+  if (const size_t at = folded.find(".npz:"); at != std::string::npos) {
+    member = path.substr(at + 5);
+    path.resize(at + 4);
+  }
+  if (path.empty()) throw ArgumentError("fields has an empty entry");
+  if (std::ranges::count(path, '*') > 1) {
+    throw ArgumentError("fields entry \"", entry, "\" has more than one *; a single * also ",
+                        "matches across folders");
+  }
+  if (is_pattern() && (path.starts_with('/') || path.starts_with("../"))) {
+    throw ArgumentError("fields entry \"", entry, "\" must name files inside file_root");
+  }
+}
+
+std::optional<std::string> FieldSpec::key(std::string_view name) const {
+  const std::string pattern = fold_extension(any_form ? decomposed(path) : path);
+  std::string folded = fold_extension(without_dot_slash(name));
+  if (any_form) folded = decomposed(folded);
+  const size_t star = pattern.find('*');
+  const std::string_view prefix = std::string_view(pattern).substr(0, star);
+  const std::string_view suffix = std::string_view(pattern).substr(star + 1);
+  std::string_view rest = folded;
+  if (!rest.ends_with(suffix)) return std::nullopt;
+  rest.remove_suffix(suffix.size());
+  const std::string_view folder = prefix.substr(0, base_of(prefix));
+  const std::string_view start = prefix.substr(folder.size());
+  if (!rest.starts_with(folder)) return std::nullopt;
+  rest.remove_prefix(folder.size());
+  // "label-*.npy" matches "a/label-1.npy" as well as "label-a/1.npy".
+  for (const size_t at : {base_of(rest), size_t{0}}) {
+    if (!rest.substr(at).starts_with(start)) continue;
+    const std::string_view matched = rest.substr(at + start.size());
+    if (any_form && !start.empty() && starts_inside_letter(matched)) continue;
+    return std::string(rest.substr(0, at)).append(matched);
+  }
+  return std::nullopt;
+}
+
+std::string FieldSpec::name_for(std::string_view key) const {
+  const size_t star = path.find('*');
+  const size_t folder = base_of(std::string_view(path).substr(0, star));
+  return concat(path.substr(0, folder), key.substr(0, base_of(key)),
+                path.substr(folder, star - folder), key.substr(base_of(key)),
+                path.substr(star + 1));
+}
+
+}  // namespace sampletrack

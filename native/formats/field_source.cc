@@ -1,0 +1,115 @@
+#include "formats/field_source.h"
+
+#include <algorithm>
+#include <utility>
+#include <vector>
+
+#include "base/paths.h"
+#include "formats/member_error.h"
+
+namespace sampletrack {
+namespace {
+
+// The folder that all names share, where it only says where the dataset lies.
+size_t location_length(const FieldFiles& files, bool rooted) {
+  if (files.names.empty() || (rooted && files.label(0)[0] != '/')) return 0;
+  std::string_view shared = without_dot_slash(files.label(0));
+  for (int64_t i = 1; i < files.names.size(); i++) {
+    const std::string_view name = without_dot_slash(files.label(i));
+    shared = {shared.begin(), std::ranges::mismatch(shared, name).in1};
+  }
+  return base_of(shared);
+}
+
+bool same_kind(const View& a, const View& b) {
+  return a.dtype == b.dtype && a.shape.size() == b.shape.size();
+}
+
+std::string kind_text(const View& view) {
+  return concat(view.dtype.name(), " of shape ", shape_text(view.numpy_shape()));
+}
+
+}  // namespace
+
+std::string FieldFiles::array_name(int64_t file) const {
+  return concat(label(file), member.empty() ? "" : ":", member);
+}
+
+FieldSource::FieldSource(const FieldContext& context, FieldFiles files)
+    : context_(context), files_(std::move(files)) {}
+
+std::string FieldSource::source_info(int64_t index) const {
+  std::string name;
+  write_source_info(index, name);
+  return name;
+}
+
+std::optional<int64_t> FieldSource::file_named(std::string_view name) const {
+  std::call_once(indexed_, [this] {
+    for (int64_t i = 0; i < files_.names.size(); i++) {
+      files_by_name_.emplace(without_dot_slash(files_.label(i)), i);
+    }
+    for (int64_t i = 0; i < files_.given.size(); i++) {
+      files_by_name_.emplace(without_dot_slash(files_.names[i]), i);
+    }
+  });
+  const auto found = files_by_name_.find(without_dot_slash(name));
+  return found == files_by_name_.end() ? std::nullopt : std::optional(found->second);
+}
+
+void FieldSource::add_to_fingerprint(Hash& hash, bool rooted) const {
+  hash.add(files_.member);
+  hash.add(files_.names.size());
+  const size_t skip = location_length(files_, rooted);
+  for (int64_t i = 0; i < files_.names.size(); i++) {
+    hash.add(without_dot_slash(files_.label(i)).substr(skip));
+  }
+}
+
+Sample FieldSource::locate(int64_t index, bool refresh) const {
+  Sample sample = find(index, refresh);
+  sample.box = Box::whole(sample.view.shape);
+  require_usual_kind(sample.view);
+  return sample;
+}
+
+// The first few files vote, so that one odd file at the start does not condemn all the others.
+void FieldSource::choose_exemplar() {
+  constexpr int64_t kVoters = 9;
+  const int64_t count = files_.names.size();
+  const int64_t pitch = std::max<int64_t>(1, count / kMaxProbes);
+  std::vector<Exemplar> voters;
+  for (int64_t i = 0; i < count && std::ssize(voters) < kVoters; i += i < kVoters ? 1 : pitch) {
+    try {
+      if (auto voter = probe(i)) voters.push_back(std::move(*voter));
+    } catch (const DataError& error) {
+      if (i == 0) first_error_ = blame(0, error.what()).what();
+    }
+  }
+  const auto support = [&voters](const Exemplar& candidate) {
+    return std::ranges::count_if(
+        voters, [&](const Exemplar& voter) { return same_kind(voter.view, candidate.view); });
+  };
+  if (!voters.empty()) exemplar_ = *std::ranges::max_element(voters, {}, support);
+}
+
+const Exemplar& FieldSource::exemplar() const {
+  if (!exemplar_) throw DataError(first_error_);
+  return *exemplar_;
+}
+
+void FieldSource::require_usual_kind(const View& view) const {
+  if (!exemplar_ || same_kind(view, exemplar_->view)) return;
+  throw MemberError(
+      files_.member, "it is ", kind_text(view), ", but ", source_info(exemplar_->index), " is ",
+      kind_text(exemplar_->view),
+      "; the samples of a field need one dtype and one number of dimensions, so give ",
+      "each kind of file its own entry in fields");
+}
+
+DataError FieldSource::blame(int64_t index, std::string_view cause) const {
+  return DataError(source_info(index), " (sample ", index,
+                   context_.file_list ? " of " + *context_.file_list : "", "): ", cause);
+}
+
+}  // namespace sampletrack

@@ -1,0 +1,145 @@
+// The samples of one field, which is one output of the reader: how many there are, what they are
+// called, and where each lies. Everything above this layer knows a format through this alone.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+
+#include "base/hash.h"
+#include "formats/file_survey.h"
+#include "formats/sample.h"
+
+namespace sampletrack {
+
+struct AccessOptions {
+  Caching caching = Caching::kCached;
+  bool may_map = true;
+  // For a caller who reads one sample at a time: what is too large to hold decoded is streamed.
+  bool may_stream = false;
+  // A file up to this size is read whole with its header, which saves opening it twice.
+  int64_t slurp_bytes = 32 << 10;
+};
+
+// What all the fields of a dataset share. It outlives them.
+struct FieldContext {
+  const Store& store;
+  AccessOptions access;
+  std::optional<std::string> file_list;  // that named the files
+};
+
+// A field's files, as they were listed.
+struct FieldFiles {
+  std::string entry;     // of `fields`
+  std::string member;    // of each archive
+  Names names;           // in the store
+  Names given;           // as the user spelled them; empty where that cannot differ
+  bool paired = true;    // with the other patterns' files, one to one
+  bool stacked = false;  // the user asks for each file's rows
+
+  // What the user calls the file, and so what names its samples and enters the fingerprint.
+  const char* label(int64_t file) const { return given.empty() ? names[file] : given[file]; }
+  // "a.npy", or "a.npz:x" if the field names a member.
+  std::string array_name(int64_t file) const;
+};
+
+// A field's usual sample. All the others must share its dtype and rank.
+struct Exemplar {
+  int64_t index = 0;
+  View view;
+  std::string header;  // if set, any file that starts with these bytes has the same view
+};
+
+// Once choose_exemplar() has returned, any thread may call any method. A DataError holds the cause
+// alone, unless a method says otherwise, and blame() adds the sample.
+class FieldSource {
+ public:
+  // How many samples are tried, spread over the dataset, before none is said to be readable.
+  static constexpr int64_t kMaxProbes = 1000;
+
+  FieldSource(const FieldContext& context, FieldFiles files);
+  FieldSource(const FieldSource&) = delete;
+  FieldSource& operator=(const FieldSource&) = delete;
+  virtual ~FieldSource() = default;
+
+  const Store& store() const { return context_.store; }
+  const AccessOptions& access() const { return context_.access; }
+  const FieldFiles& files() const { return files_; }
+
+  // Counts and names. None of these asks the store.
+
+  virtual int64_t size() const = 0;
+  virtual int64_t file_of(int64_t index) const = 0;
+  virtual int64_t samples_in(int64_t file) const = 0;
+  virtual void write_source_info(int64_t index, std::string& out) const = 0;
+  std::string source_info(int64_t index) const;
+  virtual std::optional<int64_t> index_of(std::string_view source_info) const = 0;
+
+  // Adds the files' names. Users store the result, so what a format adds must never change.
+  // `rooted` says that relative names start from a folder that the user gave.
+  virtual void add_to_fingerprint(Hash& hash, bool rooted) const;
+
+  // Any sample.
+
+  // Reads what it takes to say where the sample lies. `refresh` says that the last answer proved
+  // wrong, so whatever is remembered about its file must be checked.
+  Sample locate(int64_t index, bool refresh) const;
+
+  // Starts fetching what locating will read and, `with_data`, the samples themselves. Returns
+  // whether it did the latter; if not, each is prefetched once it has been located.
+  virtual bool prefetch(std::span<const int64_t> indices, bool with_data) const = 0;
+
+  // Null for a file that was reported as a problem and left out.
+  virtual std::unique_ptr<FileSurvey> survey(int64_t file) const = 0;
+
+  // The fast path, which is optional.
+
+  // Whether it is worth assuming that every sample is laid out like the exemplar.
+  virtual bool is_uniform() const { return false; }
+
+  // Reads the samples end to end into `out`, with the assumption checked on the way. If it returns
+  // false or throws DataError, they are located one by one, which finds out why. `warm` says that
+  // the last batch was all at hand.
+  virtual bool read_uniform(std::span<const int64_t> /*indices*/, std::byte* /*out*/,
+                            bool /*warm*/) const {
+    return false;
+  }
+
+  // The exemplar, and errors.
+
+  void choose_exemplar();
+  // If the field has no readable sample, this throws the first one's error, which names it.
+  const Exemplar& exemplar() const;
+  void require_usual_kind(const View& view) const;
+
+  // Says which sample `cause` is about.
+  DataError blame(int64_t index, std::string_view cause) const;
+  // For a cause that does not come from the format: adds what source_info does not tell.
+  virtual std::string qualify(std::string_view cause) const { return std::string(cause); }
+
+ protected:
+  // As locate(), which then checks the sample's kind and sets its box.
+  virtual Sample find(int64_t index, bool refresh) const = 0;
+
+  // The file's first sample, if it has one.
+  virtual std::optional<Exemplar> probe(int64_t file) const = 0;
+
+  // By either spelling of its name.
+  std::optional<int64_t> file_named(std::string_view name) const;
+
+ private:
+  const FieldContext& context_;
+  FieldFiles files_;
+  std::optional<Exemplar> exemplar_;
+  std::string first_error_;
+
+  mutable std::once_flag indexed_;
+  mutable std::unordered_map<std::string_view, int64_t> files_by_name_;
+};
+
+}  // namespace sampletrack

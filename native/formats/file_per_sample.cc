@@ -1,0 +1,125 @@
+#include "formats/file_per_sample.h"
+
+#include <algorithm>
+#include <vector>
+
+#include "base/blocks.h"
+#include "formats/member_error.h"
+#include "formats/other_kind.h"
+
+namespace sampletrack {
+namespace {
+
+// For a format with no checksums: the sample can be located, and all of its file can be read.
+class PlainSurvey : public FileSurvey {
+ public:
+  PlainSurvey(const FieldSource& source, int64_t index) : source_(source), index_(index) {
+    try {
+      const View view = source.locate(index, true).view;
+      dtype = view.dtype;
+      smallest = largest = view.shape;
+      data_bytes = view.bytes();
+      file_ = source.store().open(source.files().names[index], Caching::kCached);
+      total_bytes = file_->size();
+    } catch (const DataError& error) {
+      throw source.blame(index, error.what());
+    }
+  }
+
+  int64_t read_piece() override {
+    const int64_t count = std::min(kPieceBytes, total_bytes - done_);
+    try {
+      file_->read_string(done_, count);
+      done_ += count;
+      if (count == 0) file_->require_unchanged();
+    } catch (const DataError& error) {
+      throw source_.blame(index_, error.what());
+    }
+    return count;
+  }
+
+ private:
+  const FieldSource& source_;
+  int64_t index_;
+  std::unique_ptr<File> file_;
+  int64_t done_ = 0;
+};
+
+}  // namespace
+
+FilePerSample::FilePerSample(const FieldContext& context, FieldFiles files)
+    : FieldSource(context, std::move(files)) {
+  if (!this->files().stacked) return;
+  throw ArgumentError("each file of this format is one sample, so it has no rows; leave out rows, ",
+                      "and give every entry of fields a *");
+}
+
+void FilePerSample::write_source_info(int64_t index, std::string& out) const {
+  out = files().label(index);
+}
+
+std::optional<int64_t> FilePerSample::index_of(std::string_view source_info) const {
+  return file_named(source_info);
+}
+
+std::string FilePerSample::qualify(std::string_view cause) const {
+  return about_member(files().member, cause);
+}
+
+std::shared_ptr<const Source> FilePerSample::open(int64_t file, Sample& sample) const {
+  sample.name = files().names[file];
+  std::shared_ptr<const File> opened = open_file(store(), sample.name, access().caching);
+  sample.version = opened->version();
+  if (opened->size() > access().slurp_bytes) return opened;
+  sample.bytes = std::make_shared<MemorySource>(*opened, opened->size());
+  opened->require_unchanged();
+  return sample.bytes;
+}
+
+void FilePerSample::keep(std::shared_ptr<const Source> bytes, Sample& sample) const {
+  // A file that was read whole has been checked.
+  if (!sample.bytes) require_same(store().version(sample.name), sample.version);
+  sample.bytes = std::move(bytes);
+}
+
+std::optional<Exemplar> FilePerSample::probe(int64_t file) const {
+  return Exemplar{file, find(file, false).view, ""};
+}
+
+std::unique_ptr<FileSurvey> FilePerSample::survey(int64_t file) const {
+  return std::make_unique<PlainSurvey>(*this, file);
+}
+
+bool FilePerSample::prefetch(std::span<const int64_t> indices, bool with_data) const {
+  // A file's size is not known before it is opened.
+  const Range start{0, kBlock + (with_data ? 2 * exemplar().view.bytes() : 0)};
+  std::vector<Request> requests;
+  requests.reserve(indices.size());
+  for (const int64_t index : indices) {
+    requests.push_back({files().names[index], nullptr, {&start, 1}});
+  }
+  store().prefetch(requests);
+  return with_data;
+}
+
+bool FilePerSample::read_uniform(std::span<const int64_t> indices, std::byte* out,
+                                 bool /*warm*/) const {
+  const std::string& usual = exemplar().header;
+  const int64_t header_bytes = std::ssize(usual);
+  const int64_t data_offset = exemplar().view.offset;
+  const int64_t data_bytes = exemplar().view.bytes();
+  const auto headers = std::make_unique_for_overwrite<std::byte[]>(indices.size() * usual.size());
+  std::vector<Range> ranges(2 * indices.size());
+  std::vector<Request> requests(indices.size());
+  for (int64_t i = 0; i < std::ssize(indices); i++) {
+    ranges[2 * i] = {0, header_bytes, &headers[i * header_bytes]};
+    ranges[2 * i + 1] = {data_offset, data_bytes, out + i * data_bytes};
+    requests[i] = {files().names[indices[i]], nullptr, {&ranges[2 * i], 2}};
+  }
+  store().read(requests, Locality::kUnknown);
+  return std::ranges::all_of(requests, [&usual](const Request& request) {
+    return std::memcmp(request.ranges[0].out, usual.data(), usual.size()) == 0;
+  });
+}
+
+}  // namespace sampletrack

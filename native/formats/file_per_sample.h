@@ -1,0 +1,50 @@
+// The base of the formats in which each file is one sample. They need define only find().
+#pragma once
+
+#include <utility>
+
+#include "formats/format.h"
+
+namespace sampletrack {
+
+class FilePerSample : public FieldSource {
+ public:
+  FilePerSample(const FieldContext& context, FieldFiles files);
+
+  int64_t size() const override { return files().names.size(); }
+  int64_t file_of(int64_t index) const override { return index; }
+  int64_t samples_in(int64_t /*file*/) const override { return 1; }
+  void write_source_info(int64_t index, std::string& out) const override;
+  std::optional<int64_t> index_of(std::string_view source_info) const override;
+  bool prefetch(std::span<const int64_t> indices, bool with_data) const override;
+  std::unique_ptr<FileSurvey> survey(int64_t file) const override;
+  std::string qualify(std::string_view cause) const override;
+
+  // The fast path is taken if probe() gives the exemplar a header.
+  bool is_uniform() const override { return !exemplar().header.empty(); }
+  bool read_uniform(std::span<const int64_t> indices, std::byte* out, bool warm) const override;
+
+ protected:
+  std::optional<Exemplar> probe(int64_t file) const override;
+
+  // Opens the file, and gives `sample` its name and version. A small file is read whole, and
+  // becomes the sample's `bytes`. Returns what to read the header from.
+  std::shared_ptr<const Source> open(int64_t file, Sample& sample) const;
+
+  // For a sample that has to be decoded: `bytes`, read from what open() returned, become its own.
+  void keep(std::shared_ptr<const Source> bytes, Sample& sample) const;
+};
+
+// The format whose every field is a `Files`.
+template <typename Files>
+Format file_per_sample(std::string filter) {
+  const auto open = [](const FieldContext& context, std::vector<FieldFiles> fields, Problems&) {
+    FieldSources sources;
+    for (auto& files : fields)
+      sources.push_back(std::make_unique<Files>(context, std::move(files)));
+    return sources;
+  };
+  return {std::move(filter), open};
+}
+
+}  // namespace sampletrack

@@ -1,0 +1,134 @@
+#include "formats/foreign.h"
+
+#include <algorithm>
+#include <array>
+
+#include "base/error.h"
+
+namespace sampletrack {
+namespace {
+
+using namespace std::string_view_literals;
+
+struct Kind {
+  std::string_view name;
+  std::string_view loader;       // what turns it into arrays
+  std::string_view advice = {};  // for a file that needs something else
+
+  std::string cause() const {
+    return concat("it is ", name, ", not a .npy file; ",
+                  loader.empty() ? std::string(advice)
+                                 : concat("read it with ", loader, ", and save its arrays with ",
+                                          "np.save or dali_sampletrack.pack"));
+  }
+};
+
+struct Signature {
+  std::string_view magic;
+  Kind format;
+  size_t offset = 0;
+};
+
+constexpr Kind kHdf5{"an HDF5 file", "h5py"};
+constexpr Kind kTorch{"a PyTorch file", "torch.load"};
+constexpr Kind kZarr{"a Zarr store", "zarr.open"};
+constexpr Kind kPickle{"a pickle", "pickle.load if you trust it"};
+constexpr Kind kNetCdf{"a NetCDF file", "xarray"};
+constexpr Kind kTiff{"a TIFF image", "tifffile"};
+constexpr Kind kNifti{"a NIfTI image", "nibabel"};
+constexpr Kind kWebPage{"a web page", "", "the download failed, so fetch the data again"};
+constexpr std::string_view kDecompress = "decompress it first";
+
+// The first that fits wins.
+constexpr auto kSignatures = std::to_array<Signature>({
+    {"MATLAB 7.3 MAT", {"a MATLAB 7.3 (HDF5) file", "h5py"}},
+    {"MATLAB 5.0 MAT", {"a MATLAB file", "scipy.io.loadmat"}},
+    {"\x89HDF\r\n\x1A\n", kHdf5},
+    {"\x89HDF\r\n\x1A\n", kHdf5, 512},
+    {"CDF\1", kNetCdf},
+    {"CDF\2", kNetCdf},
+    {"CDF\5", kNetCdf},
+    {"\x80\2\x8A\x0A\x6C\xFC\x9C\x46", kTorch},
+    {"\0\0\0\0{\""sv, {"a safetensors file", "safetensors.numpy.load_file"}, 4},
+    {"PAR1\x15", {"a Parquet file", "pyarrow"}},
+    {"ARROW1\0"sv, {"an Arrow file", "pyarrow"}},
+    {"SQLite format 3\0"sv, {"an SQLite database", "sqlite3"}},
+    {"\x0A\x23\xD7\xCE", {"an MXNet RecordIO file", "", "convert it with `sampletrack pack`"}},
+    {"\x89PNG\r\n", {"a PNG image", "Pillow"}},
+    {"\xFF\xD8\xFF", {"a JPEG image", "Pillow"}},
+    {"WEBPVP8", {"a WebP image", "Pillow"}, 8},
+    {"II*\0"sv, kTiff},
+    {"MM\0*"sv, kTiff},
+    {"II+\0\x08\0"sv, kTiff},
+    {"WAVE", {"a WAV recording", "soundfile"}, 8},
+    {"fLaC\0"sv, {"a FLAC recording", "soundfile"}},
+    {"DICM", {"a DICOM file", "pydicom"}, 128},
+    {"n+1\0"sv, kNifti, 344},
+    {"n+2\0"sv, kNifti, 4},
+    {"SIMPLE  =", {"a FITS file", "astropy.io.fits"}},
+    {"ustar", {"a tar archive", "", "extract it first"}, 257},
+    {"\x1F\x8B\x08", {"a gzip file", "", kDecompress}},
+    {"1AY&SY", {"a bzip2 file", "", kDecompress}, 4},
+    {"\xFD\x37zXZ", {"an xz file", "", kDecompress}},
+    {"\x28\xB5\x2F\xFD", {"a Zstandard file", "", kDecompress}},
+    {"\0\5\x16\7"sv, {"macOS's metadata about another file", "", "leave it out"}},
+    {"version https://git-lfs", {"a Git LFS pointer", "", "fetch the data with `git lfs pull`"}},
+    {"<!DOCTYPE html", kWebPage},
+    {"<!doctype html", kWebPage},
+    {"<html", kWebPage},
+});
+
+// Protocols 0 and 1 have no mark, so they show only in how arrays and usual containers begin.
+constexpr std::array kOldPickles{
+    "cnumpy.core."sv, "cnumpy._core."sv, "ccopy_reg\n"sv, "ccollections\n"sv, "dp0\n"sv, "dp1\n"sv,
+    "lp0\n"sv,        "lp1\n"sv,         "}q\0"sv,        "}q\1"sv,           "]q\0"sv,  "]q\1"sv};
+
+bool is_pickle(std::string_view start) {
+  const std::string_view first = start.substr(std::min(start.find_first_not_of('('), start.size()));
+  if (std::ranges::any_of(kOldPickles, [&](auto old) { return first.starts_with(old); }))
+    return true;
+  // Two bytes would also fit raw data now and then, so the first instruction must be a usual one.
+  return start.size() > 2 && start[0] == '\x80' && start[1] >= 2 && start[1] <= 5 &&
+         "\x95\x8C}]()cX"sv.find(start[2]) != std::string_view::npos;
+}
+
+// Text in any encoding soon has a line break or a tab, unless it is a row of numbers or JSON.
+bool is_unbroken_noise(std::string_view start) {
+  if (start.find_first_of("\t\n\r") != std::string_view::npos) return false;
+  // An escape adds three characters, and `start` may end with three bytes of a cut character.
+  if (printable(start).size() > start.size() + 9) return true;
+  return std::ssize(start) >= kTellingBytes && !start.starts_with("{\"") &&
+         start.find_first_not_of("0123456789+-.,; []eEnaif") != std::string_view::npos;
+}
+
+}  // namespace
+
+std::optional<std::string> foreign_format(std::string_view start) {
+  for (const auto& [magic, format, offset] : kSignatures) {
+    if (start.size() > offset && start.substr(offset).starts_with(magic)) return format.cause();
+  }
+  return is_pickle(start) ? std::optional(kPickle.cause()) : std::nullopt;
+}
+
+std::optional<std::string> foreign_container(std::string_view file_name) {
+  if (file_name == "data.pkl") return kTorch.cause();
+  const bool zarr = file_name == ".zarray" || file_name == ".zgroup" || file_name == "zarr.json";
+  return zarr ? std::optional(kZarr.cause()) : std::nullopt;
+}
+
+std::string why_not_npy(std::string_view start) {
+  if (const auto known = foreign_format(start)) return *known;
+  return concat("it is not a .npy file: it starts with \"", start.substr(0, 12), "\"; if it holds ",
+                is_binary(start) ? "raw bytes, read them with np.fromfile and their dtype and shape"
+                                 : "numbers as text, read them with np.loadtxt",
+                ", and save the array with np.save");
+}
+
+bool is_binary(std::string_view start) {
+  return is_unbroken_noise(start) || std::ranges::any_of(start, [](char c) {
+           return static_cast<uint8_t>(c) < ' ' &&
+                  "\t\n\f\r\x1A"sv.find(c) == std::string_view::npos;
+         });
+}
+
+}  // namespace sampletrack

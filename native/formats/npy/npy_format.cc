@@ -1,0 +1,88 @@
+// The "npy" format: each field is NpyFiles or NpyStacks, and the stacks are opened together.
+#include <algorithm>
+#include <utility>
+
+#include "formats/npy/npy_files.h"
+#include "formats/npy/npy_stacks.h"
+#include "formats/other_kind.h"
+
+namespace sampletrack {
+namespace {
+
+StackLayouts open_stacks(const Store& store, const FieldFiles& files, Problems& problems) {
+  StackLayouts layouts(files.stacked ? files.names.size() : 0);
+  for (int64_t i = 0; i < std::ssize(layouts); i++) {
+    const char* name = files.names[i];
+    try {
+      layouts[i] = std::make_shared<StackLayout>(store, name, files.member);
+    } catch (const DataError& error) {
+      const bool bare = store.has(concat(name, ".npy"));
+      const auto other = store.version(name) ? std::nullopt : other_kind_at(store, name);
+      problems.report(DataError(name, ": ", other.value_or(error.what()),
+                                bare ? concat("; did you mean ", name, ".npy?") : ""));
+    }
+  }
+  return layouts;
+}
+
+// Each stack's first sample in field `f`, and then the total. A stack that could not be opened, or
+// whose partner has other rows, is left with no samples.
+std::vector<int64_t> count_rows(const std::vector<FieldFiles>& fields,
+                                const std::vector<StackLayouts>& layouts, size_t f,
+                                Problems& problems) {
+  const FieldFiles& field = fields[f];
+  const bool leads = field.paired && &field == &*std::ranges::find_if(fields, &FieldFiles::paired);
+  std::vector<int64_t> starts{0};
+  for (int64_t i = 0; i < std::ssize(layouts[f]); i++) {
+    const auto& own = layouts[f][i];
+    int64_t rows = own ? own->rows() : 0;
+    for (size_t other = 0; own && field.paired && other < fields.size(); other++) {
+      if (!fields[other].paired) continue;
+      const auto& partner = layouts[other][i];
+      if (partner && partner->rows() == own->rows()) continue;
+      rows = 0;
+      if (!leads || !partner) continue;
+      problems.report(DataError(fields[other].array_name(i), ": it has ", partner->rows(),
+                                " rows, but its partner ", field.array_name(i), " has ",
+                                own->rows()));
+    }
+    if (rows > INT64_MAX / 2 - starts.back()) {
+      throw DataError(field.array_name(i), ": it brings the dataset to more than 2^62 samples");
+    }
+    starts.push_back(starts.back() + rows);
+  }
+  return starts;
+}
+
+FieldSources open_npy(const FieldContext& context, std::vector<FieldFiles> fields,
+                      Problems& problems) {
+  std::vector<StackLayouts> layouts(fields.size());
+  std::vector<std::vector<int64_t>> starts(fields.size());
+  for (size_t f = 0; f < fields.size(); f++) {
+    layouts[f] = open_stacks(context.store, fields[f], problems);
+  }
+  for (size_t f = 0; f < fields.size(); f++) starts[f] = count_rows(fields, layouts, f, problems);
+
+  constexpr int64_t kLargestWindow = 256 << 20;
+  const int64_t limit = inflate_limit();
+  const int64_t window_bytes = std::min(kLargestWindow, limit / std::ssize(fields));
+  FieldSources sources;
+  std::vector<StackCache*> caches;
+  for (size_t f = 0; f < fields.size(); f++) {
+    if (!fields[f].stacked) {
+      sources.push_back(std::make_unique<NpyFiles>(context, std::move(fields[f])));
+      continue;
+    }
+    auto stacks = std::make_unique<NpyStacks>(context, std::move(fields[f]), std::move(layouts[f]),
+                                              std::move(starts[f]), window_bytes);
+    caches.push_back(&stacks->cache());
+    sources.push_back(std::move(stacks));
+  }
+  StackCache::share_memory(caches, limit);
+  return sources;
+}
+
+const bool kNpy = register_format("npy", {"*.npy", open_npy});
+
+}  // namespace
+}  // namespace sampletrack

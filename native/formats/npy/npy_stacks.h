@@ -1,0 +1,56 @@
+// Samples that are the rows of stacks: .npy files or .npz members that each hold many.
+#pragma once
+
+#include <vector>
+
+#include "formats/field_source.h"
+#include "formats/npy/stack_cache.h"
+
+namespace sampletrack {
+
+class NpySurvey;
+
+class NpyStacks : public FieldSource {
+ public:
+  // `starts` has each file's first sample, and then the total. A file that was left out has none,
+  // and no layout if it could not be opened.
+  NpyStacks(const FieldContext& context, FieldFiles files, StackLayouts layouts,
+            std::vector<int64_t> starts, int64_t window_bytes);
+
+  StackCache& cache() { return cache_; }
+
+  int64_t size() const override { return starts_.back(); }
+  int64_t file_of(int64_t index) const override { return place(index).file; }
+  int64_t samples_in(int64_t file) const override { return starts_[file + 1] - starts_[file]; }
+  void write_source_info(int64_t index, std::string& out) const override;
+  std::optional<int64_t> index_of(std::string_view source_info) const override;
+  void add_to_fingerprint(Hash& hash, bool rooted) const override;
+  bool prefetch(std::span<const int64_t> indices, bool with_data) const override;
+  std::unique_ptr<FileSurvey> survey(int64_t file) const override;
+  bool is_uniform() const override;
+  bool read_uniform(std::span<const int64_t> indices, std::byte* out, bool warm) const override;
+
+ private:
+  struct Row {
+    int64_t file = 0;
+    int64_t row = 0;
+    int64_t slot = 0;
+  };
+
+  Sample find(int64_t index, bool refresh) const override;
+  std::optional<Exemplar> probe(int64_t file) const override;
+
+  Row place(int64_t index) const;
+  // Groups the rows by file, so that each file is opened and checked once. Stops at a false.
+  template <typename Visit>
+  bool for_each_stack(std::span<const int64_t> indices, const Visit& visit) const;
+  bool has_usual_rows(const StackLayout& layout) const;
+  bool stays_resident() const;
+  void measure(int64_t file, NpySurvey& survey) const;
+
+  StackLayouts listed_;
+  std::vector<int64_t> starts_;
+  mutable StackCache cache_;
+};
+
+}  // namespace sampletrack

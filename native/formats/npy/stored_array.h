@@ -1,0 +1,31 @@
+// The array that a .npy file or a member of a .npz file holds.
+#pragma once
+
+#include <memory>
+#include <string_view>
+
+#include "array/array.h"
+#include "base/source.h"
+#include "formats/zip.h"
+
+namespace sampletrack {
+
+struct StoredArray {
+  View view;
+  // What the view's offsets refer to: the file itself, or an InflatingSource over it.
+  std::shared_ptr<const Source> source;
+  ZipMember member;  // all empty for a plain array
+  bool archived = false;
+  bool deflated = false;
+};
+
+// ".npy" or ".npz", in any case.
+bool has_array_extension(std::string_view name);
+
+// Reads headers only.
+StoredArray open_array(std::shared_ptr<const Source> file, std::string_view member);
+
+// The most inflated bytes that one sample, or all the stacks of a dataset together, may take.
+int64_t inflate_limit();
+
+}  // namespace sampletrack

@@ -1,0 +1,103 @@
+#include "formats/npy/survey.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "formats/inflate.h"
+#include "formats/npy/stack_layout.h"
+#include "formats/other_kind.h"
+
+namespace sampletrack {
+
+NpySurvey::NpySurvey(const FieldSource& field, int64_t file, Blame blame, const Measure& measure)
+    : blame_(std::move(blame)) {
+  const char* name = field.files().names[file];
+  try {
+    opened_ = open_file(field.store(), name);
+    array_ = open_array(opened_, field.files().member);
+    start_ = array_.deflated ? 0 : array_.member.offset;
+    dtype = array_.view.dtype;
+    data_bytes = array_.view.bytes();
+    total_bytes = array_.archived ? array_.member.size : opened_->size();
+    has_checksum = array_.archived;
+    measure(*this);
+    look_past_the_data(field.store(), name);
+  } catch (const DataError& error) {
+    throw blame_(error.what());
+  }
+}
+
+void NpySurvey::look_past_the_data(const Store& store, const std::string& name) {
+  const int64_t surplus = look_past(name, *opened_, array_);
+  reading_verifies = array_.deflated && surplus == 0;
+  if (has_shapes_table) {
+    const std::string table = shapes_name(name);
+    try {
+      const std::shared_ptr<const File> file = open_file(store, table.c_str());
+      look_past(table, *file, open_array(file, ""));
+    } catch (const DataError& error) {
+      throw DataError("its table of shapes, ", table, ": ", error.what());
+    }
+  }
+  if (!array_.archived) return;
+  if (const int64_t unlisted = unlisted_bytes(*opened_); unlisted > 0) {
+    note(name, concat(unlisted, " bytes are outside the archive and are not read; if it is ",
+                      "several archives end to end, save each to a file of its own"));
+  }
+  if (const int64_t count = count_members(*opened_, array_.member.name); count > 1) {
+    note(name, about_member(array_.member.name,
+                            concat("the archive has ", count, " members of this name, and only ",
+                                   "the last is read; if all are data, give each its own name")));
+  }
+}
+
+// Returns the number of bytes that follow the array's data.
+int64_t NpySurvey::look_past(const std::string& name, const File& file, const StoredArray& array) {
+  const int64_t start = array.deflated ? 0 : array.member.offset;
+  const int64_t end = array.view.offset + array.view.bytes();
+  const int64_t surplus = start + (array.archived ? array.member.size : file.size()) - end;
+  if (surplus == 0) return 0;
+  // The conversion pushes the header's closing line feed into the data, which shifts all of it.
+  if (array.source->read_string(array.view.offset - 1, 2) == "\r\n") {
+    throw MemberError(array.member.name, "its data is damaged: its line feeds were converted to ",
+                      "CRLF, as by Git's autocrlf or a transfer in text mode; copy the original ",
+                      "again as binary");
+  }
+  // Looking at it in a deflated member would mean inflating all that comes before.
+  const bool another = !array.deflated && surplus > 6 && file.read_string(end, 6) == "\x93NUMPY";
+  note(name, about_member(array.member.name,
+                          concat("its header declares ", array.view.bytes(),
+                                 " bytes of data, and the ", surplus, " after them are not read; ",
+                                 another ? "they start with another array, so save each to a file "
+                                           "of its own or concatenate them"
+                                         : "if they are data, correct the header's shape")));
+  return surplus;
+}
+
+void NpySurvey::note(const std::string& name, const std::string& cause) {
+  warnings.push_back(printable(concat(name, ": ", cause)));
+}
+
+int64_t NpySurvey::read_piece() {
+  const int64_t count = std::min(kPieceBytes, total_bytes - done_);
+  if (count == 0) return 0;
+  try {
+    const auto buffer = std::make_unique_for_overwrite<std::byte[]>(count);
+    const Bytes piece(buffer.get(), count);
+    array_.source->read(start_ + done_, piece);
+    // A deflated member's source verifies it.
+    const bool stored = array_.archived && !array_.deflated;
+    if (stored) checksum_ = extend_checksum(checksum_, piece);
+    done_ += count;
+    if (done_ < total_bytes) return count;
+    opened_->require_unchanged();
+    if (stored && checksum_ != array_.member.crc) {
+      throw MemberError(array_.member.name, "its data is damaged: the checksum does not match");
+    }
+    return count;
+  } catch (const DataError& error) {
+    throw blame_(error.what());
+  }
+}
+
+}  // namespace sampletrack

@@ -1,0 +1,35 @@
+// Where one sample's bytes are: what a format tells the reader.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+
+#include "array/array.h"
+#include "array/region.h"
+#include "storage/store.h"
+
+namespace sampletrack {
+
+// Where the samples of a file that holds many lie, as that was read at one moment.
+class FileIndex {
+ public:
+  virtual ~FileIndex() = default;
+
+  // Throws DataError if it was also read from other files, and one of those has changed.
+  virtual void require_current(const Store& store) const = 0;
+};
+
+struct Sample {
+  View view;
+  const char* name = nullptr;  // of its file; the FieldSource owns the text
+  Version version;             // of the file when `view` was true
+  // What the view's offsets refer to, if not the file: a copy of it, or its decoded contents.
+  std::shared_ptr<const Source> bytes;
+  // If there is one, `bytes` may be old, so the file's version is checked even if it is not read.
+  std::shared_ptr<const FileIndex> index;
+  Box box;  // the part that is wanted, which is not the format's to set
+
+  int64_t output_bytes() const { return volume(box.shape) * view.dtype.size; }
+};
+
+}  // namespace sampletrack

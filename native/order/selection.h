@@ -1,0 +1,66 @@
+// Which sample stands at each position of each epoch. It knows nothing of shards or batches.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+namespace sampletrack {
+
+// It never changes, so any thread may ask it.
+class Selection {
+ public:
+  virtual ~Selection() = default;
+
+  // The positions in one epoch.
+  virtual int64_t length() const = 0;
+
+  // Replaces each position in [0, length()) by the index of the sample that stands there.
+  virtual void look_up(int64_t epoch, std::span<int64_t> positions) const = 0;
+
+  // Whether the sample may be delivered at all. One that may not is never a stand-in either.
+  virtual bool contains(int64_t index) const = 0;
+
+  // If not, it is good for one epoch, and nothing is read past that epoch's end.
+  virtual bool knows_next_epoch() const { return true; }
+};
+
+// Every sample, by index.
+class IndexOrder : public Selection {
+ public:
+  explicit IndexOrder(int64_t size) : size_(size) {}
+
+  int64_t length() const override { return size_; }
+  void look_up(int64_t /*epoch*/, std::span<int64_t> /*positions*/) const override {}
+  bool contains(int64_t index) const override { return index >= 0 && index < size_; }
+
+ private:
+  int64_t size_;
+};
+
+// Every sample, in a new permutation for each epoch.
+class ShuffledOrder : public IndexOrder {
+ public:
+  ShuffledOrder(int64_t size, int64_t seed) : IndexOrder(size), seed_(seed) {}
+
+  void look_up(int64_t epoch, std::span<int64_t> positions) const override;
+
+ private:
+  int64_t seed_;
+};
+
+// What a sampler drew for one epoch, from a dataset of `size` samples.
+class DrawnOrder : public Selection {
+ public:
+  DrawnOrder(int64_t size, std::vector<int64_t> indices);
+
+  int64_t length() const override { return std::ssize(indices_); }
+  void look_up(int64_t epoch, std::span<int64_t> positions) const override;
+  bool contains(int64_t index) const override;
+  bool knows_next_epoch() const override { return false; }
+
+ private:
+  std::vector<int64_t> indices_;
+};
+
+}  // namespace sampletrack

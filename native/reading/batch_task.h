@@ -1,0 +1,75 @@
+// One batch while it is being read: what the fast path and the general path share.
+#pragma once
+
+#include <algorithm>
+#include <atomic>
+#include <cstdint>
+#include <deque>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "base/thread_pool.h"
+#include "dataset/dataset.h"
+#include "reading/batch.h"
+
+namespace sampletrack {
+
+struct BatchOptions {
+  bool mask_errors = false;
+  float fill_value = 0;
+  // The fields that regions apply to. Empty when there are no regions.
+  std::vector<int> cut_fields;
+  // For the GPU: samples of this many bytes or more are left in their files. At 0, all are.
+  std::optional<int64_t> defer_from;
+};
+
+// What is kept about a field from one batch to the next.
+struct FieldState {
+  FieldState(const FieldSource& source, bool cut, const BatchOptions& options)
+      : source(source),
+        usual_bytes(source.exemplar().view.bytes()),
+        cut(cut),
+        usually_deferred(options.defer_from && usual_bytes >= *options.defer_from) {}
+
+  const FieldSource& source;
+  int64_t usual_bytes;
+  bool cut;
+  bool usually_deferred;
+  BufferPool buffers;
+};
+
+struct BatchTask {
+  const Dataset& dataset;
+  const BatchOptions& options;
+  std::deque<FieldState>& fields;
+  const Schedule& schedule;            // of the step, which also names the stand-ins
+  const std::vector<Region>& regions;  // one for all slots, or one for each
+  ThreadPool& pool;
+  bool cold;                // the last batch was not at hand, so this one is prefetched
+  bool deferred_use_cache;  // if not, they bypass the page cache and must not be prefetched
+  Batch batch;
+  std::vector<bool> data_prefetched = std::vector<bool>(fields.size());
+  std::atomic<int64_t> fetched_bytes = 0;
+
+  int64_t size() const { return std::ssize(batch.step.indices); }
+  std::span<const int64_t> indices(int64_t first, int64_t last) const {
+    return std::span(batch.step.indices).subspan(first, last - first);
+  }
+
+  // Calls work(first, last) for runs of slots, each long enough to outweigh its hand-over.
+  template <typename Work>
+  void for_each_run(size_t field, const Work& work) {
+    constexpr int64_t kRunBytes = 512 << 10;
+    const int64_t share = (size() + pool.size() - 1) / pool.size();
+    const int64_t pitch =
+        std::clamp<int64_t>(kRunBytes / (fields[field].usual_bytes + 1), 1, share);
+    pool.parallel_for((size() + pitch - 1) / pitch, [&](int64_t run) {
+      const int64_t before = dataset.store().bytes_fetched_by_this_thread();
+      work(run * pitch, std::min(size(), (run + 1) * pitch));
+      fetched_bytes += dataset.store().bytes_fetched_by_this_thread() - before;
+    });
+  }
+};
+
+}  // namespace sampletrack

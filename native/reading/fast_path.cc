@@ -1,0 +1,60 @@
+#include "reading/fast_path.h"
+
+#include <utility>
+
+namespace sampletrack {
+namespace {
+
+bool is_plain_copy(const FieldState& field) {
+  const View& usual = field.source.exemplar().view;
+  return !field.cut && !field.usually_deferred && !usual.swapped && usual.is_contiguous() &&
+         field.source.access().caching == Caching::kCached;
+}
+
+}  // namespace
+
+FastPath::FastPath(const FieldState& field)
+    : possible_(is_plain_copy(field) && field.source.is_uniform()) {}
+
+bool FastPath::should_try() {
+  if (!possible_) return false;
+  if (pause_ <= 0) return true;
+  pause_--;
+  return false;
+}
+
+void FastPath::record(bool hit) {
+  constexpr int kLongestPause = 64;
+  const int pause = hit ? 0 : std::min(kLongestPause, 2 * paused_for_ + 1);
+  paused_for_ = pause;
+  pause_ = pause / 2;
+}
+
+bool FastPath::read(BatchTask& task, size_t field) {
+  if (!should_try()) return false;
+  FieldState& state = task.fields[field];
+  const View& usual = state.source.exemplar().view;
+  const int64_t bytes = checked_bytes({{task.size(), state.usual_bytes}}, 1);
+  Column column{usual.dtype, usual.shape.size(), {}, bytes, state.buffers.take(bytes), {}};
+  std::atomic<bool> hit = true;
+  task.for_each_run(field, [&](int64_t first, int64_t last) {
+    std::byte* out = column.host.get() + first * state.usual_bytes;
+    try {
+      if (hit && !state.source.read_uniform(task.indices(first, last), out, !task.cold))
+        hit = false;
+    } catch (const DataError&) {
+      hit = false;
+    }
+  });
+  record(hit);
+  if (!hit) return false;
+  column.shapes.reserve(task.size() * column.rank);
+  for (int64_t slot = 0; slot < task.size(); slot++) {
+    column.shapes.insert(column.shapes.end(), usual.shape.begin(), usual.shape.end());
+  }
+  task.batch.columns[field] = std::move(column);
+  task.batch.paths[field].fast = 1;
+  return true;
+}
+
+}  // namespace sampletrack

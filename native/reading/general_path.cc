@@ -1,0 +1,182 @@
+#include "reading/general_path.h"
+
+#include <numeric>
+#include <utility>
+
+#include "reading/recovery.h"
+#include "reading/sample_reader.h"
+#include "reading/stand_ins.h"
+
+namespace sampletrack {
+namespace {
+
+// The region is that of the complex array, so its last axis of 2 is never cut.
+Box resolve(const Region& region, const View& view) {
+  Box box = region.resolve(view.numpy_shape());
+  if (view.dtype.complex) {
+    box.start.push_back(0);
+    box.shape.push_back(2);
+  }
+  return box;
+}
+
+class GeneralPath {
+ public:
+  GeneralPath(BatchTask& task, std::vector<size_t> fields)
+      : task_(task),
+        fields_(std::move(fields)),
+        indices_(task.batch.step.indices),
+        slots_(task.size()),
+        recovery_(task.dataset, task.batch, task.options.mask_errors),
+        stand_ins_(task.dataset, task.schedule) {}
+
+  void run() {
+    recovery_.run([this] { attempt(); },
+                  [this](auto lost, const DataError& first) { replace(lost, first); });
+    for (const size_t f : fields_) {
+      task_.batch.paths[f].fast = 0;
+      task_.batch.paths[f].general = 1;
+    }
+  }
+
+ private:
+  struct Slot {
+    std::vector<std::optional<Sample>> samples;  // by field
+    std::optional<Region> region;                // of a stand-in, which the slot's own may not fit
+  };
+
+  void attempt() {
+    for (int64_t i = 0; i < task_.size(); i++) {
+      if (recovery_.is_due(i)) slots_[i].samples.assign(task_.fields.size(), std::nullopt);
+    }
+    for (const size_t f : fields_) locate(f);
+    for (const size_t f : fields_) {
+      if (!recovery_.any_failing()) fill(f);
+    }
+  }
+
+  void locate(size_t f) {
+    task_.for_each_run(f, [&](int64_t first, int64_t last) {
+      for (int64_t i = first; i < last; i++) {
+        if (recovery_.is_failing(i) || slots_[i].samples[f]) continue;
+        try {
+          Sample sample = task_.fields[f].source.locate(indices_[i], recovery_.has_failed(i));
+          if (task_.fields[f].cut) cut(f, i, sample);
+          slots_[i].samples[f] = std::move(sample);
+        } catch (const DataError& error) {
+          recovery_.fail(i, f, error);
+        }
+      }
+    });
+  }
+
+  const Region& region_of(int64_t slot) const {
+    const auto& own = slots_[slot].region;
+    return own ? *own : task_.regions[task_.regions.size() == 1 ? 0 : slot];
+  }
+
+  void cut(size_t f, int64_t slot, Sample& sample) const {
+    try {
+      sample.box = resolve(region_of(slot), sample.view);
+      checked_bytes(sample.box.shape, sample.view.dtype.size);
+    } catch (const std::exception& error) {
+      const FieldSource& source = task_.fields[f].source;
+      throw ArgumentError(source.blame(indices_[slot], source.qualify(error.what())).what());
+    }
+  }
+
+  bool is_deferred(const Sample& sample) const {
+    const auto& from = task_.options.defer_from;
+    if (!from || *from == 0) return from.has_value();
+    // Cutting a Fortran-order sample into pieces would read its file once for each.
+    return sample.output_bytes() >= *from && !sample.bytes && sample.view.is_contiguous();
+  }
+
+  void fill(size_t f) {
+    const View& usual = task_.fields[f].source.exemplar().view;
+    Column column{usual.dtype, usual.shape.size(), {}, 0, {}, {}};
+    std::vector<const Sample*> samples;
+    std::vector<int64_t> offsets;
+    int64_t host_bytes = 0;
+    for (int64_t i = 0; i < task_.size(); i++) {
+      const Sample& sample = slots_[i].samples[f].value();  // NOLINT(*-unchecked-optional-access)
+      column.shapes.insert(column.shapes.end(), sample.box.shape.begin(), sample.box.shape.end());
+      samples.push_back(&sample);
+      offsets.push_back(host_bytes);
+      if (is_deferred(sample)) {
+        column.deferred.push_back({i, column.bytes, sample});
+      } else {
+        host_bytes += sample.output_bytes();
+      }
+      column.bytes = checked_bytes({{column.bytes + sample.output_bytes()}}, 1);
+    }
+    column.host = task_.fields[f].buffers.take(host_bytes);
+    if (task_.cold && !task_.data_prefetched[f]) prefetch(f, samples);
+    for_each_sample(f, [&](SampleReader& reader, int64_t i) {
+      if (is_deferred(*samples[i])) return;
+      reader.read(*samples[i], samples[i]->box, task_.options.fill_value,
+                  column.host.get() + offsets[i]);
+    });
+    task_.batch.columns[f] = std::move(column);
+  }
+
+  void prefetch(size_t f, const std::vector<const Sample*>& samples) {
+    std::atomic<bool> any = false;
+    for_each_sample(f, [&](SampleReader& reader, int64_t i) {
+      if (is_deferred(*samples[i]) && !task_.deferred_use_cache) return;
+      if (reader.prefetch(*samples[i])) any = true;
+    });
+    task_.batch.paths[f].prefetched = int64_t{any};
+  }
+
+  // A failure may belong to any sample that shared its check, so those that have failed before
+  // are checked one by one.
+  template <typename Action>
+  void for_each_sample(size_t f, const Action& action) {
+    task_.for_each_run(f, [&](int64_t first, int64_t last) {
+      while (first < last) {
+        int64_t end = first + 1;
+        while (end < last && !recovery_.has_failed(first) && !recovery_.has_failed(end)) end++;
+        try {
+          SampleReader reader(task_.dataset);
+          for (int64_t i = first; i < end; i++) action(reader, i);
+          reader.finish();
+        } catch (const DataError& error) {
+          for (int64_t i = first; i < end; i++) recovery_.fail(i, f, error);
+        }
+        first = end;
+      }
+    });
+  }
+
+  void replace(std::span<const int64_t> lost, const DataError& first) {
+    for (const int64_t slot : lost) stand_ins_.rule_out(indices_[slot]);
+    const int64_t stand_in = stand_ins_.find(indices_, first);
+    const int64_t home = std::ranges::find(indices_, stand_in) - indices_.begin();
+    for (const int64_t slot : lost) {
+      if (std::ssize(task_.regions) == task_.size()) {
+        Region region = region_of(home < task_.size() ? home : slot);
+        if (region.bounds == Bounds::kError) region.bounds = Bounds::kPad;
+        slots_[slot].region = std::move(region);
+      }
+      indices_[slot] = stand_in;
+    }
+    fields_.resize(task_.fields.size());
+    std::iota(fields_.begin(), fields_.end(), 0);
+  }
+
+  BatchTask& task_;
+  std::vector<size_t> fields_;
+  std::vector<int64_t>& indices_;
+  std::vector<Slot> slots_;
+  Recovery recovery_;
+  StandIns stand_ins_;
+};
+
+}  // namespace
+
+void read_general(BatchTask& task, std::vector<size_t> fields) {
+  GeneralPath(task, std::move(fields)).run();
+}
+
+}  // namespace sampletrack

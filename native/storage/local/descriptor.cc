@@ -1,0 +1,98 @@
+#include "storage/local/descriptor.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+
+#include "base/hash.h"
+
+namespace sampletrack {
+namespace {
+
+// The tag is a hash, because a string as short as that needs no allocation.
+std::optional<Version> to_version(const struct stat& status) {
+  if (!S_ISREG(status.st_mode)) return std::nullopt;
+  Hash hash;
+  hash.add(status.st_ino);
+  hash.add(status.st_nlink);
+  for (const timespec& time : {status.st_mtim, status.st_ctim}) {
+    hash.add(static_cast<uint64_t>(time.tv_sec) * 1000000000 + time.tv_nsec);
+  }
+  const uint64_t tag = hash.value();
+  return Version{status.st_size, {reinterpret_cast<const char*>(&tag), sizeof(tag)}};
+}
+
+}  // namespace
+
+Descriptor::~Descriptor() {
+  if (fd_ >= 0) ::close(fd_);
+}
+
+std::optional<Version> Descriptor::version() const {
+  struct stat status{};
+  return ::fstat(fd_, &status) == 0 ? to_version(status) : std::nullopt;
+}
+
+int64_t Descriptor::read_some(int64_t offset, Bytes out) const {
+  for (;;) {
+    const ssize_t count = ::pread(fd_, out.data(), out.size(), offset);
+    if (count > 0) return count;
+    if (count == 0) throw FileShrank();
+    if (errno != EINTR) throw DataError("cannot read it: ", errno_text(errno));
+  }
+}
+
+void Descriptor::read(int64_t offset, Bytes out) const {
+  for (int64_t done = 0; done < std::ssize(out);) {
+    done += read_some(offset + done, out.subspan(done));
+  }
+}
+
+void Descriptor::prefetch(int64_t offset, int64_t count) const {
+  if (fd_ >= 0 && count > 0) ::posix_fadvise(fd_, offset, count, POSIX_FADV_WILLNEED);
+}
+
+Folder::Folder(const std::string& path)
+    : fd_(::open(path.empty() ? "." : path.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC)) {
+  if (!fd_) throw DataError(path, ": cannot open the folder: ", errno_text(errno));
+}
+
+Descriptor Folder::try_open(const char* name, int flags) const {
+  flags |= O_RDONLY | O_CLOEXEC;
+  int fd = ::openat(fd_.get(), name, flags | O_NONBLOCK);
+  // EWOULDBLOCK means that a file server holds a lease, which a blocking open waits out.
+  while (fd < 0 && (errno == EWOULDBLOCK || errno == EINTR)) fd = ::openat(fd_.get(), name, flags);
+  return Descriptor(fd);
+}
+
+Descriptor Folder::open(const char* name) const {
+  Descriptor fd = try_open(name);
+  if (fd) return fd;
+  const int code = errno;
+  if (code == EMFILE || code == ENFILE || code == ENOMEM) {
+    throw StoreError(name, ": cannot open it: ", errno_text(code));
+  }
+  if (code == ENOENT && has(name)) throw DataError("it is a link to a file that is missing");
+  throw DataError("cannot open it: ", errno_text(code));
+}
+
+Directory Folder::open_directory(const std::string& folder) const {
+  const int fd = ::openat(fd_.get(), (folder + ".").c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+  Directory directory(fd < 0 ? nullptr : ::fdopendir(fd));
+  const Descriptor unused(directory ? -1 : fd);
+  return directory;
+}
+
+std::optional<Version> Folder::version(const char* name) const {
+  struct stat status{};
+  return ::fstatat(fd_.get(), name, &status, 0) == 0 ? to_version(status) : std::nullopt;
+}
+
+bool Folder::has(const std::string& name) const {
+  struct stat status{};
+  return ::fstatat(fd_.get(), name.c_str(), &status, AT_SYMLINK_NOFOLLOW) == 0;
+}
+
+}  // namespace sampletrack

@@ -1,0 +1,71 @@
+// Descriptors of local files and folders.
+#pragma once
+
+#include <dirent.h>
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <utility>
+
+#include "storage/store.h"
+
+namespace sampletrack {
+
+class Descriptor {
+ public:
+  Descriptor() = default;
+  explicit Descriptor(int fd) : fd_(fd) {}
+  Descriptor(Descriptor&& other) noexcept : fd_(std::exchange(other.fd_, -1)) {}
+  Descriptor& operator=(Descriptor&& other) noexcept {
+    std::swap(fd_, other.fd_);
+    return *this;
+  }
+  ~Descriptor();
+
+  int get() const { return fd_; }
+  explicit operator bool() const { return fd_ >= 0; }
+
+  // Empty unless it is a regular file.
+  std::optional<Version> version() const;
+
+  // At least one byte, or it throws.
+  int64_t read_some(int64_t offset, Bytes out) const;
+  void read(int64_t offset, Bytes out) const;
+
+  // Starts reading the range into the page cache.
+  void prefetch(int64_t offset, int64_t count) const;
+
+ private:
+  int fd_ = -1;
+};
+
+struct CloseDirectory {
+  void operator()(DIR* directory) const { ::closedir(directory); }
+};
+using Directory = std::unique_ptr<DIR, CloseDirectory>;
+
+// The folder that relative names are resolved in. It is held open, which spares the kernel the
+// walk to it and makes a later chdir harmless.
+class Folder {
+ public:
+  explicit Folder(const std::string& path);
+
+  int fd() const { return fd_.get(); }
+
+  // Invalid on failure, with errno set. It never waits for the other end of a FIFO.
+  Descriptor try_open(const char* name, int flags = 0) const;
+  Descriptor open(const char* name) const;
+
+  // `folder` is "" or ends with a slash. Null on failure, with errno set.
+  Directory open_directory(const std::string& folder) const;
+
+  std::optional<Version> version(const char* name) const;
+  bool has(const std::string& name) const;
+
+ private:
+  Descriptor fd_;
+};
+
+}  // namespace sampletrack

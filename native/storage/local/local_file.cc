@@ -1,0 +1,48 @@
+#include "storage/local/local_file.h"
+
+#include <fcntl.h>
+
+#include <algorithm>
+#include <array>
+
+#include "base/blocks.h"
+
+namespace sampletrack {
+
+LocalFile::LocalFile(Descriptor fd) : fd_(std::move(fd)) {
+  auto version = fd_.version();
+  if (!version) throw NotAFile();
+  version_ = std::move(*version);
+}
+
+LocalFile::LocalFile(const Folder& folder, const char* name, Caching caching)
+    : LocalFile(folder.open(name)) {
+  direct_ = caching == Caching::kDirect;
+  // This also clears O_NONBLOCK, which cuFile refuses.
+  if (direct_ && ::fcntl(fd(), F_SETFL, O_DIRECT) != 0) {
+    throw DirectRefused(name, ": its file system refuses direct reads (O_DIRECT)");
+  }
+}
+
+void LocalFile::read(int64_t offset, Bytes out) const {
+  require(offset, std::ssize(out));
+  if (direct_) return read_direct(offset, out);
+  fd_.read(offset, out);
+}
+
+void LocalFile::read_direct(int64_t offset, Bytes out) const {
+  struct alignas(kBlock) Bounce : std::array<std::byte, 1 << 20> {};
+  thread_local const auto bounce = std::make_unique<Bounce>();
+  while (!out.empty()) {
+    const int64_t skip = offset % kBlock;
+    const int64_t span = std::min(round_up(skip + std::ssize(out), kBlock), std::ssize(*bounce));
+    const int64_t count =
+        std::min(fd_.read_some(offset - skip, Bytes(bounce->data(), span)) - skip, std::ssize(out));
+    if (count <= 0) throw FileShrank();
+    std::memcpy(out.data(), bounce->data() + skip, count);
+    offset += count;
+    out = out.subspan(count);
+  }
+}
+
+}  // namespace sampletrack

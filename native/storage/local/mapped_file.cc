@@ -1,0 +1,144 @@
+#include "storage/local/mapped_file.h"
+
+#include <pthread.h>
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <cerrno>
+#include <csetjmp>
+#include <csignal>
+
+#include "base/blocks.h"
+
+namespace sampletrack {
+namespace {
+
+// Where a thread resumes if the copy that it is making faults.
+struct alignas(kCacheLine) Recovery {
+  std::atomic<pthread_t> owner{};
+  std::atomic<sigjmp_buf*> landing{};
+};
+static_assert(std::atomic<pthread_t>::is_always_lock_free);
+
+// The handler runs on any thread, and searches this table because it cannot use a thread_local. In
+// a library that is loaded at run time, a thread's first use of one allocates, and the TLS model
+// that does not allocate makes loading fail once other libraries have used up the static space.
+constinit std::array<Recovery, 1024> recoveries;
+struct sigaction earlier{};
+
+// A thread's entry in the table, which is null if all were taken.
+class Claim {
+ public:
+  Claim() {
+    const pthread_t self = ::pthread_self();
+    for (Recovery& candidate : recoveries) {
+      pthread_t owner{};
+      // After a fork, an entry can carry this thread's id from a thread of the parent.
+      if (!candidate.owner.compare_exchange_strong(owner, self) && owner != self) continue;
+      candidate.landing = nullptr;
+      recovery_ = &candidate;
+      break;
+    }
+  }
+  Claim(const Claim&) = delete;
+  Claim& operator=(const Claim&) = delete;
+  ~Claim() {
+    if (recovery_ != nullptr) recovery_->owner = pthread_t{};
+  }
+
+  Recovery* recovery() const { return recovery_; }
+
+ private:
+  Recovery* recovery_ = nullptr;
+};
+
+Recovery* recovery_of_this_thread() {
+  thread_local const Claim claim;
+  return claim.recovery();
+}
+
+sigjmp_buf* find_landing() {
+  const pthread_t self = ::pthread_self();
+  for (const Recovery& recovery : recoveries) {
+    if (recovery.owner == self) return recovery.landing;
+  }
+  return nullptr;
+}
+
+void on_bus_error(int signal, siginfo_t* info, void* context) {
+  const bool is_fault = info->si_code > 0;  // as opposed to a signal that a program sent
+  if (sigjmp_buf* landing = is_fault ? find_landing() : nullptr) siglongjmp(*landing, 1);
+  if (earlier.sa_handler == SIG_DFL || earlier.sa_handler == SIG_IGN) {
+    ::sigaction(SIGBUS, &earlier, nullptr);
+    ::raise(signal);
+  } else if (earlier.sa_flags & SA_SIGINFO) {
+    earlier.sa_sigaction(signal, info, context);
+  } else {
+    earlier.sa_handler(signal);
+  }
+}
+
+bool install_handler() {
+  struct sigaction action{};
+  action.sa_sigaction = on_bus_error;
+  // With SA_NODEFER there is no signal mask to restore, which keeps sigsetjmp out of the kernel.
+  action.sa_flags = SA_SIGINFO | SA_NODEFER | SA_ONSTACK;
+  return ::sigaction(SIGBUS, &action, &earlier) == 0;
+}
+
+// Whatever wraps the handler, as ThreadSanitizer does, may block the signal in spite of SA_NODEFER.
+// The jump would leave it so, and the thread's next fault would be fatal.
+void unblock_bus_errors() {
+  sigset_t bus;
+  sigemptyset(&bus);
+  sigaddset(&bus, SIGBUS);
+  ::pthread_sigmask(SIG_UNBLOCK, &bus, nullptr);
+}
+
+}  // namespace
+
+bool MappedFile::is_guarded() {
+  static const bool installed = install_handler();
+  // A fault kills the process if its signal is blocked, and threads inherit their creator's mask.
+  thread_local const bool unblocked = [] {
+    sigset_t blocked;
+    return ::pthread_sigmask(SIG_BLOCK, nullptr, &blocked) == 0 && !sigismember(&blocked, SIGBUS);
+  }();
+  struct sigaction now{};
+  return installed && unblocked && recovery_of_this_thread() != nullptr &&
+         ::sigaction(SIGBUS, nullptr, &now) == 0 && now.sa_sigaction == on_bus_error;
+}
+
+MappedFile::MappedFile(const LocalFile& file)
+    : size_(file.size()),
+      data_(static_cast<std::byte*>(::mmap(nullptr, size_, PROT_READ, MAP_SHARED, file.fd(), 0))) {
+  if (data_ == MAP_FAILED) throw DataError("cannot map it: ", errno_text(errno));
+  ::madvise(data_, size_, MADV_RANDOM);
+}
+
+MappedFile::~MappedFile() { ::munmap(data_, size_); }
+
+void MappedFile::read(int64_t offset, Bytes out) const {
+  require(offset, std::ssize(out));
+  Recovery& recovery = *recovery_of_this_thread();
+  sigjmp_buf landing;
+  if (sigsetjmp(landing, 0) != 0) {
+    recovery.landing.store(nullptr, std::memory_order_relaxed);
+    unblock_bus_errors();
+    throw FileShrank();
+  }
+  recovery.landing.store(&landing, std::memory_order_relaxed);
+  std::atomic_signal_fence(std::memory_order_seq_cst);
+  std::memcpy(out.data(), data_ + offset, out.size());
+  std::atomic_signal_fence(std::memory_order_seq_cst);
+  recovery.landing.store(nullptr, std::memory_order_relaxed);
+}
+
+void MappedFile::hint(int64_t offset, int64_t count) const {
+  const int64_t end = std::min(size_, offset + std::min(count, kBlock));
+  for (; offset < end; offset += kCacheLine) __builtin_prefetch(data_ + offset);
+}
+
+}  // namespace sampletrack

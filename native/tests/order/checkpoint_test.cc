@@ -1,0 +1,35 @@
+// The checkpoint's text, which users store.
+#include "order/checkpoint.h"
+
+#include <gtest/gtest.h>
+
+#include "base/error.h"
+#include "support/process.h"
+
+namespace sampletrack::test {
+namespace {
+
+const std::string kSaved = "sampletrack 1 seed 7 size 40 fingerprint 00ff epoch 3 position 12 end";
+
+TEST(Checkpoint, ItsTextIsPinnedAndAnyCutOrAdditionIsRefused) {
+  EXPECT_EQ((Checkpoint{7, 40, "00ff", {3, 12}}).serialize(), kSaved);
+  EXPECT_EQ(Checkpoint::parse(kSaved).cursor, (Cursor{3, 12}));
+  for (size_t size = 0; size < kSaved.size(); size++) {
+    EXPECT_THROW(Checkpoint::parse(kSaved.substr(0, size)), ArgumentError) << size;
+  }
+  EXPECT_THROW(Checkpoint::parse(kSaved + " "), ArgumentError);
+  EXPECT_TRUE(mentions(error_of([] { Checkpoint::parse("sampletrack 2 x"); }), {"upgrade"}));
+}
+
+TEST(Checkpoint, AnotherSeedOrDatasetIsRefusedWithBothValues) {
+  const auto refusal = [](const Checkpoint& current) {
+    return Checkpoint::parse(kSaved).mismatch(current).value_or("");
+  };
+  EXPECT_EQ(refusal({7, 40, "00ff", {}}), "");
+  EXPECT_TRUE(mentions(refusal({8, 40, "00ff", {}}), {"seed=7", "seed=8"}));
+  EXPECT_TRUE(mentions(refusal({Checkpoint::kNoShuffle, 40, "00ff", {}}), {"shuffle=False"}));
+  EXPECT_TRUE(mentions(refusal({7, 40, "abcd", {}}), {"00ff", "abcd"}));
+}
+
+}  // namespace
+}  // namespace sampletrack::test

@@ -1,0 +1,87 @@
+// Which path serves a batch, on a store whose speed and health the test decides.
+#include <gtest/gtest.h>
+
+#include <array>
+
+#include "reading/reader.h"
+#include "support/files.h"
+#include "support/memory_store.h"
+#include "support/process.h"
+
+namespace sampletrack::test {
+namespace {
+
+// Fast, general and prefetched.
+using Counts = std::array<int64_t, 3>;
+
+class Paths : public testing::Test {
+ protected:
+  static constexpr int64_t kBytes = 40000;
+
+  Paths() {
+    for (int i = 0; i < 8; i++) store_->write(numbered(i, "_x.npy"), noisy_npy("|u1", {kBytes}, i));
+    store_->write("y.npy", noisy_npy("|u1", {8, kBytes}, 0));
+    options_.data.file_root = store_->location();
+    options_.data.fields = {"*_x.npy", "y.npy"};
+    options_.schedule = {.shuffle = false, .batch_size = 2};
+    options_.read_ahead = 0;
+  }
+
+  std::vector<Counts> read(int batches) const {
+    Reader reader(options_);
+    for (int i = 0; i < batches; i++) reader.next();
+    std::vector<Counts> all;
+    for (const auto& [fast, general, prefetched] : reader.path_counts()) {
+      all.push_back({fast, general, prefetched});
+    }
+    return all;
+  }
+
+  std::shared_ptr<MemoryStore> store_ = MemoryStore::create();
+  ReaderOptions options_;
+};
+
+TEST_F(Paths, WhatIsAtHandTakesTheFastPathAndOnlyTheFirstBatchIsPrefetched) {
+  EXPECT_EQ(read(8), (std::vector<Counts>{{8, 0, 1}, {8, 0, 1}}));
+  EXPECT_EQ(store_->prefetched_ranges, 4);
+}
+
+TEST_F(Paths, EveryBatchIsPrefetchedFromASlowStore) {
+  store_->slow = true;
+  EXPECT_EQ(read(8), (std::vector<Counts>{{8, 0, 8}, {8, 0, 8}}));
+  EXPECT_EQ(store_->prefetched_ranges, 8 * 4);
+}
+
+TEST_F(Paths, ARegionIsPrefetchedOnceItIsLocated) {
+  store_->slow = true;
+  options_.region.emplace().shape = {100};
+  options_.batch.cut_fields = {0, 1};
+  EXPECT_EQ(read(4), (std::vector<Counts>{{0, 4, 4}, {0, 4, 4}}));
+  EXPECT_EQ(store_->prefetched_ranges, 4 * (2 + 4));  // The files' headers come first.
+}
+
+TEST_F(Paths, OneOddFileCostsItsOwnFieldOnlyItsOwnBatch) {
+  store_->write(numbered(5, "_x.npy"), noisy_npy("|u1", {kBytes + 1}, 0));
+  EXPECT_EQ(read(8), (std::vector<Counts>{{6, 2, 1}, {8, 0, 1}}));
+}
+
+TEST_F(Paths, AStandInSendsEveryFieldDownTheGeneralPath) {
+  store_->write(numbered(5, "_x.npy"), "damaged");
+  options_.batch.mask_errors = true;
+  EXPECT_EQ(read(4), (std::vector<Counts>{{3, 1, 1}, {3, 1, 1}}));
+}
+
+TEST_F(Paths, AFaultOfTheStoreIsNeverMaskedAndLosesNothing) {
+  options_.batch.mask_errors = true;
+  Reader reader(options_);
+  reader.next();
+  store_->down = true;
+  EXPECT_THROW(reader.next(), StoreError);
+  store_->down = false;
+  const Batch batch = reader.next();
+  EXPECT_EQ(batch.step.indices, (std::vector<int64_t>{2, 3}));
+  EXPECT_EQ(batch.step.valid, (std::vector<uint8_t>{1, 1}));
+}
+
+}  // namespace
+}  // namespace sampletrack::test

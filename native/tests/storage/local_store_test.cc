@@ -1,0 +1,68 @@
+// The local store against the contract, and what it alone does.
+#include "storage/local/local_store.h"
+
+#include <filesystem>
+#include <fstream>
+#include <thread>
+
+#include "storage/store_contract.h"
+#include "support/files.h"
+#include "support/process.h"
+
+namespace sampletrack::test {
+namespace {
+
+class LocalFixture : public StoreFixture {
+ public:
+  std::string location() const override { return folder_.path(); }
+  void write(const std::string& name, const std::string& contents) override {
+    std::filesystem::create_directories(
+        std::filesystem::path(location() + "/" + name).parent_path());
+    folder_.write(name, contents);
+  }
+  void remove(const std::string& name) override { folder_.remove(name); }
+
+ private:
+  Scratch folder_;
+};
+
+INSTANTIATE_TEST_SUITE_P(Local, StoreContract, testing::Values(&make_fixture<LocalFixture>));
+
+bool is_mapped(const std::string& path) {
+  std::ifstream maps("/proc/self/maps");
+  for (std::string line; std::getline(maps, line);) {
+    if (line.find(path) != std::string::npos) return true;
+  }
+  return false;
+}
+
+TEST(LocalStore, OnlyResidentRangesAreMappedAndADeletedFileIsLetGo) {
+  const Scratch folder;
+  folder.write("x", "contents");
+  const LocalStore store(folder.path());
+  const Version version = store.version("x").value_or(Version());
+  std::byte out{};
+  const Range range{1, 1, &out};
+  const Request request{"x", &version, {&range, 1}};
+  store.read({&request, 1}, Locality::kUnknown);
+  EXPECT_FALSE(is_mapped(folder.path()));
+  store.read({&request, 1}, Locality::kResident);
+  EXPECT_TRUE(is_mapped(folder.path()));
+  folder.remove("x");
+  EXPECT_THROW(store.read({&request, 1}, Locality::kResident), DataError);
+  EXPECT_FALSE(is_mapped(folder.path()));
+}
+
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+TEST(LocalStore, ASanitizedThreadKeepsTheStandardErrorForItsReports) {
+  const LocalStore store(".");
+  const auto speak = [&store] {
+    store.prepare_thread();
+    warn("heard");
+  };
+  EXPECT_EQ(messages_of([&] { std::thread(speak).join(); }), "sampletrack: heard\n");
+}
+#endif
+
+}  // namespace
+}  // namespace sampletrack::test

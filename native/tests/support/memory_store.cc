@@ -1,0 +1,102 @@
+#include "support/memory_store.h"
+
+#include <set>
+
+#include "storage/locations.h"
+
+namespace sampletrack::test {
+namespace {
+
+thread_local int64_t fetched = 0;
+
+}  // namespace
+
+// Like an object in a bucket, it reads the version that was opened, whatever has happened since.
+class MemoryStore::Snapshot : public File {
+ public:
+  Snapshot(const MemoryStore& store, Version version, std::string contents)
+      : store_(store), version_(std::move(version)), contents_(std::move(contents)) {}
+
+  const Version& version() const override { return version_; }
+  bool is_unchanged() const override { return true; }
+
+  void read(int64_t offset, Bytes out) const override {
+    require(offset, std::ssize(out));
+    contents_.copy(reinterpret_cast<char*>(out.data()), out.size(), offset);
+    if (store_.slow) fetched += std::ssize(out);
+  }
+
+  void prefetch(int64_t /*offset*/, int64_t /*count*/) const override {
+    store_.prefetched_ranges++;
+  }
+
+ private:
+  const MemoryStore& store_;
+  Version version_;
+  std::string contents_;
+};
+
+std::shared_ptr<MemoryStore> MemoryStore::create() {
+  static int count = 0;
+  const std::string scheme = concat("memory", count++);
+  auto store = std::make_shared<MemoryStore>();
+  store->location_ = scheme + "://data";
+  register_store(scheme, [weak = std::weak_ptr(store)](const std::string&) { return weak.lock(); });
+  return store;
+}
+
+void MemoryStore::write(const std::string& name, std::string contents) {
+  const std::scoped_lock lock(mutex_);
+  const Version version{std::ssize(contents),
+                        concat("a tag too long to be a small string ", writes_++)};
+  files_[name] = {version, std::move(contents)};
+}
+
+void MemoryStore::remove(const std::string& name) {
+  const std::scoped_lock lock(mutex_);
+  files_.erase(name);
+}
+
+Names MemoryStore::list(const NameFilter& wanted, const ListOptions& options) const {
+  const std::scoped_lock lock(mutex_);
+  Names names;
+  int64_t left = options.most_entries;
+  for (const auto& [name, file] : files_) {
+    if (name.starts_with('.') || name.find("/.") != std::string::npos) continue;
+    if (left-- == 0) break;
+    if (wanted(name)) names.add(name);
+  }
+  return names;
+}
+
+std::vector<std::string> MemoryStore::entries(const std::string& folder) const {
+  const std::scoped_lock lock(mutex_);
+  std::set<std::string> found;
+  for (const auto& [name, file] : files_) {
+    if (!name.starts_with(folder)) continue;
+    found.insert(name.substr(folder.size(), name.find('/', folder.size()) - folder.size()));
+  }
+  return {found.begin(), found.end()};
+}
+
+std::optional<Version> MemoryStore::version(const char* name) const {
+  const std::scoped_lock lock(mutex_);
+  const auto found = files_.find(name);
+  return found == files_.end() ? std::nullopt : std::optional(found->second.first);
+}
+
+std::unique_ptr<File> MemoryStore::open(const char* name, Caching /*caching*/) const {
+  if (down) throw StoreError(location_, " is down");
+  const std::scoped_lock lock(mutex_);
+  const auto found = files_.find(name);
+  if (found == files_.end()) throw DataError("it does not exist");
+  return std::make_unique<Snapshot>(*this, found->second.first, found->second.second);
+}
+
+void MemoryStore::prefetch(std::span<const Request> requests) const {
+  for (const Request& request : requests) prefetched_ranges += std::ssize(request.ranges);
+}
+
+int64_t MemoryStore::bytes_fetched_by_this_thread() const { return fetched; }
+
+}  // namespace sampletrack::test

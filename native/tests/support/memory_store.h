@@ -1,0 +1,44 @@
+// A store with no file system under it, which does no more than a store must.
+#pragma once
+
+#include <atomic>
+#include <map>
+#include <mutex>
+#include <string>
+
+#include "storage/store.h"
+
+namespace sampletrack::test {
+
+class MemoryStore : public Store {
+ public:
+  // It is what open_store(location()) gives, while it lives.
+  static std::shared_ptr<MemoryStore> create();
+
+  void write(const std::string& name, std::string contents);
+  void remove(const std::string& name);
+
+  const std::string& location() const override { return location_; }
+  Names list(const NameFilter& wanted, const ListOptions& options) const override;
+  std::vector<std::string> entries(const std::string& folder) const override;
+  std::optional<Version> version(const char* name) const override;
+  std::unique_ptr<File> open(const char* name, Caching caching) const override;
+
+  // To see what a reader does with a store that is slow, or down.
+  void prefetch(std::span<const Request> requests) const override;
+  int64_t bytes_fetched_by_this_thread() const override;
+
+  std::atomic<bool> slow = false;
+  std::atomic<bool> down = false;
+  mutable std::atomic<int64_t> prefetched_ranges = 0;
+
+ private:
+  class Snapshot;
+
+  std::string location_;
+  mutable std::mutex mutex_;
+  std::map<std::string, std::pair<Version, std::string>> files_;
+  int64_t writes_ = 0;
+};
+
+}  // namespace sampletrack::test

@@ -1,0 +1,68 @@
+"""The binding's type stubs, and the descriptions that cross it."""
+
+import ast
+import dataclasses
+import inspect
+import re
+
+import pytest
+from nvidia.dali import backend, fn
+from support.pipelines import reader
+from support.places import ROOT
+
+import dali_sampletrack as st
+from dali_sampletrack._base import binding
+from dali_sampletrack._base.binding import native
+from dali_sampletrack._data.spec import DatasetSpec
+
+STUBS = ast.parse((ROOT / "dali_sampletrack/_base/_native.pyi").read_text())
+
+
+def parameters(function):
+    """Their names, and which have defaults."""
+    arguments = function.args
+    return [one.arg for one in arguments.posonlyargs + arguments.args], len(arguments.defaults)
+
+
+def compare(declared, real):
+    members = {one.name: one for one in declared if hasattr(one, "name")}
+    members |= {one.target.id: one for one in declared if isinstance(one, ast.AnnAssign)}
+    assert members.keys() - {"__init__"} == {name for name in vars(real) if name[0] != "_"}
+    for name, node in members.items():
+        if isinstance(node, ast.ClassDef):
+            compare(node.body, getattr(real, name))
+        elif isinstance(node, ast.FunctionDef) and node.decorator_list:
+            assert isinstance(vars(real)[name], property), name
+        elif isinstance(node, ast.FunctionDef):
+            ((signature, *_),) = vars(real)[name].__nb_signature__
+            # nanobind's spellings of an array's type and of a default are not Python.
+            bound = ast.parse(re.sub(r"(?<=ndarray)\[.*?\]|\\", "", signature) + ": ...").body[0]
+            assert parameters(node) == parameters(bound), name
+
+
+def test_the_stubs_have_the_bindings_names_and_parameters():
+    compare(STUBS.body, binding._load())
+
+
+def test_every_face_of_a_dataset_takes_the_same_arguments():
+    names = [field.name for field in dataclasses.fields(DatasetSpec) if field.name != "format"]
+    assert list(inspect.signature(st.Dataset).parameters) == names
+    assert list(inspect.signature(fn.sampletrack.numpy_reader).parameters)[: len(names)] == names
+    assert set(names) < set(backend.GetSchema("sampletrack__NumpyReader").GetArgumentNames())
+    DatasetSpec.of(**dict.fromkeys(names))
+
+
+def test_a_description_crosses_whole_or_is_refused(numbered):
+    spec = DatasetSpec.of(file_root=numbered(3), fields="*.npy")
+    assert spec.open().size == 3
+    with pytest.raises(ValueError, match='no format called "tar"'):
+        dataclasses.replace(spec, format="tar").open()
+    with pytest.raises(TypeError, match="unknown argument window"):
+        native.Dataset({**spec.arguments(), "window": 3}, False)
+    with pytest.raises(TypeError, match="rows cannot be 'yes'"):
+        native.Dataset({**spec.arguments(), "rows": "yes"}, False)
+
+
+def test_the_operator_is_told_the_format(numbered):
+    with pytest.raises(ValueError, match='no format called "tar"'):
+        reader(file_root=numbered(3), _format="tar").build()

@@ -1,0 +1,111 @@
+"""Real pipelines take the fast path, and prefetch what is cold. Falling back shows nowhere else."""
+
+import os
+import resource
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+from support.pipelines import python, reader
+from support.places import ROOT
+
+import dali_sampletrack as st
+from dali_sampletrack._dali.native_reader import reader_of
+
+COUNT, BATCH = 64, 4
+STEPS = COUNT // BATCH
+# Each run is then made when it is asked for, so the counts are exact.
+SYNCHRONOUS = {"exec_async": False, "exec_pipelined": False}
+
+
+def save(root, layout, size=3072):
+    """Writes the data, and returns the reader's arguments."""
+    rows = np.random.default_rng(0).integers(0, 256, (COUNT, size), np.uint8)
+    if layout == "rows":
+        np.save(root / "x.npy", rows)
+        return {"file_root": root, "fields": ["x.npy"]}
+    if layout == "shards":
+        for i, part in enumerate(np.split(rows, 4)):
+            np.save(root / f"{i}.npy", part)
+        return {"file_root": root, "rows": True}
+    if layout == "pack":
+        st.pack(({"x": row, "y": row[0]} for row in rows), root / "pack")
+        return {"file_root": root / "pack", "fields": ["x.npy", "y.npy"]}
+    for i, row in enumerate(rows):
+        np.save(root / f"{i:02}_x.npy", row[: size - i] if layout == "varying" else row)
+        if layout == "pairs":
+            np.save(root / f"{i:02}_y.npy", row[0])
+    if layout == "region":
+        return {"file_root": root, "roi_start": [size // 2], "roi_shape": [size // 4]}
+    return {"file_root": root, "fields": ["*_x.npy", "*_y.npy"] if layout == "pairs" else None}
+
+
+def open_pipeline(**arguments):
+    pipeline = reader(BATCH, SYNCHRONOUS, seed=1, name="reader", **arguments)
+    pipeline.build()
+    return pipeline
+
+
+def epoch(pipeline):
+    """Reads one, and returns each field's counts so far."""
+    for _ in range(STEPS):
+        pipeline.run()
+    return reader_of(pipeline, "reader").path_counts()
+
+
+@pytest.mark.parametrize("layout", ["files", "pairs", "rows", "shards", "pack"])
+@pytest.mark.parametrize("size", [3072, 150_000])
+def test_samples_of_one_shape_take_the_fast_path(tmp_path, layout, size):
+    counts = epoch(open_pipeline(**save(tmp_path, layout, size)))
+    assert {(field.fast, field.general) for field in counts} == {(STEPS, 0)}
+
+
+@pytest.mark.parametrize("layout", ["varying", "region"])
+def test_other_samples_take_the_general_path(tmp_path, layout):
+    (counts,) = epoch(open_pipeline(**save(tmp_path, layout)))
+    assert (counts.fast, counts.general) == (0, STEPS)
+
+
+@pytest.mark.parametrize("forbidden", [False, True])
+def test_small_cached_rows_are_mapped(tmp_path, forbidden):
+    """In a process of its own, since pytest's SIGBUS handler would rule mappings out."""
+    save(tmp_path, "rows")
+    code = f"""
+from support.pipelines import reader
+pipeline = reader(4, file_root="{tmp_path}", fields=["x.npy"], dont_use_mmap={forbidden})
+for _ in range(16):
+    pipeline.run()
+print("{tmp_path}/x.npy" in open("/proc/self/maps").read())
+"""
+    assert python("-c", code).stdout.split() == [str(not forbidden)]
+
+
+@pytest.fixture
+def on_disk():
+    """In the checkout, since the temporary folder may be in memory."""
+    (ROOT / "build").mkdir(exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=ROOT / "build") as folder:
+        yield Path(folder)
+
+
+def evict(root):
+    for path in root.rglob("*.npy"):
+        with path.open("rb") as file:
+            os.fsync(file.fileno())
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
+@pytest.mark.parametrize("layout", ["files", "varying", "region", "rows"])
+def test_cold_batches_are_prefetched_and_warm_ones_are_not(on_disk, layout):
+    pipeline = open_pipeline(**save(on_disk, layout, 150_000))
+    evict(on_disk)
+    blocks = resource.getrusage(resource.RUSAGE_SELF).ru_inblock
+    cold = epoch(pipeline)[0].prefetched
+    assert resource.getrusage(resource.RUSAGE_SELF).ru_inblock > blocks, (
+        "the data was not on a disk"
+    )
+    assert cold == STEPS
+    # The first warm epoch began to be read while the last was still cold.
+    settled = epoch(pipeline)[0].prefetched
+    assert epoch(pipeline)[0].prefetched == settled

@@ -1,0 +1,185 @@
+"""A file that is not NumPy's is named for what it is, wherever it is given."""
+
+import bz2
+import contextlib
+import gzip
+import lzma
+import os
+import pickle
+import re
+import shutil
+import sqlite3
+import tarfile
+import wave
+from pathlib import Path
+
+import numpy as np
+import pytest
+import scipy.io
+from PIL import Image
+from support.files import RECORDIO, labelled, part
+from support.make_cases import npy, sample
+from support.pipelines import bytes_read, reader
+
+import dali_sampletrack as st
+from dali_sampletrack._cli import main
+
+# A superblock's signature and version, from the HDF5 specification.
+HDF5 = b"\x89HDF\r\n\x1a\n" + bytes(2000)
+
+
+def torch_file(path, **options):
+    import torch
+
+    torch.save(torch.zeros(3), path, **options)
+
+
+def tar_file(path):
+    with tarfile.open(path, "w") as archive:
+        archive.addfile(tarfile.TarInfo("a.npy"))
+
+
+def wav_file(path):
+    with wave.open(str(path), "wb") as file:
+        file.setparams((1, 2, 8000, 0, "NONE", ""))
+
+
+def database(path):
+    with contextlib.closing(sqlite3.connect(path)) as connection:
+        connection.execute("create table t (x)")
+
+
+def holding(content):
+    return lambda path: path.write_bytes(content)
+
+
+def image(kind):
+    return lambda path: Image.new("RGB", (4, 4)).save(path, kind)
+
+
+KINDS = [
+    ("HDF5 file.*h5py", holding(HDF5)),
+    ("HDF5 file.*h5py", holding(bytes(512) + HDF5)),
+    *(("pickle.*trust", holding(pickle.dumps(sample(), protocol))) for protocol in range(6)),
+    *(
+        ("pickle", holding(pickle.dumps(value, protocol)))
+        for value in ({"x": sample()}, [sample()], (sample(), 1))
+        for protocol in (0, 1)
+    ),
+    ("PyTorch file.*torch.load", torch_file),
+    ("PyTorch file", lambda path: torch_file(path, _use_new_zipfile_serialization=False)),
+    ("MATLAB file.*loadmat", lambda path: scipy.io.savemat(path, {"x": sample()})),
+    ("NetCDF", lambda path: scipy.io.netcdf_file(path, "w").close()),
+    ("safetensors", holding(b'\x14\0\0\0\0\0\0\0{"__metadata__": {}}')),
+    *((f"{kind} image", image(kind)) for kind in ("PNG", "JPEG", "TIFF", "WebP")),
+    ("WAV", wav_file),
+    ("SQLite", database),
+    ("tar archive.*extract", tar_file),
+    ("gzip.*decompress", holding(gzip.compress(npy(sample())))),
+    ("bzip2", holding(bz2.compress(npy(sample())))),
+    ("xz", holding(lzma.compress(npy(sample())))),
+    ("web page.*download", holding(b"<!DOCTYPE html>\n<title>Sign in</title>\n")),
+    ("raw bytes.*np.fromfile", sample().tofile),
+    ("raw bytes", np.zeros(100).tofile),
+    ("raw bytes", holding(np.random.default_rng(0).bytes(5000))),
+    *(
+        ("raw bytes", np.random.default_rng(0).integers(low, high, size, np.uint8).tofile)
+        for low, high, size in [(100, 200, 12), (100, 200, 5000), (40, 120, 5000)]
+    ),
+]
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    os.mkdir("data")
+
+
+def assert_named_everywhere(kind, capsys):
+    for arguments in (
+        {"file_root": "data"},
+        {"files": ["data/t.bin"]},
+        {"file_list": "data/t.bin"},
+        {"file_root": "data/t.bin"},
+        *(
+            {"file_root": "data", "fields": [field]}
+            for field in ("*.bin", "t.bin", "*.bin:x", "t.bin:group/x", "*.npy")
+        ),
+    ):
+        with pytest.raises((RuntimeError, ValueError), match=rf"t\.bin.*{kind}"):
+            st.Dataset(**arguments)[0]
+    with pytest.raises(RuntimeError, match=rf"t\.bin.*{kind}"):
+        reader(file_root="data", fields=["*.bin:x"]).run()
+    for path in ("data/t.bin", "data/t.bin:x", "data"):
+        for command in (["check", path], ["pack", path, "out"]):
+            assert main(command) != 0
+            assert re.search(rf"t\.bin.*{kind}", "".join(capsys.readouterr())), command
+    assert os.listdir() == ["data"]
+
+
+@pytest.mark.parametrize(("kind", "write"), KINDS, ids=[kind for kind, _ in KINDS])
+def test_a_file_of_another_kind(kind, write, capsys):
+    write(Path("data/t.bin"))
+    assert_named_everywhere(kind, capsys)
+
+
+@pytest.mark.parametrize("marker", [".zarray", ".zgroup", "zarr.json"])
+@pytest.mark.parametrize("zipped", [False, True])
+def test_a_zarr_store(marker, zipped, capsys):
+    store = Path("data/t.bin")
+    store.mkdir()
+    (store / marker).write_text("{}")
+    (store / "0.0").write_bytes(sample().tobytes())
+    if zipped:
+        shutil.make_archive("store", "zip", store)
+        shutil.rmtree(store)
+        os.rename("store.zip", store)
+    assert_named_everywhere("Zarr store.*zarr.open", capsys)
+
+
+def test_recordio_and_its_payloads(capsys):
+    assert main(["check", str(RECORDIO / "clips.rec")]) == 2
+    assert "RecordIO file, not a .npy file; convert it with" in capsys.readouterr().err
+    image("JPEG")(Path("a.jpg"))
+    Path("a.rec").write_bytes(part(labelled(Path("a.jpg").read_bytes())))
+    assert main(["pack", "a.rec", "out"]) == 2
+    assert "it is a JPEG image" in capsys.readouterr().err
+
+
+def test_a_huge_file_is_not_read_as_a_list():
+    Path("t.bin").touch()
+    os.truncate("t.bin", 1 << 30)
+    before = bytes_read()
+    with pytest.raises(RuntimeError, match="not a list of files"):
+        st.Dataset(file_list="t.bin")
+    assert bytes_read() - before < 1 << 22
+
+
+def test_an_array_under_another_extension():
+    Path("t.bin").write_bytes(npy(sample()))
+    assert main(["pack", "t.bin", "out"]) == 0
+    np.testing.assert_array_equal(np.load("out/t_bin.npy"), sample())
+    with pytest.raises(RuntimeError, match=r"t\.bin: it is a plain array, with no members"):
+        st.Dataset(".", fields=["*.bin:x"])
+
+
+def test_names_that_only_look_foreign_are_read():
+    for name in ("<html.npy", "a.h5:x"):
+        Path("data", name).write_bytes(npy(sample()))
+    Path("data/list.txt").write_text("<html.npy\na.h5:x\n")
+    assert len(list(st.Dataset(file_list="data/list.txt"))) == 2
+    assert len(list(st.Dataset("data", fields=["*.h5:x"]))) == 1
+
+
+def test_a_bystander_is_not_blamed_for_a_mistyped_pattern():
+    Path("data/a.h5").write_bytes(HDF5)
+    np.save("data/b_x.npy", sample())
+    with pytest.raises(RuntimeError, match=r'no files match the field "\*_y.npy"$'):
+        st.Dataset("data", fields=["*_y.npy"])
+
+
+@pytest.mark.parametrize("text", [b"1.5, -2e3, " * 200, b"\xe4\xe0\xed\xed\xfb\xe5\n1\n"], ids=len)
+def test_text_is_not_called_raw_bytes(text):
+    Path("t.txt").write_bytes(text)
+    with pytest.raises(RuntimeError, match="numbers as text"):
+        st.Dataset(files=["t.txt"])[0]

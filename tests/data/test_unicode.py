@@ -1,0 +1,202 @@
+"""Names in another Unicode form than their files, against unicodedata."""
+
+import re
+import sys
+import unicodedata
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as some
+from support.files import listed, make
+from support.pipelines import names, python, reader, samples
+from support.places import ROOT
+
+import dali_sampletrack as st
+from dali_sampletrack._base.binding import native
+from dali_sampletrack._cli import main
+
+TABLE = ROOT / "native/base/unicode_table.inc"
+TABLE_VERSION = re.search(r"Unicode ([\d.]+),", TABLE.read_text())[1]
+STEMS = ["a", "caf\u00e9", "\u00fcber/\ud55c\uae00", "\u304c/vi\u1ec7t"]
+# One letter with two accents, in three forms.
+COMPOSED, DECOMPOSED, MIXED = "\u1ec7", "e\u0323\u0302", "\u00ea\u0323"
+
+both_ways = pytest.mark.parametrize(("disk", "typed"), [("NFC", "NFD"), ("NFD", "NFC")])
+
+
+def spelled(form, texts):
+    return [unicodedata.normalize(form, text) for text in texts]
+
+
+def shared_characters():
+    """Those that both this Python and the table know."""
+    newer = int(unicodedata.unidata_version.split(".")[0]) > int(TABLE_VERSION.split(".")[0])
+    data = unicodedata.ucd_3_2_0 if newer else unicodedata
+    return [c for c in map(chr, range(sys.maxunicode + 1)) if data.category(c) not in ("Cn", "Cs")]
+
+
+def assert_decomposes(text):
+    assert native.decomposed(text.encode()).decode() == unicodedata.normalize("NFD", text)
+
+
+def test_every_character_decomposes_and_sorts_as_in_unicodedata():
+    for character in shared_characters():
+        assert_decomposes(f"a\u0345{character}\u0334")
+
+
+def test_runs_of_marks_sort_as_in_unicodedata():
+    marks = [c for c in shared_characters() if unicodedata.combining(c)]
+
+    @given(some.text(some.sampled_from(marks) | some.sampled_from("a/\u1ec7\ud55c\u0344")))
+    def holds(text):
+        assert_decomposes(text)
+
+    holds()
+
+
+def test_the_script_prints_the_table():
+    printed = python(ROOT / "native/packaging/unicode_table.py").stdout
+    ours, stored = (
+        set(re.findall(r"{\S+}", text.partition("kMarks")[0]))
+        for text in (printed, TABLE.read_text())
+    )
+    assert len(ours) > 2000 and (ours <= stored or stored <= ours)
+    assert unicodedata.unidata_version != TABLE_VERSION or printed == TABLE.read_text()
+
+
+@both_ways
+@pytest.mark.parametrize("how", ["files", "absolute", "file_list", "quoted list"])
+def test_a_list_in_the_other_form(tmp_path, disk, typed, how):
+    files = [f"{stem}.npy" for stem in STEMS] + ["\u00e9 bare"]
+    given_names, found = spelled(typed, files), []
+    for form in (disk, typed):
+        root = make(tmp_path / form, *spelled(form, files))
+        wanted = [f"{root}/{name}" if how == "absolute" else name for name in given_names]
+        arguments = {"file_root": root, "files": wanted}
+        if "list" in how:
+            line = '"{}",\r\n' if how == "quoted list" else "{}\n"
+            (root / "list.txt").write_bytes("".join(map(line.format, wanted)).encode())
+            arguments = {"file_list": root / "list.txt"}
+        (output,) = reader(5, **arguments).run()
+        assert (names(output), samples(output)) == (wanted, list(range(5)))
+        dataset = st.Dataset(**arguments)
+        assert listed(dataset) == wanted and list(dataset) == list(range(5))
+        assert [dataset.index_of(name) for name in wanted] == list(range(5))
+        assert dataset.index_of(unicodedata.normalize(form, wanted[1])) == 1
+        found.append(dataset.fingerprint)
+    assert found[0] == found[1]
+
+
+@both_ways
+def test_fields_in_the_other_form(tmp_path, disk, typed):
+    make(tmp_path, *spelled(disk, ["donn\u00e9es/\u00e0.npy", "donn\u00e9es/\u00e8.npy"]))
+    stack, member = spelled(disk, ["\u00e9t\u00e9.npz", "cl\u00e9"])
+    np.savez(tmp_path / stack, other=[0, 0], **{member: [7, 8]})
+    fields = spelled(typed, ["donn\u00e9es/*.npy", "\u00e9t\u00e9.npz:cl\u00e9"])
+    assert list(st.Dataset(tmp_path, fields=fields)) == [(0, 7), (1, 8)]
+    assert list(st.Dataset(tmp_path, file_filter=fields[0])) == [0, 1]
+    assert main(["check", str(tmp_path), "--fields", *fields]) == 0
+
+
+@both_ways
+def test_partners_in_different_forms(tmp_path, disk, typed):
+    x, y = [f"x/{stem}.npy" for stem in STEMS], [f"y/{stem}.npy" for stem in STEMS]
+    make(tmp_path, *spelled(disk, x), *spelled(typed, y))
+    expected = [(i, i + 4) for i in range(4)]
+    fields = ["x/*.npy", "y/*.npy"]
+    assert sorted(st.Dataset(tmp_path, fields=fields)) == expected
+    for files in (spelled(disk, x), spelled(typed, x), spelled(disk, x + y)):
+        assert list(st.Dataset(tmp_path, files=files, fields=fields)) == expected
+    (tmp_path / "y/a.npy").unlink()
+    with pytest.raises(RuntimeError, match=r"^x/a.npy: it has no partner"):
+        st.Dataset(tmp_path, fields=fields)
+
+
+def test_an_exact_name_always_means_itself(tmp_path):
+    files = [f"{folder}/{form}.npy" for folder in "xy" for form in (DECOMPOSED, COMPOSED)]
+    make(tmp_path, *files)
+    assert list(st.Dataset(tmp_path, files=files)) == [0, 1, 2, 3]
+    assert list(st.Dataset(tmp_path, fields=["x/*.npy", "y/*.npy"])) == [(0, 2), (1, 3)]
+    assert list(st.Dataset(tmp_path, fields=[f"x/{COMPOSED}*.npy"])) == [1]
+
+
+def test_a_name_that_fits_several_files_is_an_error(tmp_path):
+    make(tmp_path, f"{COMPOSED}/1.npy", f"{DECOMPOSED}/1.npy", f"{DECOMPOSED}/2.npy")
+    assert list(st.Dataset(tmp_path, files=[f"{MIXED}/2.npy", f"{COMPOSED}/2.npy"])) == [2, 2]
+    with pytest.raises(RuntimeError, match="another Unicode form; rename") as error:
+        st.Dataset(tmp_path, files=[f"{MIXED}/1.npy"])
+    assert r"e\xcc\xa3\xcc\x82/1.npy and \xe1\xbb\x87/1.npy" in str(error.value)
+    with pytest.raises(RuntimeError, match="differ only in Unicode form"):
+        st.Dataset(tmp_path, fields=[f"{MIXED}/*.npy"])
+    np.savez(tmp_path / "a.npz", **{COMPOSED: [1], DECOMPOSED: [2]})
+    with pytest.raises(RuntimeError, match=r"several members .* Unicode forms"):
+        st.Dataset(tmp_path, fields=[f"a.npz:{MIXED}"])
+
+
+def test_an_unlisted_partner_is_not_guessed(tmp_path):
+    files = [f"x/{COMPOSED}.npy", "x/\u00e0.npy"]
+    make(tmp_path, *files, f"y/{COMPOSED}.npy", f"y/{DECOMPOSED}.npy", "y/a\u0300.npy")
+    with pytest.raises(RuntimeError, match="differ only in Unicode form"):
+        st.Dataset(tmp_path, files=files, fields=["x/*.npy", "y/*.npy"])
+
+
+def test_a_pattern_does_not_match_part_of_a_letter(tmp_path):
+    make(tmp_path, "\u00e0/e1.npy", "\u00e0/\u00e92.npy")
+    assert list(st.Dataset(tmp_path, fields=["a\u0300/e*.npy"])) == [0]
+    with pytest.raises(RuntimeError, match="No such file"):
+        st.Dataset(tmp_path, files=["\u00e0/\u00e91.npy"])[0]
+
+
+@pytest.mark.parametrize("pattern_form", ["NFC", "NFD"])
+@pytest.mark.parametrize("typed", ["NFC", "NFD"])
+def test_the_fingerprint_ignores_the_form_of_unlisted_partners(tmp_path, typed, pattern_form):
+    x, y = ([f"\u00e9{side}/{stem}.npy" for stem in STEMS] for side in "xy")
+    fields = spelled(pattern_form, ["\u00e9x/*.npy", "\u00e9y/*.npy"])
+    found = set()
+    for disk in ("NFC", "NFD"):
+        root = make(tmp_path / disk, *spelled(disk, x + y))
+        dataset = st.Dataset(root, files=spelled(typed, x), fields=fields)
+        assert list(dataset) == [(i, i + 4) for i in range(4)]
+        found.add(dataset.fingerprint)
+    assert len(found) == 1
+
+
+def test_many_names_mean_what_few_do(tmp_path):
+    make(tmp_path, f"{COMPOSED}/1.npy", f"{DECOMPOSED}/1.npy", f"{DECOMPOSED}/\u00e0.npy")
+    files = [f"{COMPOSED}/1.npy", f"./{DECOMPOSED}/1.npy", f"{tmp_path}/{MIXED}/a\u0300.npy"]
+    assert list(st.Dataset(tmp_path, files=files * 50)) == [0, 1, 2] * 50
+
+
+def selections(pattern):
+    return [
+        {"fields": [pattern]},
+        {"file_filter": pattern},
+        {"fields": ["*.npy"], "file_filter": pattern},
+    ]
+
+
+@both_ways
+def test_a_pattern_in_the_other_form_warns_once_of_a_broken_link(tmp_path, disk, typed, capfd):
+    make(tmp_path, *spelled(disk, ["\u00e9_1.npy", "\u00e8_2.npy"]))
+    (tmp_path / "gone").symlink_to("nowhere")
+    for arguments in selections(*spelled(typed, ["\u00e9_*.npy"])):
+        assert list(st.Dataset(tmp_path, **arguments)) == [0]
+        (line,) = capfd.readouterr().err.splitlines()
+        assert "gone is a broken link" in line
+
+
+@pytest.mark.parametrize("arguments", selections("\u00e9_*.npy"))
+def test_a_folder_of_mixed_forms_is_warned_of(tmp_path, arguments, capfd):
+    make(tmp_path, "\u00e9_0.npy", "\u00e9_1.npy", "e\u0301_1.npy", "e\u0301_2.npy")
+    assert list(st.Dataset(tmp_path, **arguments)) == [0, 1]
+    (line,) = capfd.readouterr().err.splitlines()
+    assert "2 file(s), such as e\u0301_1.npy, are left out" in line
+
+
+@pytest.mark.parametrize("arguments", selections("\u00e9/\ud558*.npy"))
+def test_a_link_or_a_longer_letter_is_no_lost_file(tmp_path, arguments, capfd):
+    make(tmp_path, "e\u0301/\ud558.npy", "e\u0301/\ud55c.npy")
+    (tmp_path / "\u00e9").symlink_to("e\u0301")
+    assert listed(st.Dataset(tmp_path, **arguments)) == ["\u00e9/\ud558.npy"]
+    assert capfd.readouterr().err == ""
