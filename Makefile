@@ -29,7 +29,7 @@ lint-quick: install-with-tests
 	mypy
 	lint-imports --no-cache --no-logo
 	python native/tests/layers.py
-	clang-format --dry-run --Werror $(CXX_FILES)
+	@clang-format --dry-run --Werror $(CXX_FILES)
 
 lint: lint-quick
 	python native/tests/tidy.py $(BUILD) $(JOBS)
@@ -76,13 +76,14 @@ bench: install $(VENV)/bench
 
 format: $(VENV)/test
 	ruff format .
-	clang-format -i $(CXX_FILES)
+	@clang-format -i $(CXX_FILES)
 
 clean:
 	rm -rf $(VENV) build demo-output benchmarks/data
 
+# It keeps the tests if the build has them.
 install: $(VENV)/demo
-	$(INSTALL) -Ccmake.define.SAMPLETRACK_TESTS=OFF
+	$(INSTALL)
 
 install-with-tests: $(VENV)/test googletest
 	$(INSTALL) -Ccmake.define.SAMPLETRACK_TESTS=ON

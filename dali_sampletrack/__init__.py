@@ -27,4 +27,4 @@ __all__ = [
     "pack",
 ]
 
-_moved.install()
+_moved.install(globals()[name] for name in __all__)

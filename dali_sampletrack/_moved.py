@@ -1,10 +1,15 @@
-"""Lets a pickle find its classes, if it names a module that they have since left."""
+"""Keeps the names by which pickles know our classes and functions, wherever those now live."""
 
 import importlib
 import sys
+from collections.abc import Iterable
 
 _HOMES = {
     "_dataset": "_data.dataset",
+    "_order": "_data.order",
+    "_pack": "_data.pack",
+    "_plugin": "_dali.plugin",
+    "_iterator._loader": "_iterator.iterator",
     "_sources": "_data.sources",
     "_dynamics": "_tables.dynamics",
     "_weights": "_tables.weights",
@@ -18,6 +23,10 @@ _HOMES = {
 }
 
 
-def install() -> None:
-    for old, new in _HOMES.items():
-        sys.modules[f"{__package__}.{old}"] = importlib.import_module(f"{__package__}.{new}")
+def install(public: Iterable[object]) -> None:
+    old_names = {f"{__package__}.{new}": f"{__package__}.{old}" for old, new in _HOMES.items()}
+    for new, old in old_names.items():
+        sys.modules[old] = importlib.import_module(new)
+    # An allow-list such as torch.serialization.safe_globals compares this name with the stored one.
+    for member in public:
+        member.__module__ = old_names.get(member.__module__, member.__module__)

@@ -12,7 +12,7 @@ except ModuleNotFoundError as error:
     raise ImportError("dali_sampletrack.lightning needs `pip install lightning`") from error
 
 from ._iterator import checkpoints
-from ._iterator.iterator import Iterator, epochs_of
+from ._iterator.iterator import Iterator, runner_of
 
 __all__ = ["LoaderCheckpoint"]
 
@@ -38,7 +38,7 @@ class LoaderCheckpoint(Callback):  # type: ignore[misc]
     def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
         self._pending = None
         if self._loader is not None:
-            epochs_of(self._loader).has_callback = True
+            runner_of(self._loader).has_callback = True
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         loader = self._find(trainer)
@@ -122,17 +122,17 @@ class LoaderCheckpoint(Callback):  # type: ignore[misc]
                 f"the trainer reads a {type(found).__name__}, not a dali_sampletrack.Iterator; if "
                 "that wraps one, name it with LoaderCheckpoint(loader)"
             )
-        epochs_of(self._loader).has_callback = True
+        runner_of(self._loader).has_callback = True
         # A loader that was built before the process group has not met the other ranks yet.
-        epochs_of(self._loader).agreement.check_settings()
+        runner_of(self._loader).agreement.check_settings()
         return self._loader
 
     def _restore(self, loader: Iterator) -> None:
         state, self._pending = self._pending, None
         if state is None:
             return
-        epochs_of(loader).agreement.check_settings()
-        saved, now = state["global_batch_size"], epochs_of(loader).progress.shard.global_batch_size
+        runner_of(loader).agreement.check_settings()
+        saved, now = state["global_batch_size"], runner_of(loader).progress.shard.global_batch_size
         if state["started"] and saved != now:
             raise ValueError(
                 f"cannot resume in the middle of epoch {state['epoch']} with a global batch size "
@@ -161,7 +161,7 @@ def _lengths_agree(trainer: Trainer, loader: Iterator) -> bool:
 
 def _check(trainer: Trainer, loader: Iterator) -> None:
     replicas = (trainer.distributed_sampler_kwargs or {}).get("num_replicas", 1)
-    if (shards := epochs_of(loader).progress.shard.num_shards) < replicas:
+    if (shards := runner_of(loader).progress.shard.num_shards) < replicas:
         raise ValueError(
             f"the reader has num_shards={shards}, but Lightning trains {replicas} replicas, which "
             "would repeat samples; pass shard_id=trainer.global_rank and "

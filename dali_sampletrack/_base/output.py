@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 import secrets
 import shutil
 import warnings
@@ -9,6 +10,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TextIO
+
+
+def local_path(path: str | os.PathLike[str]) -> Path:
+    """Refuses a URL, for which `Path` would make a local folder called "s3:"."""
+    if re.match(r"[^/]+://", os.fsdecode(path)):
+        raise ValueError(f"{path}: this is a URL; write to a local path, and upload the result")
+    return Path(path)
 
 
 @contextmanager

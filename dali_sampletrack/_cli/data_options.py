@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import dataclasses
 import os
 from pathlib import Path
 from typing import Any
@@ -22,8 +21,8 @@ def add_data_arguments(parser: argparse.ArgumentParser) -> None:
 
 def given_options(args: argparse.Namespace) -> dict[str, Any]:
     """Those of the options above that were given, by the reader's names."""
-    names = (field.name for field in dataclasses.fields(DatasetSpec))
-    return {name: value for name in names if (value := getattr(args, name, None))}
+    given = {name: getattr(args, name) for name in ("fields", "rows", "file_filter", "file_root")}
+    return {name: value for name, value in given.items() if value not in (None, False)}
 
 
 def describe(path: str, args: argparse.Namespace) -> DatasetSpec:
@@ -37,8 +36,9 @@ def describe(path: str, args: argparse.Namespace) -> DatasetSpec:
         raise ValueError(f"{path} is not a file list, so --file-root does not apply")
     if is_stack and "://" not in path and not os.path.isdir(path):
         stack = Path(path)
-        return DatasetSpec.of(file_root=stack.parent, **{"fields": [stack.name], **given})
-    return DatasetSpec.of(file_root=path, **{**given, "fields": args.fields or packed_fields(path)})
+        return DatasetSpec.of(**{"fields": [stack.name], **given, "file_root": stack.parent})
+    fields = args.fields or packed_fields(path)
+    return DatasetSpec.of(**{**given, "file_root": path, "fields": fields})
 
 
 def _starts_like_an_array(path: str) -> bool:

@@ -78,8 +78,9 @@ def _pack_recordio(args: argparse.Namespace) -> int:
     from tqdm import tqdm
 
     path = Path(args.source)
-    for option in given_options(args):
-        raise ValueError(f"{path}: --{option.replace('_', '-')} does not apply to RecordIO")
+    for option, value in given_options(args).items():
+        if value:
+            raise ValueError(f"{path}: --{option.replace('_', '-')} does not apply to RecordIO")
     data, label = _checked(args.names or ["data", "label"], 2)
     size = path.stat().st_size
     audit = Audit()

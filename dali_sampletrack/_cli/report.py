@@ -4,7 +4,7 @@ import argparse
 import os
 from pathlib import Path
 
-from .._base.output import replacing
+from .._base.output import local_path, replacing
 from .._data.dataset import Dataset, open_dataset
 from .._data.sources import fingerprint_of
 from .._report import Scores, is_report_csv, render_page, write_csv
@@ -73,7 +73,7 @@ def _count(text: str) -> int:
 
 def _outputs(args: argparse.Namespace) -> tuple[Path, Path]:
     table = Path(args.file)
-    page = Path(args.out) if args.out else table.with_name(f"{table.stem}-report.html")
+    page = local_path(args.out) if args.out else table.with_name(f"{table.stem}-report.html")
     if page.suffix.lower() not in (".html", ".htm") or page.is_dir():
         raise ValueError(f"{page}: --out must name an .html file")
     if page.exists() and page.samefile(table):
@@ -87,7 +87,7 @@ def _outputs(args: argparse.Namespace) -> tuple[Path, Path]:
 
 def _matching_dataset(args: argparse.Namespace, table: Table) -> Dataset | None:
     if args.data is None:
-        if given_options(args):
+        if any(given_options(args).values()):
             raise ValueError("--fields, --rows, --file-filter and --file-root need --data")
         return None
     dataset = open_dataset(describe(args.data, args))

@@ -132,8 +132,7 @@ def _warn_of_a_seed_for_each_rank(arguments: Mapping[str, Any], num_shards: int)
 
 def _with_plain_names(arguments: Mapping[str, Any]) -> dict[str, Any]:
     """Returns the arguments with each that names files as the text that the operator takes."""
-    dataset, others = DatasetSpec.taken_from(arguments)
-    return {**dataset.arguments(_escaped), **others}
+    return {**arguments, **DatasetSpec.among(arguments).arguments(_escaped)}
 
 
 def _escaped(name: str) -> str:

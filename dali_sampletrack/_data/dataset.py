@@ -78,17 +78,16 @@ class Dataset:
     def __repr__(self) -> str:
         return f"<Dataset of {len(self)} samples, fingerprint {self.fingerprint}>"
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {"spec": vars(self._spec), "fingerprint": self.fingerprint}
+    def __getstate__(self) -> tuple[Any, ...]:
+        return vars(self._spec), self.fingerprint
 
-    def __setstate__(self, state: dict[str, Any] | tuple[Any, ...]) -> None:
-        if isinstance(state, tuple):  # An earlier release listed the arguments in this order.
-            _, values, fingerprint = state
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        *_, given, fingerprint = state
+        if isinstance(given, tuple):  # An earlier release listed the arguments in this order.
             names = "file_root", "files", "file_list", "file_filter", "fields", "rows"
-            self._open(DatasetSpec.of(**dict(zip(names, values, strict=True))))
+            self._open(DatasetSpec.of(**dict(zip(names, given, strict=True))))
         else:
-            fingerprint = state["fingerprint"]
-            self._open(DatasetSpec(**state["spec"]))
+            self._open(DatasetSpec(**given))
         if self.fingerprint != fingerprint:
             raise RuntimeError(
                 f"the dataset has changed since it was pickled: its fingerprint was {fingerprint} "

@@ -14,13 +14,12 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from .._base.binding import native
-from .._base.output import naming, new_folder, sync
+from .._base.output import local_path, naming, new_folder, sync
 from .audit import Audit
 
 _MAX_RANK = 32
 # The shape is known only at the end, so its room is reserved. A page of it aligns direct reads.
 _HEADER_BYTES = 4096
-_FIELD_NAME = re.compile(r"\w[\w-]{0,59}")
 _ITEM_SIZES = {"b": (1,), "i": (1, 2, 4, 8), "u": (1, 2, 4, 8), "f": (2, 4, 8), "c": (8, 16)}
 
 Sample = Mapping[str, ArrayLike]
@@ -48,7 +47,7 @@ def write(
             f"samples must be an iterable with one {{field: array}} dict per sample, "
             f"not a {type(samples).__name__}"
         )
-    with new_folder(Path(out_dir)) as folder, ExitStack() as files, audit.active():
+    with new_folder(local_path(out_dir)) as folder, ExitStack() as files, audit.active():
         fields: dict[str, _Field] = {}
         count = 0
         for sample in samples:
@@ -89,7 +88,8 @@ def packed_fields(folder: str | os.PathLike[str]) -> list[str] | None:
 
 
 def check_field_name(name: object) -> None:
-    if not isinstance(name, str) or not _FIELD_NAME.fullmatch(name):
+    # Only Python knows which characters beyond ASCII are letters.
+    if not (isinstance(name, str) and re.fullmatch(r"[\w-]+", name) and native.is_field_name(name)):
         raise ValueError(
             f"{name!r} can't be a field name; use 1 to 60 letters, digits, '_' and '-', "
             "and don't start with '-'"

@@ -39,10 +39,9 @@ class DatasetSpec:
         return cls(**{name: _CHECKS[name](name, value) for name, value in given.items()})
 
     @classmethod
-    def taken_from(cls, given: Mapping[str, Any]) -> tuple[DatasetSpec, dict[str, Any]]:
-        """Returns what a reader's arguments say of its dataset, and the other arguments."""
-        spec = cls.of(**{name: value for name, value in given.items() if name in _CHECKS})
-        return spec, {name: value for name, value in given.items() if name not in _CHECKS}
+    def among(cls, given: Mapping[str, Any]) -> DatasetSpec:
+        """Returns what a reader's arguments say of its dataset."""
+        return cls.of(**{name: value for name, value in given.items() if name in _CHECKS})
 
     def arguments(self, encode: Callable[[str], Any] = os.fsencode) -> dict[str, Any]:
         """Returns those that differ from the defaults, by the operator's names."""

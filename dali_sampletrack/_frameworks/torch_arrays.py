@@ -13,6 +13,7 @@ from .framework import Framework, cupy
 class Torch(Framework):
     def __init__(self, torch: Any) -> None:
         self._torch = torch
+        self._numpy_floats = torch.float32, torch.float16, torch.float64
 
     def gpu(self, array: Any) -> int | None:
         return int(array.device.index) if array.is_cuda else None
@@ -60,6 +61,7 @@ class Torch(Framework):
         return array
 
     def _plain(self, array: Any) -> Any:
-        """Widens bfloat16, which NumPy and older CuPy lack, and applies a lazy negation."""
+        """Widens floats that NumPy lacks, such as bfloat16, and applies a lazy negation."""
         array = array.resolve_neg()
-        return array.detach().float() if array.dtype is self._torch.bfloat16 else array
+        narrow = array.is_floating_point() and array.dtype not in self._numpy_floats
+        return array.detach().float() if narrow else array

@@ -12,9 +12,9 @@ from .progress import Convert, Pending, Place, Progress
 
 
 class ForwardOnlyProgress(Progress):
-    def __init__(self, sources: list[BatchSource], names: SourceIndex) -> None:
+    def __init__(self, sources: list[BatchSource], source_index: SourceIndex) -> None:
         super().__init__(sources)
-        self._names = names
+        self._source_index = source_index
         for source in sources:
             if not source.shard.pad_last_batch:
                 raise ValueError(
@@ -31,7 +31,7 @@ class ForwardOnlyProgress(Progress):
         return {
             "seed": source.foreign_seed,
             "size": source.shard.epoch_size,
-            "fingerprint": fingerprint_of_index(self._names),
+            "fingerprint": fingerprint_of_index(self._source_index),
         }
 
     def __len__(self) -> int:

@@ -20,10 +20,10 @@ from .._tables.table import Table
 from . import checkpoints
 from .agreement import Agreement
 from .batches import BatchMaker
-from .epochs import Epochs
 from .forward_only import ForwardOnlyProgress
 from .global_arrays import GlobalArrays
 from .progress import Progress
+from .runner import EpochRunner
 from .seekable import SeekableProgress
 from .tracking import TrackedTables
 from .trainers import warn_if_lightning_saves
@@ -95,7 +95,7 @@ class Iterator:
         for one in batch_sources:
             one.claim()
 
-        self._epochs = Epochs(progress, tracked, agreement, make_batch, global_arrays, several)
+        self._runner = EpochRunner(progress, tracked, agreement, make_batch, global_arrays, several)
         self._progress = progress
         # The state that is being loaded.
         self._incoming: Mapping[str, Any] | None = None
@@ -110,26 +110,26 @@ class Iterator:
         return len(self._progress)
 
     def __iter__(self) -> Generator[Any, None, None]:
-        return _Loop(self, self._epochs)
+        return _Loop(self, self._runner)
 
     def __next__(self) -> Any:
         """Returns the current epoch's next batch. If it has none, ends it and stops."""
-        if self._epochs.stop_due or self._progress.place.over:
-            self._epochs.stop_due = True
+        if self._runner.stop_due or self._progress.place.over:
+            self._runner.stop_due = True
             self.end_epoch()
-            self._epochs.stop_due = False
+            self._runner.stop_due = False
             raise StopIteration
-        batch, self._progress.place = self._epochs.step()
+        batch, self._progress.place = self._runner.step()
         return batch
 
     def end_epoch(self) -> None:
         """Commits the tracked tables and moves to the next epoch, if this one has begun."""
-        undisturbed(self._epochs.end, self._epochs.tracked.distributed)
+        undisturbed(self._runner.end_epoch, self._runner.tracked.distributed)
 
     def set_epoch(self, epoch: int) -> None:
         """Goes to the start of `epoch`. Directly after a restore into it, keeps the position."""
         epoch = natural("epoch", epoch, 62)
-        self._epochs.stop_due = False
+        self._runner.stop_due = False
         progress = self._progress
         if epoch == self.epoch and not progress.place.used:
             return
@@ -148,19 +148,19 @@ class Iterator:
         if self._incoming is not None:  # A signal's handler asks in the middle of a restore.
             return copy.deepcopy(dict(self._incoming))
         place = self._progress.place
-        if (place.consumed or place.moves) and not self._epochs.has_callback:
+        if (place.consumed or place.moves) and not self._runner.has_callback:
             warn_if_lightning_saves()
         order = self._progress.order_digest() if place.started and not place.over else ""
-        return undisturbed(lambda: self._gather_state(order), self._epochs.tracked.distributed)
+        return undisturbed(lambda: self._gather_state(order), self._runner.tracked.distributed)
 
     def _gather_state(self, order: str) -> dict[str, Any]:
-        progress, tracked = self._progress, self._epochs.tracked
+        progress, tracked = self._progress, self._runner.tracked
         if progress.place.over:
             self.end_epoch()
         place = progress.place
         tables = [table.state_dict() for table in tracked.tables]
         if tracked.save_jointly():
-            self._epochs.agreement.warn_if_apart()
+            self._runner.agreement.warn_if_apart()
         return {
             "format": checkpoints.FORMAT,
             "version": checkpoints.VERSION,
@@ -176,12 +176,12 @@ class Iterator:
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Resumes from `state_dict()`, on any number of shards. A refusal changes nothing."""
-        tracked = self._epochs.tracked
+        tracked = self._runner.tracked
         try:
             checkpoints.check(state, self._identity, self._sampled, len(tracked.tables))
             tables = tracked.checked(state["tables"])
             self._incoming = state
-            self._epochs.restore(state, tables)
+            self._runner.restore(state, tables)
         except ValueError as error:
             raise ValueError(f"cannot resume from this state: {error}") from None
         finally:
@@ -191,29 +191,29 @@ class Iterator:
 class _Loop(Generator[Any, None, None]):
     """One epoch's batches. Unlike a generator function's, it goes on after it has raised."""
 
-    def __init__(self, loader: Iterator, epochs: Epochs) -> None:
+    def __init__(self, loader: Iterator, runner: EpochRunner) -> None:
         self._loader = loader
-        self._epochs = epochs
+        self._runner = runner
         # The loader's count of moves when the first batch was asked for.
         self._moves: int | None = None
         self._epoch = 0
 
     def __next__(self) -> Any:
-        loader, epochs = self._loader, self._epochs
-        progress = epochs.progress
+        loader, runner = self._loader, self._runner
+        progress = runner.progress
         if self._moves is None:
             if progress.place.used:
                 loader.end_epoch()
             self._moves, self._epoch = progress.place.moves, progress.place.epoch
-            epochs.stop_due = False
+            runner.stop_due = False
         place = progress.place
         if place.moves == self._moves and not place.over:
-            batch, progress.place = epochs.step()
+            batch, progress.place = runner.step()
             return batch
         if place.moves == self._moves:
             loader.end_epoch()
         elif place.epoch == self._epoch + 1 and not place.started:
-            _warn_of_late_updates(epochs.tracked)
+            _warn_of_late_updates(runner.tracked)
         raise StopIteration
 
     def send(self, value: None) -> Any:
@@ -235,8 +235,8 @@ def _warn_of_late_updates(tracked: TrackedTables) -> None:
         )
 
 
-def epochs_of(loader: Iterator) -> Epochs:
-    return loader._epochs  # noqa: SLF001
+def runner_of(loader: Iterator) -> EpochRunner:
+    return loader._runner  # noqa: SLF001
 
 
 def _choose_progress(

@@ -120,7 +120,7 @@ class Dynamics(Table):
         distributed: Whether to merge with the other ranks of a torch.distributed or JAX job.
     """
 
-    _kind = DynamicsKind
+    _kind_type = DynamicsKind
 
     def update(self, index: Any, logits: Any, labels: Any, valid: Any = None) -> None:
         """Stages a batch's `logits` (batch, classes) and class `labels`, where `valid` is true."""

@@ -23,10 +23,10 @@ _FORMER_ATTRIBUTES = "size device distributed fingerprint commits revision gpu c
 class Table:
     """Its public members are all for users. The package goes through `contents_of`."""
 
-    _kind: ClassVar[type[Kind]]
+    _kind_type: ClassVar[type[Kind]]
 
     def __init__(self, size: int, *, device: Device = "auto", distributed: bool = True) -> None:
-        self._start(self._kind(), size, device, distributed)
+        self._start(self._kind_type(), size, device, distributed)
 
     def _start(self, kind: Kind, size: int, device: Device, distributed: bool) -> None:
         if isinstance(size, bool) or not hasattr(size, "__index__"):
@@ -49,7 +49,7 @@ class Table:
         """
         if non_finite := commits.commit(self._contents):
             warnings.warn(
-                f"{self._kind.layout.kind} left out {non_finite} non-finite "
+                f"{self._contents.layout.kind} left out {non_finite} non-finite "
                 f"{'update' if non_finite == 1 else 'updates'} (NaN or infinity) since the last "
                 "commit",
                 RuntimeWarning,
@@ -87,13 +87,16 @@ class Table:
         with file.naming(path):
             return from_snapshot(cls, file.read(path), device, distributed)
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
+    def __setstate__(self, state: Any) -> None:
+        attributes, slots = state if isinstance(state, tuple) else (state, {})  # of a subclass
+        for name, value in slots.items():
+            setattr(self, name, value)
         own = vars(self)
-        own.update(state)
+        own.update(attributes)
         if "_contents" in own:
             return
         # An earlier release kept the settings and the contents as the table's own attributes.
-        kind, contents = object.__new__(self._kind), object.__new__(Contents)
+        kind, contents = object.__new__(self._kind_type), object.__new__(Contents)
         for name in {"_init", "_momentum", "_low", "_high"} & own.keys():
             setattr(kind, name, own.pop(name))
         for name in _FORMER_ATTRIBUTES.split():
@@ -107,7 +110,7 @@ def contents_of(table: Table) -> Contents:
 
 
 def from_snapshot(cls: type[T], snapshot: Snapshot, device: Device, distributed: bool) -> T:
-    kind = cls._kind
+    kind = cls._kind_type
     snapshot.check(kind.layout)
     try:
         arguments = kind.arguments(snapshot.settings)

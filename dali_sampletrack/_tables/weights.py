@@ -85,7 +85,7 @@ class SampleWeights(Table):
         distributed: Whether to merge with the other ranks of a torch.distributed or JAX job.
     """
 
-    _kind = WeightsKind
+    _kind_type = WeightsKind
 
     def __init__(
         self,

@@ -4,6 +4,7 @@
 #include <map>
 #include <mutex>
 #include <optional>
+#include <stdexcept>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -13,9 +14,18 @@ namespace sampletrack {
 template <typename Entry>
 class Registry {
  public:
-  void add(std::string name, Entry entry) {
+  void add(const std::string& name, Entry entry) {
     const std::scoped_lock lock(mutex_);
-    entries_.insert_or_assign(std::move(name), std::move(entry));
+    if (entries_.emplace(name, std::move(entry)).second) return;
+    throw std::logic_error("\"" + name + "\" is registered twice");
+  }
+
+  // "a, b"
+  std::string names() const {
+    const std::scoped_lock lock(mutex_);
+    std::string text;
+    for (const auto& entry : entries_) text.append(text.empty() ? "" : ", ").append(entry.first);
+    return text;
   }
 
   std::optional<Entry> find(std::string_view name) const {

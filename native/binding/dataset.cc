@@ -134,6 +134,9 @@ void bind_dataset(nb::module_& module) {
   bind_survey(module);
   module.attr("pack_manifest_name") = PackManifest::kName;
   module.def("pack_manifest", &PackManifest::text_for, "field_names"_a);
+  module.def(
+      "is_field_name", [](const std::string& name) { return PackManifest::is_field_name(name); },
+      "name"_a);
   module.def("packed_fields", &packed_fields, "folder"_a);
   module.def(
       "decomposed", [](const nb::bytes& name) { return to_bytes(decomposed(text(name))); },

@@ -2,16 +2,43 @@
 
 #include <algorithm>
 #include <iomanip>
+#include <map>
+#include <utility>
 
 #include "dataset/listing.h"
+#include "dataset/pattern.h"
 #include "dataset/root.h"
+#include "formats/npy/stored_array.h"
 
 namespace sampletrack {
+namespace {
+
+// Labels and masks are often arrays, whatever the samples are.
+std::string format_of(const FieldFiles& field, const DatasetSpec& spec) {
+  const bool arrays = !field.entry.empty() && has_array_extension(FieldSpec(field.entry).path);
+  return arrays ? DatasetSpec().format : spec.format;
+}
+
+FieldSources open_fields(const DatasetSpec& spec, const FieldContext& context, Problems& problems) {
+  auto listed = list_fields(spec, context.store, find_format(spec.format).filter, problems);
+  std::map<std::string, std::vector<size_t>> by_format;
+  for (size_t f = 0; f < listed.size(); f++) by_format[format_of(listed[f], spec)].push_back(f);
+  FieldSources sources(listed.size());
+  for (const auto& [format, numbers] : by_format) {
+    std::vector<FieldFiles> files;
+    for (const size_t f : numbers) files.push_back(std::move(listed[f]));
+    FieldSources opened = find_format(format).open(context, std::move(files), problems);
+    for (size_t i = 0; i < numbers.size(); i++) sources[numbers[i]] = std::move(opened.at(i));
+  }
+  return sources;
+}
+
+}  // namespace
 
 Dataset::Dataset(const DatasetSpec& spec, const AccessOptions& access, Problems& problems)
-    : store_(open_root(spec)), context_{*store_, access, spec.file_list} {
-  const Format format = find_format(spec.format);
-  fields_ = format.open(context_, list_fields(spec, *store_, format.filter, problems), problems);
+    : store_(open_root(spec)),
+      context_{*store_, access, spec.file_list},
+      fields_(open_fields(spec, context_, problems)) {
   require_equal_counts(problems);
   if (size_ == 0 && problems.found().empty()) {
     throw DataError(field(0).files().array_name(0), ": it has no rows, so the dataset is empty");

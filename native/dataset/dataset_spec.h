@@ -14,7 +14,7 @@ struct DatasetSpec {
   std::optional<std::string> file_filter;
   std::optional<std::vector<std::string>> fields;
   bool rows = false;
-  std::string format = "npy";
+  std::string format = "npy";  // of the fields whose entries do not end with .npy or .npz
 
   // The one list of them. The operator's schema, the operator and the binding all go through it.
   template <typename Visit>

@@ -50,8 +50,9 @@ class PlainSurvey : public FileSurvey {
 FilePerSample::FilePerSample(const FieldContext& context, FieldFiles files)
     : FieldSource(context, std::move(files)) {
   if (!this->files().stacked) return;
-  throw ArgumentError("each file of this format is one sample, so it has no rows; leave out rows, ",
-                      "and give every entry of fields a *");
+  throw ArgumentError(this->files().paired ? "rows=True" : this->files().entry,
+                      " asks for a file's ",
+                      "rows, but each file of this format is one sample, so it has no rows");
 }
 
 void FilePerSample::write_source_info(int64_t index, std::string& out) const {

@@ -14,14 +14,15 @@ Registry<Format>& formats() {
 
 }  // namespace
 
-bool register_format(std::string name, Format format) {
-  formats().add(std::move(name), std::move(format));
+bool register_format(const std::string& name, Format format) {
+  formats().add(name, std::move(format));
   return true;
 }
 
 Format find_format(std::string_view name) {
   auto format = formats().find(name);
-  if (!format) throw ArgumentError("there is no format called \"", name, "\"");
+  if (!format)
+    throw ArgumentError("there is no format called \"", name, "\"; there is ", formats().names());
   return std::move(*format);
 }
 

@@ -10,22 +10,26 @@ namespace sampletrack {
 namespace {
 
 constexpr std::string_view kHeading = "sampletrack pack ";
-constexpr int kVersion = 1;
-
-// `pack` writes letters and digits of any script, "_" and "-".
-bool is_field_name(std::string_view name) {
-  return is_utf8(name) && std::ranges::all_of(name, [](char c) {
-           return static_cast<uint8_t>(c) >= 0x80 || (lower(c) >= 'a' && lower(c) <= 'z') ||
-                  (c >= '0' && c <= '9') || c == '_' || c == '-';
-         });
-}
+constexpr int kPackVersion = 1;
 
 }  // namespace
 
+bool PackManifest::is_field_name(std::string_view name) {
+  const auto is_allowed = [](char c) {
+    return static_cast<uint8_t>(c) >= 0x80 || (lower(c) >= 'a' && lower(c) <= 'z') ||
+           (c >= '0' && c <= '9') || c == '_' || c == '-';
+  };
+  const auto length = std::ranges::count_if(name, [](char c) { return (c & 0xC0) != 0x80; });
+  return is_utf8(name) && length >= 1 && length <= 60 && !name.starts_with('-') &&
+         std::ranges::all_of(name, is_allowed);
+}
+
 std::optional<PackManifest> PackManifest::read(const Store& store) {
-  if (!store.version(kName)) return std::nullopt;
+  if (!store.has(kName)) return std::nullopt;
   PackManifest manifest;
   manifest.path_ = concat(store.location(), store.location().ends_with('/') ? "" : "/", kName);
+  // A broken link, say. It names no fields, which matters only if they are needed.
+  if (!store.version(kName)) return manifest;
   std::string text;
   try {
     const auto file = store.open(kName, Caching::kCached);
@@ -41,12 +45,12 @@ std::optional<PackManifest> PackManifest::read(const Store& store) {
   if (heading.starts_with(kHeading)) {
     std::from_chars(heading.data() + kHeading.size(), heading.data() + heading.size(), version);
   }
-  if (version > kVersion) {
+  if (version > kPackVersion) {
     throw DataError(manifest.path_, ": it starts with \"", heading.substr(0, 40),
                     "\", so the data ", "is packed in format ", version,
-                    ", but this release reads format ", kVersion, "; upgrade dali-sampletrack");
+                    ", but this release reads format ", kPackVersion, "; upgrade dali-sampletrack");
   }
-  if (heading != concat(kHeading, kVersion)) throw manifest.damaged();
+  if (heading != concat(kHeading, kPackVersion)) throw manifest.damaged();
   for (std::string line; std::getline(lines, line);) {
     if (!line.empty()) manifest.lines_.push_back(line);
   }
@@ -54,7 +58,7 @@ std::optional<PackManifest> PackManifest::read(const Store& store) {
 }
 
 std::string PackManifest::text_for(const std::vector<std::string>& field_names) {
-  std::string text = concat(kHeading, kVersion, "\n");
+  std::string text = concat(kHeading, kPackVersion, "\n");
   for (const std::string& name : field_names) text += name + "\n";
   return text;
 }
@@ -67,8 +71,8 @@ std::vector<std::string> PackManifest::fields() const {
 }
 
 DataError PackManifest::damaged() const {
-  return DataError(path_, ": the file is damaged; it should hold the line '", kHeading, kVersion,
-                   "' and then one field name per line");
+  return DataError(path_, ": the file is damaged; it should hold the line '", kHeading,
+                   kPackVersion, "' and then one field name per line");
 }
 
 }  // namespace sampletrack

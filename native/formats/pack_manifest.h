@@ -16,6 +16,9 @@ class PackManifest {
   // Empty unless the store's root is a pack. Throws if the pack is of a later version.
   static std::optional<PackManifest> read(const Store& store);
 
+  // 1 to 60 letters, digits, "_" and "-", but no "-" first. All beyond ASCII counts as letters.
+  static bool is_field_name(std::string_view name);
+
   static std::string text_for(const std::vector<std::string>& field_names);
 
   // The reader's `fields`. Only this needs the names to be sound.

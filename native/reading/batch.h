@@ -38,7 +38,7 @@ struct Masked {
 struct PathCounts {
   int64_t fast = 0;
   int64_t general = 0;
-  int64_t prefetched = 0;  // of either path: all reads were started before any was waited for
+  int64_t prefetched = 0;  // of either path: no read was waited for before all were started
 };
 
 struct Batch {

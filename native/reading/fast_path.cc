@@ -37,7 +37,7 @@ bool FastPath::read(BatchTask& task, size_t field) {
   const int64_t bytes = checked_bytes({{task.size(), state.usual_bytes}}, 1);
   Column column{usual.dtype, usual.shape.size(), {}, bytes, state.buffers.take(bytes), {}};
   std::atomic<bool> hit = true;
-  task.for_each_run(field, [&](int64_t first, int64_t last) {
+  const auto read_run = [&](int64_t first, int64_t last) {
     std::byte* out = column.host.get() + first * state.usual_bytes;
     try {
       if (hit && !state.source.read_uniform(task.indices(first, last), out, !task.cold))
@@ -45,7 +45,11 @@ bool FastPath::read(BatchTask& task, size_t field) {
     } catch (const DataError&) {
       hit = false;
     }
-  });
+  };
+  // A whole run is read before it is checked, so after a miss a few samples go first.
+  constexpr int64_t kTrialSamples = 4;
+  if (paused_for_ > 0) read_run(0, std::min(task.size(), kTrialSamples));
+  if (hit) task.for_each_run(field, read_run);
   record(hit);
   if (!hit) return false;
   column.shapes.reserve(task.size() * column.rank);

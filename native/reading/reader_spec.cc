@@ -65,6 +65,10 @@ bool ShuffleFlags::shuffles() const {
 }
 
 ReaderOptions ReaderSpec::options() const {
+  if (batch_size < 1 || num_threads < 1) {
+    throw ArgumentError("batch_size and num_threads must be at least 1; got ", batch_size, " and ",
+                        num_threads);
+  }
   ReaderOptions options;
   options.data = dataset;
   options.access.caching = use_o_direct ? Caching::kDirect : Caching::kCached;

@@ -91,7 +91,8 @@ struct ReaderSpec {
     visit("prefetch_queue_depth", prefetch_queue_depth, "Batches to read ahead; at least 2 are.");
   }
 
-  // Throws ArgumentError for all that is wrong with them whatever the dataset holds.
+  // Throws ArgumentError for unknown words and contradictions. Schedule checks the seed and the
+  // shard, and the GPU layer `gds`.
   ReaderOptions options() const;
 };
 

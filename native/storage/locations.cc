@@ -27,8 +27,8 @@ std::optional<std::string_view> scheme_of(std::string_view location) {
 
 }  // namespace
 
-bool register_store(std::string scheme, StoreOpener open) {
-  stores().add(std::move(scheme), std::move(open));
+bool register_store(const std::string& scheme, StoreOpener open) {
+  stores().add(scheme, std::move(open));
   return true;
 }
 

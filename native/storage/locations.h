@@ -14,7 +14,7 @@ using StoreOpener = std::function<std::shared_ptr<const Store>(const std::string
 
 // `open` will be given each location that starts with "<scheme>://". It returns true, so that the
 // store's own file can make the call to initialise a constant.
-bool register_store(std::string scheme, StoreOpener open);
+bool register_store(const std::string& scheme, StoreOpener open);
 
 // Throws ArgumentError unless some store serves the location. One with no scheme is local.
 void require_served(std::string_view location);

@@ -52,7 +52,8 @@ struct Version {
 // Called after reading: it proves that the bytes belong to the header seen under `expected`.
 void require_same(const std::optional<Version>& now, const Version& expected);
 
-// An open file. It must not outlive its store, nor pass to another thread: see prepare_thread().
+// An open file, which several threads may read at once. It must not outlive its store, nor pass to
+// or from a thread that has called Store::prepare_thread().
 class File : public Source {
  public:
   // As it was when it was opened.
@@ -97,7 +98,9 @@ struct ListOptions {
   int64_t most_entries = INT64_MAX;  // files and folders, after which the listing ends early
 };
 
-// Names are relative to its location, with "/" between folders. Any thread may call any method.
+// Names are relative to its location, with "/" between folders, and may start with "./". Any thread
+// may call any method. While the store is out of reach, all but prefetch() throw StoreError: to
+// answer that a file is missing would get a sound sample masked.
 class Store {
  public:
   virtual ~Store() = default;
@@ -109,7 +112,7 @@ class Store {
   virtual Names list(const NameFilter& wanted, const ListOptions& options) const = 0;
 
   // The files and folders directly in `folder`, which is "" or ends with a slash, in any order.
-  // Empty if it cannot be listed.
+  // Empty if there is no such folder, or it may not be listed.
   virtual std::vector<std::string> entries(const std::string& folder) const = 0;
 
   // Empty unless `name` is a file.
@@ -126,11 +129,15 @@ class Store {
   // this is where a store merges ranges or overlaps requests.
   virtual void read(std::span<const Request> requests, Locality locality) const;
 
-  // Starts fetching the ranges, which may reach past a file's end. It neither waits nor throws.
+  // Starts fetching the ranges, which may reach past a file's end. It neither waits nor throws, and
+  // what the requests point to is gone once it returns.
   virtual void prefetch(std::span<const Request> /*requests*/) const {}
 
-  // A running count of what was not at hand for this thread. While it grows, batches are
-  // prefetched.
+  // Says that the file has changed, so that nothing of an earlier version need be kept.
+  virtual void forget(const char* /*name*/) const {}
+
+  // A running count of what this thread had fetched from afar, by reading or by prefetching. While
+  // it grows, batches are prefetched, so a store that leaves it at 0 is not asked to.
   virtual int64_t bytes_fetched_by_this_thread() const { return 0; }
 
   // Each reading thread calls this first. From then on it may be unable to use anything but this

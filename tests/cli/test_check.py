@@ -46,6 +46,11 @@ def test_data_beyond_the_header_is_a_warning(check, surplus, method, options):
     assert_same(st.Dataset(".")[1], sample())
 
 
+def test_an_empty_filter_is_not_the_default_one(check):
+    np.save("a.npy", sample())
+    assert (check(".")[0], check(".", "--file-filter", "")[0]) == (0, 2)
+
+
 def test_archives_end_to_end_are_a_warning(check):
     with open("saved.npz", "wb") as file:
         np.savez(file, x=sample())

@@ -141,3 +141,9 @@ def test_names_that_are_not_utf8(tmp_path, form, given):
     (batch,) = st.Iterator(Pipeline.deserialize(serialized), ["x"], sources=sources)
     assert batch["x"].ravel().tolist() == [len(dataset.source_info(i)) for i in range(2)]
     assert sorted(batch["x"].ravel()) == [6, 7] and batch["index"].tolist() == [0, 1]
+
+
+def test_an_argument_given_to_the_class_cannot_be_given_again_at_the_call(numbered):
+    operator = ops.sampletrack.NumpyReader(file_root=numbered(3), seed=1, rows=True)
+    with pytest.raises(ValueError, match="already specified"):
+        build(lambda: operator(rows=False))

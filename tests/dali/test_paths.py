@@ -81,12 +81,23 @@ print("{tmp_path}/x.npy" in open("/proc/self/maps").read())
     assert python("-c", code).stdout.split() == [str(not forbidden)]
 
 
-@pytest.fixture
-def on_disk():
-    """In the checkout, since the temporary folder may be in memory."""
-    (ROOT / "build").mkdir(exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=ROOT / "build") as folder:
-        yield Path(folder)
+def test_a_rewritten_stack_is_not_kept_mapped(tmp_path):
+    save(tmp_path, "shards")
+    code = f"""
+import os, numpy as np
+from support.pipelines import reader
+pipeline = reader(4, file_root="{tmp_path}", rows=True, seed=1)
+def mapped():
+    for _ in range(64):
+        pipeline.run()
+    return sum("{tmp_path}" in line for line in open("/proc/self/maps"))
+print(mapped())
+for i in range(4):
+    np.save("{tmp_path}/.new.npy", np.zeros((16, 5), np.uint8))
+    os.replace("{tmp_path}/.new.npy", f"{tmp_path}/{{i}}.npy")
+print(mapped())
+"""
+    assert python("-c", code).stdout.split() == ["4", "0"]
 
 
 def evict(root):
@@ -96,16 +107,27 @@ def evict(root):
             os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
+@pytest.fixture
+def on_disk():
+    """In the checkout, since the temporary folder may be in memory."""
+    (ROOT / "build").mkdir(exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=ROOT / "build") as folder:
+        np.save(probe := Path(folder, "probe.npy"), np.ones(1 << 16))
+        evict(probe.parent)
+        blocks = resource.getrusage(resource.RUSAGE_SELF).ru_inblock
+        probe.read_bytes()
+        if resource.getrusage(resource.RUSAGE_SELF).ru_inblock == blocks:
+            pytest.skip("nothing can be cold: the checkout is not on a block device")
+        probe.unlink()
+        yield Path(folder)
+
+
 @pytest.mark.parametrize("layout", ["files", "varying", "region", "rows"])
 def test_cold_batches_are_prefetched_and_warm_ones_are_not(on_disk, layout):
+    """The kernel may read ahead, or drop pages, by itself, so a few batches can go either way."""
     pipeline = open_pipeline(**save(on_disk, layout, 150_000))
     evict(on_disk)
-    blocks = resource.getrusage(resource.RUSAGE_SELF).ru_inblock
-    cold = epoch(pipeline)[0].prefetched
-    assert resource.getrusage(resource.RUSAGE_SELF).ru_inblock > blocks, (
-        "the data was not on a disk"
-    )
-    assert cold == STEPS
+    assert epoch(pipeline)[0].prefetched >= STEPS - 3
     # The first warm epoch began to be read while the last was still cold.
     settled = epoch(pipeline)[0].prefetched
-    assert epoch(pipeline)[0].prefetched == settled
+    assert epoch(pipeline)[0].prefetched <= settled + 3

@@ -15,6 +15,7 @@ from hypothesis.extra import numpy as arrays
 from support.files import PACK_V1, contents, pack_v1_samples, unpack
 from support.places import ROOT
 
+from dali_sampletrack import Dataset
 from dali_sampletrack._data.pack import pack, packed_fields
 
 CODES = ["?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8", "c8", "c16"]
@@ -253,6 +254,7 @@ def test_everything_is_synced_before_it_appears(tmp_path, monkeypatch):
         (b"", "damaged"),
         (b"sampletrack pack 1\n", "damaged"),
         (b"sampletrack pack 1\n../x\n", "damaged"),
+        (b"sampletrack pack 1\n-x\n", "damaged"),
         (b"\xff\xfe\nx\n", "damaged"),
     ],
 )
@@ -260,6 +262,16 @@ def test_bad_manifests(tmp_path, text, message):
     (tmp_path / MANIFEST).write_bytes(text)
     with pytest.raises(RuntimeError, match=f"{MANIFEST}: .*{message}"):
         packed_fields(tmp_path)
+
+
+def test_a_manifest_that_is_no_file_is_damaged_but_spares_a_reader_with_fields(tmp_path):
+    pack([{"x": 1}, {"x": 2}], folder := tmp_path / "pack")
+    (folder / MANIFEST).unlink()
+    (folder / MANIFEST).symlink_to(MANIFEST)
+    for opening in (packed_fields, Dataset):
+        with pytest.raises(RuntimeError, match=f"{MANIFEST}: the file is damaged"):
+            opening(folder)
+    assert list(Dataset(folder, fields=["x.npy"])) == [1, 2]
 
 
 def test_other_paths_are_not_packed(tmp_path):

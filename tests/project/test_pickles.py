@@ -1,9 +1,12 @@
 """What was pickled when these classes lived in other modules. It holds relative paths."""
 
+import copy
+import io
 import pickle
 
 import numpy as np
 import pytest
+import torch
 from support.files import unpack
 from support.pipelines import python
 from support.places import FIXTURES
@@ -70,3 +73,30 @@ def test_samplers(load):
 def test_a_source_index(load):
     index = load("source_index")
     assert (type(index), len(index)) == (st.SourceIndex, 2)
+
+
+def test_public_names_are_pickled_as_they_were():
+    modules = {name: getattr(st, name).__module__.partition(".")[2] for name in st.__all__}
+    assert modules.items() >= {
+        ("Dataset", "_dataset"),
+        ("Iterator", "_iterator._loader"),
+        ("SampleWeights", "_weights"),
+        ("order", "_order"),
+    }
+    for name in st.__all__:
+        assert pickle.loads(pickle.dumps(getattr(st, name))) is getattr(st, name)
+
+
+def test_torch_loads_a_dataset_that_it_is_allowed_to(load):
+    torch.save(load("dataset"), stored := io.BytesIO())
+    with torch.serialization.safe_globals([st.Dataset]):
+        assert len(torch.load(io.BytesIO(stored.getvalue()), weights_only=True)) == 4
+
+
+def test_a_subclass_with_slots_is_copied():
+    class Named(st.SampleWeights):
+        __slots__ = ("name",)
+
+    table = Named(3)
+    table.name = "losses"
+    assert (copy.deepcopy(table).name, len(copy.deepcopy(table))) == ("losses", 3)

@@ -124,10 +124,11 @@ class TestDraw:
         assert indices.tolist() == [3, 1] and weights is None
         assert indices.dtype == np.int64 and indices.flags.c_contiguous
 
-    def test_torch_tensors(self):
+    @pytest.mark.parametrize("dtype", ["bfloat16", "float8_e4m3fn"])
+    def test_torch_tensors(self, dtype):
         import torch
 
-        values = torch.tensor([0.5, 2.0], dtype=torch.bfloat16, requires_grad=True)
+        values = torch.tensor([0.5, 2.0], dtype=getattr(torch, dtype), requires_grad=True)
         indices, weights = drawn(lambda ctx: (torch.tensor([3, 1]), values), 4)
         assert indices.tolist() == [3, 1] and weights.tolist() == [0.5, 2.0]
         assert weights.dtype == np.float32

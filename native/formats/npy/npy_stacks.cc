@@ -160,11 +160,12 @@ bool NpyStacks::read_uniform(std::span<const int64_t> indices, std::byte* out, b
 bool NpyStacks::prefetch(std::span<const int64_t> indices, bool with_data) const {
   if (!with_data) return false;
   const int64_t bytes = exemplar().view.bytes();
+  StackLayouts layouts;
   std::vector<Request> requests;
   std::vector<Range> ranges;
   ranges.reserve(indices.size());
   const bool usual = for_each_stack(indices, [&](int64_t file, std::span<const Row> rows) {
-    const StackLayout& layout = *listed_[file];
+    const StackLayout& layout = *layouts.emplace_back(cache_.layout(file));
     if (layout.is_deflated()) return true;
     if (!has_usual_rows(layout)) return false;
     for (const Row& row : rows) ranges.push_back({layout.whole().offset + row.row * bytes, bytes});

@@ -39,6 +39,7 @@ void StackCache::reload(Entry& entry, int64_t file) const {
   const StackLayout& old = *entry.open.layout;
   const Store& store = field_.store();
   if (store.version(name) == old.version() && old.shapes_are_current(store)) return;
+  store.forget(name);
   auto layout = std::make_shared<StackLayout>(store, name, field_.files().member);
   if (layout->rows() != old.rows()) {
     throw DataError("it had ", old.rows(), " rows when the dataset was opened, and now it has ",
@@ -79,6 +80,12 @@ void StackCache::load(Entry& entry, int64_t file) const {
     if (entry.held || !entry.open.layout->is_uniform()) entry.failure = {now, error.what()};
     throw;
   }
+}
+
+std::shared_ptr<const StackLayout> StackCache::layout(int64_t file) {
+  Entry& entry = entries_[file];
+  const std::scoped_lock lock(entry.mutex);
+  return entry.open.layout;
 }
 
 OpenStack StackCache::get(int64_t file, bool refresh) {

@@ -31,6 +31,9 @@ class StackCache {
   // of it. Past the limit, deflated stacks are an error unless their field may stream.
   static void share_memory(std::span<StackCache* const> caches, int64_t limit);
 
+  // As it was last seen. This reads nothing.
+  std::shared_ptr<const StackLayout> layout(int64_t file);
+
   // With `refresh`, a stack whose file has changed is read anew.
   OpenStack get(int64_t file, bool refresh);
 

@@ -71,7 +71,7 @@ Descriptor Folder::open(const char* name) const {
   Descriptor fd = try_open(name);
   if (fd) return fd;
   const int code = errno;
-  if (code == EMFILE || code == ENFILE || code == ENOMEM) {
+  if (code == EMFILE || code == ENFILE || code == ENOMEM || code == EBADF) {
     throw StoreError(name, ": cannot open it: ", errno_text(code));
   }
   if (code == ENOENT && has(name)) throw DataError("it is a link to a file that is missing");

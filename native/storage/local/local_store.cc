@@ -108,9 +108,7 @@ bool LocalStore::read_mapped(const Request& request) const {
     }
     require_same(version(request.name), *request.version);
   } catch (const DataError&) {
-    // The mapping would keep a deleted file's room on the disk taken.
-    const std::scoped_lock lock(mutex_);
-    mappings_.erase(request.name);
+    forget(request.name);
     throw;
   }
   return true;
@@ -129,6 +127,12 @@ std::shared_ptr<const MappedFile> LocalStore::mapping(const char* name,
   }
   mappings_.insert_or_assign(name, Mapping{version, file});
   return file;
+}
+
+// A mapping would keep a deleted file's room on the disk taken.
+void LocalStore::forget(const char* name) const {
+  const std::scoped_lock lock(mutex_);
+  mappings_.erase(name);
 }
 
 void LocalStore::prefetch(std::span<const Request> requests) const {

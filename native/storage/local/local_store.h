@@ -25,6 +25,7 @@ class LocalStore : public Store {
   bool has(const std::string& name) const override { return root_.has(name); }
   void read(std::span<const Request> requests, Locality locality) const override;
   void prefetch(std::span<const Request> requests) const override;
+  void forget(const char* name) const override;
   int64_t bytes_fetched_by_this_thread() const override;
   void prepare_thread() const override;
 

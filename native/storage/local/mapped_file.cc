@@ -16,16 +16,16 @@ namespace sampletrack {
 namespace {
 
 // Where a thread resumes if the copy that it is making faults.
-struct alignas(kCacheLine) Recovery {
+struct alignas(kCacheLine) Landing {
   std::atomic<pthread_t> owner{};
-  std::atomic<sigjmp_buf*> landing{};
+  std::atomic<sigjmp_buf*> jump{};
 };
 static_assert(std::atomic<pthread_t>::is_always_lock_free);
 
 // The handler runs on any thread, and searches this table because it cannot use a thread_local. In
 // a library that is loaded at run time, a thread's first use of one allocates, and the TLS model
 // that does not allocate makes loading fail once other libraries have used up the static space.
-constinit std::array<Recovery, 1024> recoveries;
+constinit std::array<Landing, 1024> landings;
 struct sigaction earlier{};
 
 // A thread's entry in the table, which is null if all were taken.
@@ -33,36 +33,36 @@ class Claim {
  public:
   Claim() {
     const pthread_t self = ::pthread_self();
-    for (Recovery& candidate : recoveries) {
+    for (Landing& candidate : landings) {
       pthread_t owner{};
       // After a fork, an entry can carry this thread's id from a thread of the parent.
       if (!candidate.owner.compare_exchange_strong(owner, self) && owner != self) continue;
-      candidate.landing = nullptr;
-      recovery_ = &candidate;
+      candidate.jump = nullptr;
+      entry_ = &candidate;
       break;
     }
   }
   Claim(const Claim&) = delete;
   Claim& operator=(const Claim&) = delete;
   ~Claim() {
-    if (recovery_ != nullptr) recovery_->owner = pthread_t{};
+    if (entry_ != nullptr) entry_->owner = pthread_t{};
   }
 
-  Recovery* recovery() const { return recovery_; }
+  Landing* entry() const { return entry_; }
 
  private:
-  Recovery* recovery_ = nullptr;
+  Landing* entry_ = nullptr;
 };
 
-Recovery* recovery_of_this_thread() {
+Landing* landing_of_this_thread() {
   thread_local const Claim claim;
-  return claim.recovery();
+  return claim.entry();
 }
 
 sigjmp_buf* find_landing() {
   const pthread_t self = ::pthread_self();
-  for (const Recovery& recovery : recoveries) {
-    if (recovery.owner == self) return recovery.landing;
+  for (const Landing& entry : landings) {
+    if (entry.owner == self) return entry.jump;
   }
   return nullptr;
 }
@@ -107,7 +107,7 @@ bool MappedFile::is_guarded() {
     return ::pthread_sigmask(SIG_BLOCK, nullptr, &blocked) == 0 && !sigismember(&blocked, SIGBUS);
   }();
   struct sigaction now{};
-  return installed && unblocked && recovery_of_this_thread() != nullptr &&
+  return installed && unblocked && landing_of_this_thread() != nullptr &&
          ::sigaction(SIGBUS, nullptr, &now) == 0 && now.sa_sigaction == on_bus_error;
 }
 
@@ -122,18 +122,18 @@ MappedFile::~MappedFile() { ::munmap(data_, size_); }
 
 void MappedFile::read(int64_t offset, Bytes out) const {
   require(offset, std::ssize(out));
-  Recovery& recovery = *recovery_of_this_thread();
+  Landing& entry = *landing_of_this_thread();
   sigjmp_buf landing;
   if (sigsetjmp(landing, 0) != 0) {
-    recovery.landing.store(nullptr, std::memory_order_relaxed);
+    entry.jump.store(nullptr, std::memory_order_relaxed);
     unblock_bus_errors();
     throw FileShrank();
   }
-  recovery.landing.store(&landing, std::memory_order_relaxed);
+  entry.jump.store(&landing, std::memory_order_relaxed);
   std::atomic_signal_fence(std::memory_order_seq_cst);
   std::memcpy(out.data(), data_ + offset, out.size());
   std::atomic_signal_fence(std::memory_order_seq_cst);
-  recovery.landing.store(nullptr, std::memory_order_relaxed);
+  entry.jump.store(nullptr, std::memory_order_relaxed);
 }
 
 void MappedFile::hint(int64_t offset, int64_t count) const {

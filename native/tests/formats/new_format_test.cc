@@ -43,6 +43,27 @@ TEST_F(NewFormat, IsListedNamedShuffledAndRead) {
   EXPECT_EQ(load_sample(reader.dataset(), 0, 1).shape, Shape{10003});
 }
 
+TEST_F(NewFormat, TakesTheFastPathIfItsFilesAreAlike) {
+  for (int i = 0; i < 4; i++)
+    data_.write(numbered(i, ".counted"), std::string("\2\0\0\0", 4) + noise(4, i));
+  options_.schedule.shuffle = false;
+  Reader reader(options_);
+  EXPECT_EQ(bytes_of(reader.next().columns[0]),
+            noise(4, 0) + noise(4, 1) + noise(4, 2) + noise(4, 3));
+  EXPECT_EQ(reader.path_counts()[0].fast, 1);
+}
+
+TEST_F(NewFormat, PairsWithArrays) {
+  for (int i = 0; i < 4; i++) data_.write(numbered(i, "_y.npy"), npy("|u1", {}, concat(i)));
+  data_.write("z.npy", npy("|u1", {4}, "abcd"));
+  options_.data.fields = {"*_y.npy", "*.counted", "z.npy"};
+  options_.schedule.shuffle = false;
+  const Batch batch = Reader(options_).next();
+  EXPECT_EQ(bytes_of(batch.columns[0]), "0123");
+  EXPECT_TRUE(bytes_of(batch.columns[1]) == values(0) + values(1) + values(2) + values(3));
+  EXPECT_EQ(bytes_of(batch.columns[2]), "abcd");
+}
+
 TEST_F(NewFormat, IsCutAndMasked) {
   data_.truncate("003.counted", 100);
   options_.schedule.shuffle = false;

@@ -65,6 +65,17 @@ TEST_F(Paths, OneOddFileCostsItsOwnFieldOnlyItsOwnBatch) {
   EXPECT_EQ(read(8), (std::vector<Counts>{{6, 2, 1}, {8, 0, 1}}));
 }
 
+TEST_F(Paths, FilesOfManyShapesAreReadTwiceOnlyInTheFirstBatch) {
+  for (int i = 0; i < 64; i++) store_->write(numbered(i, "_v.npy"), noisy_npy("|u1", {9 + i}, i));
+  options_.data.fields = {{"*_v.npy"}};
+  options_.schedule.batch_size = 64;
+  Reader reader(options_);
+  reader.next();
+  const int64_t before = store_->opens;
+  for (int i = 0; i < 20; i++) reader.next();
+  EXPECT_LT(store_->opens - before, 21 * 64);
+}
+
 TEST_F(Paths, AStandInSendsEveryFieldDownTheGeneralPath) {
   store_->write(numbered(5, "_x.npy"), "damaged");
   options_.batch.mask_errors = true;

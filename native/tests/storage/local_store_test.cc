@@ -1,7 +1,6 @@
 // The local store against the contract, and what it alone does.
 #include "storage/local/local_store.h"
 
-#include <filesystem>
 #include <fstream>
 #include <thread>
 
@@ -16,11 +15,10 @@ class LocalFixture : public StoreFixture {
  public:
   std::string location() const override { return folder_.path(); }
   void write(const std::string& name, const std::string& contents) override {
-    std::filesystem::create_directories(
-        std::filesystem::path(location() + "/" + name).parent_path());
     folder_.write(name, contents);
   }
   void remove(const std::string& name) override { folder_.remove(name); }
+  void during_an_outage(const std::function<void()>& /*action*/) override {}
 
  private:
   Scratch folder_;

@@ -13,6 +13,11 @@ class MemoryFixture : public StoreFixture {
     store_->write(name, contents);
   }
   void remove(const std::string& name) override { store_->remove(name); }
+  void during_an_outage(const std::function<void()>& action) override {
+    store_->down = true;
+    action();
+    store_->down = false;
+  }
 
  private:
   std::shared_ptr<MemoryStore> store_ = MemoryStore::create();

@@ -28,6 +28,9 @@ Texts texts(const Names& names) {
 
 bool any_name(const std::string& /*name*/) { return true; }
 
+// A file system's clock can be too coarse to tell two writes of one size apart.
+void let_the_clock_tick() { std::this_thread::sleep_for(std::chrono::milliseconds(20)); }
+
 std::byte* start_of(std::string& text) { return reinterpret_cast<std::byte*>(text.data()); }
 
 std::string read_range(const Store& store, const char* name, const Version* version, int64_t offset,
@@ -77,8 +80,7 @@ TEST_P(StoreContract, OnlyAFileHasAVersionAndItChangesWithTheFile) {
   EXPECT_TRUE(store_->has("a/x"));
   EXPECT_FALSE(store_->version("a") || store_->version("y") || store_->has("y"));
 
-  // A file system's clock can be too coarse to tell two writes of one size apart.
-  std::this_thread::sleep_for(std::chrono::milliseconds(20));
+  let_the_clock_tick();
   place_->write("a/x", "two");
   EXPECT_NE(store_->version("a/x"), first);
   place_->remove("a/x");
@@ -113,7 +115,8 @@ TEST_P(StoreContract, WhatIsNotAFileIsADataError) {
 TEST_P(StoreContract, AFileThatIsReplacedWhileOpenGivesItsOldBytesOrSaysSo) {
   place_->write("x", "old old");
   const auto file = store_->open("x", Caching::kCached);
-  place_->write("x", "new new new");
+  let_the_clock_tick();
+  place_->write("x", "new new");
   std::string bytes;
   try {
     bytes = file->read_string(0, 7);
@@ -162,13 +165,60 @@ TEST_P(StoreContract, ARequestIsRefusedPastTheEndOrForAVersionThatIsGone) {
     EXPECT_THROW(read_range(*store_, "x", &old, 4, 4, locality), DataError);
     EXPECT_THROW(read_range(*store_, "x", nullptr, 4, 4, locality), DataError);
 
-    place_->write("x", "new new new");
+    const Range whole{0, 7};
+    store_->prefetch({{{"x", nullptr, {&whole, 1}}, {"x", &old, {&whole, 1}}}});
+    let_the_clock_tick();
+    place_->write("x", "new new");
     const Version now = store_->version("x").value_or(Version());
     EXPECT_THROW(read_range(*store_, "x", &old, 4, 3, locality), DataError);
     EXPECT_EQ(read_range(*store_, "x", &now, 4, 3, locality), "new");
+    EXPECT_EQ(read_range(*store_, "x", nullptr, 4, 3, locality), "new");
     place_->remove("x");
     EXPECT_THROW(read_range(*store_, "x", &now, 4, 3, locality), DataError);
   }
+}
+
+// No two versions have one size, so a coarse clock cannot hide a change.
+TEST_P(StoreContract, ARequestsRangesAreOfOneVersionWhileTheFileIsRewritten) {
+  constexpr int64_t kSize = 20000;
+  constexpr int kVersions = 100;
+  place_->write("x", std::string(kSize, '\0'));
+  const std::jthread writer([this] {
+    for (int i = 1; i <= kVersions; i++) {
+      place_->write("x", std::string(kSize + i, static_cast<char>(i)));
+      std::this_thread::sleep_for(std::chrono::microseconds(200));
+    }
+  });
+  std::string out(40, '\0');
+  std::vector<Range> ranges;
+  for (int64_t i = 0; i < std::ssize(out); i++) ranges.push_back({i * 499, 1, start_of(out) + i});
+  for (char newest = 0; newest != kVersions;) {
+    if (!error_of([&] { store_->read({{{"x", nullptr, ranges}}}, {}); }).empty()) continue;
+    newest = out[0];
+    ASSERT_EQ(out, std::string(out.size(), newest));
+  }
+}
+
+TEST_P(StoreContract, ANameMayStartWithADotAndASlash) {
+  place_->write("a/x", "contents");
+  EXPECT_EQ(store_->version("./a/x"), store_->version("a/x"));
+  EXPECT_EQ(store_->open("./a/x", Caching::kCached)->size(), 8);
+  EXPECT_EQ(read_range(*store_, "./a/x", nullptr, 0, 8, {}), "contents");
+}
+
+TEST_P(StoreContract, AnOutageIsAStoreErrorAndLeavesNoTrace) {
+  place_->write("x", "contents");
+  place_->during_an_outage([this] {
+    EXPECT_THROW(store_->list(any_name, {}), StoreError);
+    EXPECT_THROW(store_->entries(""), StoreError);
+    EXPECT_THROW(store_->version("x"), StoreError);
+    EXPECT_THROW(store_->has("x"), StoreError);
+    EXPECT_THROW(store_->open("x", Caching::kCached)->read_string(0, 8), StoreError);
+    EXPECT_THROW(read_range(*store_, "x", nullptr, 0, 8, {}), StoreError);
+    const Range whole{0, 8};
+    EXPECT_NO_THROW(store_->prefetch({{{"x", nullptr, {&whole, 1}}}}));
+  });
+  EXPECT_EQ(read_range(*store_, "x", nullptr, 0, 8, {}), "contents");
 }
 
 TEST_P(StoreContract, PrefetchingNeverFailsAndTheFetchedCountNeverFalls) {

@@ -4,6 +4,7 @@
 
 #include <gtest/gtest.h>
 
+#include <functional>
 #include <memory>
 #include <string>
 
@@ -21,6 +22,9 @@ class StoreFixture {
   // Creates or replaces the file, and any folders in its name.
   virtual void write(const std::string& name, const std::string& contents) = 0;
   virtual void remove(const std::string& name) = 0;
+
+  // Calls `action` with the store out of reach, unless this store never is.
+  virtual void during_an_outage(const std::function<void()>& action) = 0;
 };
 
 template <typename Fixture>

@@ -109,6 +109,7 @@ Scratch::~Scratch() {
 }
 
 void Scratch::write(const std::string& name, std::string_view contents) const {
+  std::filesystem::create_directories((path_ / name).parent_path());
   std::ofstream file(path_ / name, std::ios::binary);
   if (!(file << contents).flush()) throw std::runtime_error("cannot write " + name);
 }

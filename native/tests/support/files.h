@@ -52,7 +52,7 @@ class Scratch {
 
   std::string path() const { return path_; }
 
-  // In place, if the file exists.
+  // In place, if the file exists. It creates the folders in the name.
   void write(const std::string& name, std::string_view contents) const;
   void truncate(const std::string& name, int64_t size) const;
   void remove(const std::string& name) const;

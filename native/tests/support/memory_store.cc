@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "base/paths.h"
 #include "storage/locations.h"
 
 namespace sampletrack::test {
@@ -57,8 +58,13 @@ void MemoryStore::remove(const std::string& name) {
   files_.erase(name);
 }
 
+std::unique_lock<std::mutex> MemoryStore::reach() const {
+  if (down) throw StoreError(location_, " is down");
+  return std::unique_lock(mutex_);
+}
+
 Names MemoryStore::list(const NameFilter& wanted, const ListOptions& options) const {
-  const std::scoped_lock lock(mutex_);
+  const auto lock = reach();
   Names names;
   int64_t left = options.most_entries;
   for (const auto& [name, file] : files_) {
@@ -70,7 +76,7 @@ Names MemoryStore::list(const NameFilter& wanted, const ListOptions& options) co
 }
 
 std::vector<std::string> MemoryStore::entries(const std::string& folder) const {
-  const std::scoped_lock lock(mutex_);
+  const auto lock = reach();
   std::set<std::string> found;
   for (const auto& [name, file] : files_) {
     if (!name.starts_with(folder)) continue;
@@ -80,15 +86,15 @@ std::vector<std::string> MemoryStore::entries(const std::string& folder) const {
 }
 
 std::optional<Version> MemoryStore::version(const char* name) const {
-  const std::scoped_lock lock(mutex_);
-  const auto found = files_.find(name);
+  const auto lock = reach();
+  const auto found = files_.find(std::string(without_dot_slash(name)));
   return found == files_.end() ? std::nullopt : std::optional(found->second.first);
 }
 
 std::unique_ptr<File> MemoryStore::open(const char* name, Caching /*caching*/) const {
-  if (down) throw StoreError(location_, " is down");
-  const std::scoped_lock lock(mutex_);
-  const auto found = files_.find(name);
+  const auto lock = reach();
+  const auto found = files_.find(std::string(without_dot_slash(name)));
+  opens++;
   if (found == files_.end()) throw DataError("it does not exist");
   return std::make_unique<Snapshot>(*this, found->second.first, found->second.second);
 }

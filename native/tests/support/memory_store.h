@@ -31,9 +31,12 @@ class MemoryStore : public Store {
   std::atomic<bool> slow = false;
   std::atomic<bool> down = false;
   mutable std::atomic<int64_t> prefetched_ranges = 0;
+  mutable std::atomic<int64_t> opens = 0;
 
  private:
   class Snapshot;
+
+  std::unique_lock<std::mutex> reach() const;
 
   std::string location_;
   mutable std::mutex mutex_;

@@ -1,4 +1,4 @@
-"""What an iterator is made of, and the changes that must come out whole after an interrupt."""
+"""Takes an iterator's steps, ends its epochs and restores it, each whole despite interrupts."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from .tracking import TrackedTables
 
 
 @dataclass
-class Epochs:
+class EpochRunner:
     progress: Progress
     tracked: TrackedTables
     agreement: Agreement
@@ -37,7 +37,7 @@ class Epochs:
             return self.global_arrays.join(batches), place
         return batches if self.several else batches[0], place
 
-    def end(self) -> None:
+    def end_epoch(self) -> None:
         """Whoever finds this half done, after an interrupt or from a handler, finishes it."""
         progress = self.progress
         place = progress.place
