@@ -190,8 +190,8 @@ TEST_P(StoreContract, ARequestsRangesAreOfOneVersionWhileTheFileIsRewritten) {
     }
   });
   std::string out(40, '\0');
-  std::vector<Range> ranges;
-  for (int64_t i = 0; i < std::ssize(out); i++) ranges.push_back({i * 499, 1, start_of(out) + i});
+  std::vector<Range> ranges(out.size());
+  for (int64_t i = 0; i < std::ssize(out); i++) ranges[i] = {i * 499, 1, start_of(out) + i};
   for (char newest = 0; newest != kVersions;) {
     if (!error_of([&] { store_->read({{{"x", nullptr, ranges}}}, {}); }).empty()) continue;
     newest = out[0];
