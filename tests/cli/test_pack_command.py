@@ -144,7 +144,8 @@ def test_exit_statuses(monkeypatch, error, status):
 def test_a_url_is_not_taken_for_a_local_output(tmp_path, monkeypatch, capsys, numbered):
     monkeypatch.chdir(tmp_path)
     st.SampleWeights(3, device="cpu").save("table.npz")
+    before = set(tmp_path.iterdir())
     assert main(["pack", str(numbered(3)), "s3://bucket/out"]) == 2
     assert main(["report", "table.npz", "--out", "gs://bucket/page.html"]) == 2
     assert capsys.readouterr().err.count(": this is a URL") == 2
-    assert [path.name for path in tmp_path.iterdir()] == ["table.npz"]
+    assert set(tmp_path.iterdir()) == before

@@ -27,7 +27,8 @@ def test_code_blocks_run(page, tmp_path):
 
 def test_links_lead_to_files_and_headings():
     for page in [*PAGES, ROOT / "CONTRIBUTING.md"]:
-        for target, heading in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        prose = re.sub(r"(?s)```.*?```", "", page.read_text())
+        for target, heading in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
             path = page.parent / target if target else page
             assert path.exists(), f"{page.name}: {target}"
             if heading:
