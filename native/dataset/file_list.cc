@@ -2,12 +2,12 @@
 
 #include <algorithm>
 #include <array>
-#include <cctype>
 #include <optional>
 #include <utility>
 #include <vector>
 
 #include "base/error.h"
+#include "base/paths.h"
 #include "base/unicode.h"
 #include "formats/foreign.h"
 #include "formats/npy/stored_array.h"
@@ -154,7 +154,7 @@ Names parse_lines(std::string_view bytes, const ExistsTest& exists) {
 // In any encoding: the wide ones only add zero bytes to these characters.
 bool mentions_an_array(std::string text) {
   std::erase(text, '\0');
-  for (char& c : text) c = static_cast<char>(std::tolower(static_cast<uint8_t>(c)));
+  for (char& c : text) c = lower(c);
   return text.find(".npy") != std::string::npos || text.find(".npz") != std::string::npos;
 }
 

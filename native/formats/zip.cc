@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "base/paths.h"
 #include "base/unicode.h"
 #include "formats/foreign.h"
 
@@ -93,7 +94,7 @@ std::vector<std::string_view> split_entries(std::string_view directory) {
 
 std::string_view base_name(std::string_view entry) {
   const std::string_view name = entry_name(entry);
-  return name.substr(name.rfind('/') + 1);
+  return name.substr(base_of(name));
 }
 
 // What the file managers of macOS and Windows put into an archive unasked.
