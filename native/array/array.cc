@@ -6,6 +6,15 @@
 
 namespace sampletrack {
 
+DType DType::named(std::string_view name) {
+  for (const char kind : {'b', 'i', 'u', 'f'}) {
+    for (int64_t size = kind == 'f' ? 2 : 1; size <= 8; size *= 2) {
+      if (const DType dtype{kind, size}; dtype.name() == name) return dtype;
+    }
+  }
+  throw ArgumentError(name, " is not bool, an integer type, float16, float32 or float64");
+}
+
 std::string DType::name() const {
   if (kind == 'b') return "bool";
   if (complex) return concat("complex", size * 16);

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace sampletrack {
@@ -17,6 +18,9 @@ struct DType {
   char kind = 'u';       // b, i, u or f, as in NumPy
   int64_t size = 1;      // of one scalar: half of a complex element
   bool complex = false;  // the array then has a last axis of 2
+
+  // From NumPy's name for a real type. Throws ArgumentError for any other.
+  static DType named(std::string_view name);
 
   std::string name() const;
   bool operator==(const DType&) const = default;
@@ -37,6 +41,11 @@ struct View {
   Shape shape;
   Shape strides;  // in bytes
   int64_t offset = 0;
+
+  // `count` values end to end.
+  static View flat(const DType& dtype, int64_t count, int64_t offset) {
+    return {dtype, false, {count}, {dtype.size}, offset};
+  }
 
   int64_t bytes() const { return volume(shape) * dtype.size; }
   // As np.load reports it: without a complex array's last axis of 2.

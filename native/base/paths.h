@@ -4,9 +4,9 @@
 #include <string>
 #include <string_view>
 
-namespace sampletrack {
+#include "base/text.h"
 
-inline char lower(char c) { return c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c; }
+namespace sampletrack {
 
 // Where the last component starts. With no slash, npos + 1 is 0.
 inline size_t base_of(std::string_view path) { return path.rfind('/') + 1; }
@@ -19,6 +19,12 @@ inline std::string fold_extension(std::string_view name) {
     for (size_t i = dot; i < folded.size(); i++) folded[i] = lower(folded[i]);
   }
   return folded;
+}
+
+// ".jpg", or "" if the last component has no dot after its start.
+inline std::string_view extension_of(std::string_view name) {
+  const size_t dot = name.rfind('.');
+  return dot != std::string_view::npos && dot > base_of(name) ? name.substr(dot) : "";
 }
 
 inline std::string_view without_dot_slash(std::string_view name) {

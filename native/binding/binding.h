@@ -15,6 +15,7 @@
 #include <string>
 #include <vector>
 
+#include "base/interrupt.h"
 #include "binding/released_gil.h"
 #include "reading/reader_spec.h"
 
@@ -24,7 +25,29 @@ namespace nb = nanobind;
 using nb::literals::operator""_a;
 using Unlocked = nb::call_guard<ReleasedGil>;
 
+// Releases the GIL for long work, which Ctrl-C can end wherever it calls allow_interrupt().
+class Interruptible {
+ public:
+  Interruptible() : scope_(is_main_thread() ? check_signals : nullptr) {}
+
+ private:
+  // Only that one runs handlers, and another must not ask for the GIL while Python shuts down.
+  static bool is_main_thread() {
+    const nb::module_ threading = nb::module_::import_("threading");
+    return threading.attr("main_thread")().attr("ident").equal(threading.attr("get_ident")());
+  }
+
+  static void check_signals() {
+    const nb::gil_scoped_acquire locked;
+    if (PyErr_CheckSignals() != 0) throw nb::python_error();
+  }
+
+  InterruptScope scope_;
+  ReleasedGil unlocked_;
+};
+
 void bind_dataset(nb::module_& module);
+void bind_files(nb::module_& module);
 void bind_reader(nb::module_& module);
 void bind_gpu(nb::module_& module);
 

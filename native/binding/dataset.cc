@@ -1,7 +1,5 @@
 // Datasets, their files and their packs.
-#include "base/unicode.h"
 #include "binding/binding.h"
-#include "formats/foreign.h"
 #include "formats/pack_manifest.h"
 #include "reading/random_access.h"
 #include "storage/locations.h"
@@ -48,6 +46,37 @@ struct OpenDataset {
     return found;
   }
 
+  nb::object shapes(size_t number) const {
+    const FieldSource& source = field(number);
+    auto extents = std::make_unique<Shape>();
+    {
+      const Interruptible unlocked;
+      *extents = load_shapes(dataset, number);
+    }
+    int64_t* data = extents->data();
+    const Shape shape{dataset.size(), std::ssize(source.exemplar().view.shape)};
+    return to_array(std::move(extents), data, {'i', 8}, shape);
+  }
+
+  std::optional<std::vector<nb::bytes>> classes() const {
+    const Labels* labels = dataset.catalog().labels();
+    if (labels == nullptr || labels->classes.empty()) return std::nullopt;
+    std::vector<nb::bytes> names;
+    std::ranges::transform(labels->classes, std::back_inserter(names), to_bytes);
+    return names;
+  }
+
+  std::optional<nb::bytes> read_file(const nb::bytes& given) const {
+    const std::string name = text(given);
+    if (!dataset.store().has(name)) return std::nullopt;
+    try {
+      const auto file = dataset.store().open(name.c_str(), Caching::kCached);
+      return to_bytes(file->read_string(0, file->size()));
+    } catch (const DataError& error) {
+      throw DataError(dataset.store().location(), "/", name, ": ", error.what());
+    }
+  }
+
   Problems problems;
   Dataset dataset;
 };
@@ -59,13 +88,21 @@ void bind_open_dataset(nb::module_& module) {
           "__init__",
           [](OpenDataset* self, const nb::dict& arguments, bool collect_problems) {
             const DatasetSpec spec = dataset_spec(arguments);
-            const ReleasedGil unlocked;
+            const Interruptible unlocked;
             std::construct_at(self, spec, collect_problems);
           },
           "arguments"_a, "collect_problems"_a)
       .def_prop_ro("size", [](Self self) { return self.dataset.size(); })
       .def_prop_ro("field_count", [](Self self) { return self.dataset.field_count(); })
       .def_prop_ro("fingerprint", [](Self self) { return self.dataset.fingerprint(); })
+      .def_prop_ro("fingerprints", [](Self self) { return self.dataset.fingerprints(); })
+      .def_prop_ro("catalog", [](Self self) { return self.dataset.catalog().token(); })
+      .def_prop_ro("has_labels",
+                   [](Self self) { return self.dataset.catalog().labels() != nullptr; })
+      .def("labels", [](Self self) { return to_array(self.dataset.labels(), 'i'); })
+      .def("classes", &OpenDataset::classes)
+      .def("shapes", &OpenDataset::shapes, "field"_a)
+      .def("read_file", &OpenDataset::read_file, "name"_a)
       .def_prop_ro("problems", [](Self self) { return self.problems.found(); })
       .def(
           "source_info",
@@ -99,7 +136,7 @@ void bind_open_dataset(nb::module_& module) {
           [](Self self, size_t f, int64_t file) {
             return self.field_with_file(f, file).survey(file);
           },
-          "field"_a, "file"_a, Unlocked(), nb::keep_alive<0, 1>());
+          "field"_a, "file"_a, nb::call_guard<Interruptible>(), nb::keep_alive<0, 1>());
 }
 
 void bind_survey(nb::module_& module) {
@@ -138,12 +175,6 @@ void bind_dataset(nb::module_& module) {
       "is_field_name", [](const std::string& name) { return PackManifest::is_field_name(name); },
       "name"_a);
   module.def("packed_fields", &packed_fields, "folder"_a);
-  module.def(
-      "decomposed", [](const nb::bytes& name) { return to_bytes(decomposed(text(name))); },
-      "name"_a);
-  module.def(
-      "foreign_format", [](const nb::bytes& start) { return foreign_format(text(start)); },
-      "start"_a);
 }
 
 }  // namespace sampletrack

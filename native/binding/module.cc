@@ -7,6 +7,7 @@ NB_MODULE(_native, module) {
   module.attr("dali_version") = SAMPLETRACK_DALI_VERSION;
   module.attr("dali_cuda") = SAMPLETRACK_DALI_CUDA;
   sampletrack::bind_dataset(module);
+  sampletrack::bind_files(module);
   sampletrack::bind_reader(module);
   sampletrack::bind_gpu(module);
 }

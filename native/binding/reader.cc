@@ -94,6 +94,7 @@ void bind_reader(nb::module_& module) {
             self.seek(schedule, {epoch, position});
           },
           "schedule"_a, "epoch"_a, "position"_a)
+      .def("fingerprints", [](const Reader& self) { return self.dataset().fingerprints(); })
       .def("checkpoint", &Reader::checkpoint)
       .def("keep_steps", &Reader::keep_steps)
       .def("take_step", &take_step)

@@ -2,43 +2,15 @@
 
 #include <algorithm>
 #include <iomanip>
-#include <map>
-#include <utility>
 
-#include "dataset/listing.h"
-#include "dataset/pattern.h"
-#include "dataset/root.h"
-#include "formats/npy/stored_array.h"
+#include "formats/label_field.h"
 
 namespace sampletrack {
-namespace {
-
-// Labels and masks are often arrays, whatever the samples are.
-std::string format_of(const FieldFiles& field, const DatasetSpec& spec) {
-  const bool arrays = !field.entry.empty() && has_array_extension(FieldSpec(field.entry).path);
-  return arrays ? DatasetSpec().format : spec.format;
-}
-
-FieldSources open_fields(const DatasetSpec& spec, const FieldContext& context, Problems& problems) {
-  auto listed = list_fields(spec, context.store, find_format(spec.format).filter, problems);
-  std::map<std::string, std::vector<size_t>> by_format;
-  for (size_t f = 0; f < listed.size(); f++) by_format[format_of(listed[f], spec)].push_back(f);
-  FieldSources sources(listed.size());
-  for (const auto& [format, numbers] : by_format) {
-    std::vector<FieldFiles> files;
-    for (const size_t f : numbers) files.push_back(std::move(listed[f]));
-    FieldSources opened = find_format(format).open(context, std::move(files), problems);
-    for (size_t i = 0; i < numbers.size(); i++) sources[numbers[i]] = std::move(opened.at(i));
-  }
-  return sources;
-}
-
-}  // namespace
 
 Dataset::Dataset(const DatasetSpec& spec, const AccessOptions& access, Problems& problems)
-    : store_(open_root(spec)),
-      context_{*store_, access, spec.file_list},
-      fields_(open_fields(spec, context_, problems)) {
+    : catalog_(Catalog::of(spec, problems)),
+      context_{catalog_->store(), access, spec.file_list},
+      fields_(catalog_->open(context_, problems)) {
   require_equal_counts(problems);
   if (size_ == 0 && problems.found().empty()) {
     throw DataError(field(0).files().array_name(0), ": it has no rows, so the dataset is empty");
@@ -46,9 +18,20 @@ Dataset::Dataset(const DatasetSpec& spec, const AccessOptions& access, Problems&
   Hash hash;
   for (const auto& source : fields_) {
     source->add_to_fingerprint(hash, spec.file_root || spec.file_list);
+    fingerprints_.push_back(concat(std::hex, std::setw(16), std::setfill('0'), hash.value()));
     source->choose_exemplar();
   }
-  fingerprint_ = concat(std::hex, std::setw(16), std::setfill('0'), hash.value());
+  if (spec.fingerprint && *spec.fingerprint != fingerprint()) {
+    throw DataError("the dataset has changed since the pipeline was defined: its fingerprint was ",
+                    *spec.fingerprint, " and is now ", fingerprint());
+  }
+}
+
+std::vector<int64_t> Dataset::labels() const {
+  const auto* source = dynamic_cast<const LabelField*>(fields_.back().get());
+  std::vector<int64_t> labels(source != nullptr ? size_ : 0);
+  for (int64_t i = 0; i < std::ssize(labels); i++) labels[i] = source->label(i);
+  return labels;
 }
 
 void Dataset::require_equal_counts(Problems& problems) {

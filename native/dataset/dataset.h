@@ -1,13 +1,13 @@
-// An open dataset: its store, and a source of samples for each field.
+// An open dataset: its catalog, and a source of samples for each field.
 #pragma once
 
 #include <cstdint>
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
-#include "dataset/dataset_spec.h"
-#include "formats/format.h"
+#include "dataset/catalog.h"
 
 namespace sampletrack {
 
@@ -20,11 +20,17 @@ class Dataset {
   int64_t size() const { return size_; }
   size_t field_count() const { return fields_.size(); }
   const FieldSource& field(size_t number) const { return *fields_[number]; }
-  const Store& store() const { return *store_; }
+  const Store& store() const { return catalog_->store(); }
+  const Catalog& catalog() const { return *catalog_; }
   const AccessOptions& access() const { return context_.access; }
 
   // It depends on the samples' names and order, and not on where the dataset lies.
-  const std::string& fingerprint() const { return fingerprint_; }
+  const std::string& fingerprint() const { return fingerprints_.back(); }
+  // Those that it would have with only its first field, its first two, and so on.
+  const std::vector<std::string>& fingerprints() const { return fingerprints_; }
+
+  // Each sample's, if the catalog has labels.
+  std::vector<int64_t> labels() const;
 
   // Takes the name that any field gives the sample.
   std::optional<int64_t> index_of(std::string_view source_info) const;
@@ -32,11 +38,11 @@ class Dataset {
  private:
   void require_equal_counts(Problems& problems);
 
-  std::shared_ptr<const Store> store_;
+  std::shared_ptr<const Catalog> catalog_;
   FieldContext context_;
   FieldSources fields_;
   int64_t size_ = 0;
-  std::string fingerprint_;
+  std::vector<std::string> fingerprints_;
 };
 
 }  // namespace sampletrack

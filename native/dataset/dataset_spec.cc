@@ -1,5 +1,7 @@
 #include "dataset/dataset_spec.h"
 
+#include <algorithm>
+
 #include "dataset/pattern.h"
 #include "storage/locations.h"
 
@@ -27,7 +29,50 @@ void validate_fields(const std::vector<std::string>& fields, bool files_are_give
   }
 }
 
+void validate_columns(const DatasetSpec& spec) {
+  if (!spec.file_list) throw ArgumentError("columns are those of a file_list, and there is none");
+  const auto validate = [](const auto& two) {
+    if (!two || (two->size() == 2 && (*two)[0] != (*two)[1])) return;
+    throw ArgumentError("columns must be two different columns: the names, and then the label");
+  };
+  validate(spec.columns);
+  validate(spec.column_positions);
+  if (spec.column_positions && std::ranges::min(*spec.column_positions) < 0) {
+    throw ArgumentError("the positions in columns count from 0");
+  }
+}
+
+void validate_labels(const DatasetSpec& spec) {
+  const LabelSource source = spec.label_source();
+  if (source == LabelSource::kTable) validate_columns(spec);
+  const bool by_position = source == LabelSource::kGiven || source == LabelSource::kPosition;
+  if (by_position && !spec.files && !spec.file_list) {
+    throw ArgumentError("labels go with files, one for each, so give files too; or pass ",
+                        "labels=\"folder\", or file_list and columns");
+  }
+  const auto is_pattern = [](const std::string& entry) { return FieldSpec(entry).is_pattern(); };
+  if (source != LabelSource::kNone && spec.fields &&
+      std::ranges::none_of(*spec.fields, is_pattern)) {
+    throw ArgumentError("labels go with the files that a pattern matches, and fields has no entry ",
+                        "with a *");
+  }
+}
+
 }  // namespace
+
+LabelSource DatasetSpec::label_source() const {
+  if (labels_from.empty()) return LabelSource::kNone;
+  if (labels_from == "folder") return LabelSource::kFolder;
+  if (labels_from == "given") return LabelSource::kGiven;
+  if (labels_from == "table") return LabelSource::kTable;
+  if (labels_from == "position") return LabelSource::kPosition;
+  throw ArgumentError("labels cannot come from \"", labels_from, "\"");
+}
+
+size_t DatasetSpec::stored_field_count() const {
+  if (fields && !fields->empty()) return fields->size();
+  return std::max<size_t>(1, find_format(format).field_count(format_options));
+}
 
 void DatasetSpec::validate() const {
   if (files && file_list) throw ArgumentError("give files or file_list, not both");
@@ -38,6 +83,7 @@ void DatasetSpec::validate() const {
   if (file_root) require_served(*file_root);
   if (files) validate_files(*files);
   if (fields) validate_fields(*fields, files || file_list);
+  validate_labels(*this);
 }
 
 }  // namespace sampletrack

@@ -7,42 +7,17 @@
 #include <utility>
 
 #include "base/unicode.h"
-#include "dataset/file_list.h"
+#include "dataset/class_folders.h"
+#include "dataset/given_files.h"
 #include "dataset/near_miss.h"
+#include "dataset/pair_labels.h"
 #include "dataset/pairing.h"
 #include "dataset/pattern.h"
 #include "dataset/spellings.h"
 #include "formats/npy/stack_layout.h"
-#include "formats/other_kind.h"
-#include "storage/locations.h"
 
 namespace sampletrack {
 namespace {
-
-Names read_file_list(const std::string& location, const Store& store, Spellings& spellings) {
-  const auto exists = [&](const std::string& name) {
-    if (store.version(name.c_str())) return true;
-    const std::string other = spellings.of(name)[0];
-    return other != name && store.version(other.c_str());
-  };
-  try {
-    const StoredAt list(location);
-    Names names = parse_file_list(*open_file(*list.store, list.name.c_str()), exists);
-    for (int64_t i = 0; i < names.size(); i++) require_name(names[i]);
-    return names;
-  } catch (const DataError& error) {
-    throw DataError(location, ": ", error.what());
-  }
-}
-
-std::optional<Names> given_names(const DatasetSpec& spec, const Store& store,
-                                 Spellings& spellings) {
-  if (spec.file_list) return read_file_list(*spec.file_list, store, spellings);
-  if (!spec.files) return std::nullopt;
-  Names names;
-  for (const auto& name : *spec.files) names.add(name);
-  return names;
-}
 
 // A table of shapes belongs to the stack beside it and is not a stack itself.
 Names without_shape_tables(const Names& names) {
@@ -103,8 +78,8 @@ Names find_by_filter(const std::string& filter, const Store& store) {
   return names;
 }
 
-// Rows go with files by position, and whoever wrote 2.npy before 10.npy wrote the rows that way.
-void warn_of_unpadded_numbers(const Names& names) {
+// The first two names whose order a person would not expect, as with 10.npy and 2.npy.
+std::string unpadded_numbers(const Names& names) {
   const auto without_digits = [](std::string name) {
     std::erase_if(name, [](char c) { return c >= '0' && c <= '9'; });
     return name;
@@ -112,11 +87,18 @@ void warn_of_unpadded_numbers(const Names& names) {
   for (int64_t i = 1; i < names.size(); i++) {
     if (std::strlen(names[i - 1]) <= std::strlen(names[i])) continue;
     if (without_digits(names[i - 1]) != without_digits(names[i])) continue;
-    return warn(
-        concat(names[i - 1], " sorts before ", names[i], ", and the rows of the other fields go ",
-               "with the files in that order. If the rows are in another, pad the numbers with ",
-               "zeros or pass files=[...], which also silences this."));
+    return concat(", in which ", names[i - 1], " sorts before ", names[i]);
   }
+  return "";
+}
+
+// Nothing can show whether rows that go with files by position were written in that order.
+void warn_of_pairing_by_position(const std::string& stack, const Names& names) {
+  if (names.size() < 2) return;
+  warn(concat("the rows of ", stack, " go with the files in their sorted order (", names[0], ", ",
+              names[1], ", ...)", unpadded_numbers(names), ". If the rows came from a table, read ",
+              "that with file_list= and columns=; or pass files=[...] in the rows' order, which ",
+              "also silences this."));
 }
 
 // Where the patterns' files come from.
@@ -203,7 +185,8 @@ std::vector<FieldFiles> list_entries(const DatasetSpec& dataset, const Store& st
   std::vector<Names> columns;
   if (!patterns.empty()) {
     columns = pair_in_any_form({dataset, store, given, claimed, spellings}, patterns, problems);
-    if (!given && !claimed.empty()) warn_of_unpadded_numbers(columns[0]);
+    const auto stack = std::ranges::find(specs, false, &FieldSpec::is_pattern);
+    if (!given && stack != specs.end()) warn_of_pairing_by_position(stack->text, columns[0]);
   }
   std::vector<FieldFiles> fields;
   auto column = columns.begin();
@@ -223,21 +206,48 @@ std::vector<FieldFiles> list_entries(const DatasetSpec& dataset, const Store& st
   return fields;
 }
 
+// The one field of a dataset that has no `fields`.
+void list_only_field(const DatasetSpec& spec, const Store& store, const std::string& usual_filter,
+                     std::optional<Names> given, Listing& listing) {
+  FieldFiles& field = listing.fields.emplace_back();
+  field.stacked = spec.rows;
+  if (given) {
+    field.names = std::move(*given);
+  } else if (spec.reads_like_dali()) {
+    listing.labels = list_class_folders(store, spec.filters, field.names);
+  } else {
+    field.names = find_by_filter(spec.file_filter.value_or(usual_filter), store);
+  }
+  if (spec.rows) field.names = without_shape_tables(field.names);
+}
+
 }  // namespace
 
-std::vector<FieldFiles> list_fields(const DatasetSpec& spec, const Store& store,
-                                    const std::string& usual_filter, Problems& problems) {
+Listing list_fields(const DatasetSpec& spec, const Store& store, const std::string& usual_filter,
+                    Problems& problems) {
   Spellings spellings(store);
-  std::optional<Names> given = given_names(spec, store, spellings);
-  if (spec.fields) return list_entries(spec, store, given, spellings, problems);
-  std::vector<FieldFiles> fields(1);
-  FieldFiles& field = fields[0];
-  field.stacked = spec.rows;
-  field.names =
-      given ? std::move(*given) : find_by_filter(spec.file_filter.value_or(usual_filter), store);
-  if (spec.rows) field.names = without_shape_tables(field.names);
-  if (given) find_on_disk(field, spellings, problems);
-  return fields;
+  auto [names, labels] = given_files(spec, store, spellings);
+  Listing listing;
+  if (spec.fields) {
+    listing.fields = list_entries(spec, store, names, spellings, problems);
+    listing.labelled_field =
+        std::ranges::find_if(listing.fields, &FieldFiles::paired) - listing.fields.begin();
+  } else {
+    const bool are_given = names.has_value();
+    // Unless some may be dropped, the names become the field's, with no copy.
+    list_only_field(spec, store, usual_filter, spec.rows ? names : std::exchange(names, {}),
+                    listing);
+    if (are_given) find_on_disk(listing.fields[0], spellings, problems);
+  }
+  if (labels) {
+    listing.labels =
+        names ? pair_labels(*names, std::move(*labels), listing.fields) : std::move(labels);
+  }
+  if (spec.label_source() == LabelSource::kFolder && !listing.labels) {
+    listing.labels = labels_from_folders(store, listing.fields[listing.labelled_field]);
+  }
+  if (spec.label_source() == LabelSource::kNone) listing.labels.reset();
+  return listing;
 }
 
 }  // namespace sampletrack

@@ -55,10 +55,11 @@ const Spellings::Entries& Spellings::entries(const std::string& folder) {
   const auto [place, added] = folders_.try_emplace(folder);
   Entries& listed = place->second;
   if (!added) return listed;
-  for (std::string& name : store_.entries(folder)) {
-    if (is_ascii(name)) continue;
-    std::string key = decomposed(name);
-    listed.emplace(std::move(key), std::move(name));
+  try {
+    for (auto& [name, kind] : store_.entries(folder)) {
+      if (!is_ascii(name)) listed.emplace(decomposed(name), name);
+    }
+  } catch (const DataError&) {  // NOLINT(bugprone-empty-catch): as said above.
   }
   return listed;
 }

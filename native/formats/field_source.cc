@@ -13,12 +13,7 @@ namespace {
 // The folder that all names share, where it only says where the dataset lies.
 size_t location_length(const FieldFiles& files, bool rooted) {
   if (files.names.empty() || (rooted && files.label(0)[0] != '/')) return 0;
-  std::string_view shared = without_dot_slash(files.label(0));
-  for (int64_t i = 1; i < files.names.size(); i++) {
-    const std::string_view name = without_dot_slash(files.label(i));
-    shared = {shared.begin(), std::ranges::mismatch(shared, name).in1};
-  }
-  return base_of(shared);
+  return files.shared_folder().size();
 }
 
 bool same_kind(const View& a, const View& b) {
@@ -35,8 +30,17 @@ std::string FieldFiles::array_name(int64_t file) const {
   return concat(label(file), member.empty() ? "" : ":", member);
 }
 
-FieldSource::FieldSource(const FieldContext& context, FieldFiles files)
-    : context_(context), files_(std::move(files)) {}
+std::string_view FieldFiles::shared_folder() const {
+  std::string_view shared = names.empty() ? "" : without_dot_slash(label(0));
+  for (int64_t i = 1; i < names.size() && !shared.empty(); i++) {
+    const std::string_view name = without_dot_slash(label(i));
+    shared = {shared.begin(), std::ranges::mismatch(shared, name).in1};
+  }
+  return shared.substr(0, base_of(shared));
+}
+
+FieldSource::FieldSource(const FieldContext& context, const FieldFiles& files)
+    : context_(context), files_(files) {}
 
 std::string FieldSource::source_info(int64_t index) const {
   std::string name;

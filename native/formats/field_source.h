@@ -10,6 +10,7 @@
 #include <string>
 #include <string_view>
 #include <unordered_map>
+#include <utility>
 
 #include "base/hash.h"
 #include "formats/file_survey.h"
@@ -46,6 +47,8 @@ struct FieldFiles {
   const char* label(int64_t file) const { return given.empty() ? names[file] : given[file]; }
   // "a.npy", or "a.npz:x" if the field names a member.
   std::string array_name(int64_t file) const;
+  // The folder that all the labels share, with its slash and with no "./".
+  std::string_view shared_folder() const;
 };
 
 // A field's usual sample. All the others must share its dtype and rank.
@@ -62,7 +65,8 @@ class FieldSource {
   // How many samples are tried, spread over the dataset, before none is said to be readable.
   static constexpr int64_t kMaxProbes = 1000;
 
-  FieldSource(const FieldContext& context, FieldFiles files);
+  // Both outlive it.
+  FieldSource(const FieldContext& context, const FieldFiles& files);
   FieldSource(const FieldSource&) = delete;
   FieldSource& operator=(const FieldSource&) = delete;
   virtual ~FieldSource() = default;
@@ -112,7 +116,7 @@ class FieldSource {
 
   // The exemplar, and errors.
 
-  void choose_exemplar();
+  virtual void choose_exemplar();
   // If the field has no readable sample, this throws the first one's error, which names it.
   const Exemplar& exemplar() const;
   void require_usual_kind(const View& view) const;
@@ -129,12 +133,14 @@ class FieldSource {
   // The file's first sample, if it has one.
   virtual std::optional<Exemplar> probe(int64_t file) const = 0;
 
+  void set_exemplar(Exemplar exemplar) { exemplar_ = std::move(exemplar); }
+
   // By either spelling of its name.
   std::optional<int64_t> file_named(std::string_view name) const;
 
  private:
   const FieldContext& context_;
-  FieldFiles files_;
+  const FieldFiles& files_;
   std::optional<Exemplar> exemplar_;
   std::string first_error_;
 

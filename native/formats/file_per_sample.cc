@@ -6,53 +6,15 @@
 #include "base/blocks.h"
 #include "formats/member_error.h"
 #include "formats/other_kind.h"
+#include "formats/plain_survey.h"
 
 namespace sampletrack {
-namespace {
 
-// For a format with no checksums: the sample can be located, and all of its file can be read.
-class PlainSurvey : public FileSurvey {
- public:
-  PlainSurvey(const FieldSource& source, int64_t index) : source_(source), index_(index) {
-    try {
-      const View view = source.locate(index, true).view;
-      dtype = view.dtype;
-      smallest = largest = view.shape;
-      data_bytes = view.bytes();
-      file_ = source.store().open(source.files().names[index], Caching::kCached);
-      total_bytes = file_->size();
-    } catch (const DataError& error) {
-      throw source.blame(index, error.what());
-    }
-  }
-
-  int64_t read_piece() override {
-    const int64_t count = std::min(kPieceBytes, total_bytes - done_);
-    try {
-      file_->read_string(done_, count);
-      done_ += count;
-      if (count == 0) file_->require_unchanged();
-    } catch (const DataError& error) {
-      throw source_.blame(index_, error.what());
-    }
-    return count;
-  }
-
- private:
-  const FieldSource& source_;
-  int64_t index_;
-  std::unique_ptr<File> file_;
-  int64_t done_ = 0;
-};
-
-}  // namespace
-
-FilePerSample::FilePerSample(const FieldContext& context, FieldFiles files)
-    : FieldSource(context, std::move(files)) {
-  if (!this->files().stacked) return;
-  throw ArgumentError(this->files().paired ? "rows=True" : this->files().entry,
-                      " asks for a file's ",
-                      "rows, but each file of this format is one sample, so it has no rows");
+FilePerSample::FilePerSample(const FieldContext& context, const FieldFiles& files)
+    : FieldSource(context, files) {
+  if (!files.stacked) return;
+  throw ArgumentError(files.paired ? "rows=True" : files.entry, " asks for a file's rows, but ",
+                      "each file of this format is one sample, so it has no rows");
 }
 
 void FilePerSample::write_source_info(int64_t index, std::string& out) const {
@@ -88,12 +50,15 @@ std::optional<Exemplar> FilePerSample::probe(int64_t file) const {
 }
 
 std::unique_ptr<FileSurvey> FilePerSample::survey(int64_t file) const {
-  return std::make_unique<PlainSurvey>(*this, file);
+  auto survey = std::make_unique<PlainSurvey>(
+      [this, file](std::string_view cause) { return blame(file, cause); });
+  survey->open(store(), files().names[file],
+               [&](const File&) { survey->add(locate(file, true).view); });
+  return survey;
 }
 
 bool FilePerSample::prefetch(std::span<const int64_t> indices, bool with_data) const {
-  // A file's size is not known before it is opened.
-  const Range start{0, kBlock + (with_data ? 2 * exemplar().view.bytes() : 0)};
+  const Range start{0, kBlock + (with_data ? likely_file_bytes() : 0)};
   std::vector<Request> requests;
   requests.reserve(indices.size());
   for (const int64_t index : indices) {

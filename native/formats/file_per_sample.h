@@ -9,7 +9,7 @@ namespace sampletrack {
 
 class FilePerSample : public FieldSource {
  public:
-  FilePerSample(const FieldContext& context, FieldFiles files);
+  FilePerSample(const FieldContext& context, const FieldFiles& files);
 
   int64_t size() const override { return files().names.size(); }
   int64_t file_of(int64_t index) const override { return index; }
@@ -28,6 +28,9 @@ class FilePerSample : public FieldSource {
  protected:
   std::optional<Exemplar> probe(int64_t file) const override;
 
+  // How much of a file to prefetch, since its size is not known before it is opened.
+  virtual int64_t likely_file_bytes() const { return 2 * exemplar().view.bytes(); }
+
   // Opens the file, and gives `sample` its name and version. A small file is read whole, and
   // becomes the sample's `bytes`. Returns what to read the header from.
   std::shared_ptr<const Source> open(int64_t file, Sample& sample) const;
@@ -39,13 +42,14 @@ class FilePerSample : public FieldSource {
 // The format whose every field is a `Files`.
 template <typename Files>
 Format file_per_sample(std::string filter) {
-  const auto open = [](const FieldContext& context, std::vector<FieldFiles> fields, Problems&) {
-    FieldSources sources;
-    for (auto& files : fields)
-      sources.push_back(std::make_unique<Files>(context, std::move(files)));
-    return sources;
+  const auto scan = [](const Store&, const FormatOptions&, const ListedFields& fields, Problems&) {
+    return [fields](const FieldContext& context, Problems&) {
+      FieldSources sources;
+      for (const auto* files : fields) sources.push_back(std::make_unique<Files>(context, *files));
+      return sources;
+    };
   };
-  return {std::move(filter), open};
+  return {std::move(filter), scan};
 }
 
 }  // namespace sampletrack

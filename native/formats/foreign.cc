@@ -4,6 +4,7 @@
 #include <array>
 
 #include "base/error.h"
+#include "base/paths.h"
 
 namespace sampletrack {
 namespace {
@@ -14,9 +15,10 @@ struct Kind {
   std::string_view name;
   std::string_view loader;       // what turns it into arrays
   std::string_view advice = {};  // for a file that needs something else
+  bool is_data = true;
 
-  std::string cause() const {
-    return concat("it is ", name, ", not a .npy file; ",
+  std::string cause(std::string_view wanted = "a .npy file") const {
+    return concat("it is ", name, ", not ", wanted, "; ",
                   loader.empty() ? std::string(advice)
                                  : concat("read it with ", loader, ", and save its arrays with ",
                                           "np.save or dali_sampletrack.pack"));
@@ -36,8 +38,10 @@ constexpr Kind kPickle{"a pickle", "pickle.load if you trust it"};
 constexpr Kind kNetCdf{"a NetCDF file", "xarray"};
 constexpr Kind kTiff{"a TIFF image", "tifffile"};
 constexpr Kind kNifti{"a NIfTI image", "nibabel"};
-constexpr Kind kWebPage{"a web page", "", "the download failed, so fetch the data again"};
+constexpr Kind kWebPage{"a web page", "", "the download failed, so fetch the data again", false};
 constexpr std::string_view kDecompress = "decompress it first";
+constexpr std::string_view kAsBytes =
+    "read such files with Dataset.from_files or fn.sampletrack.file_reader, for DALI to decode";
 
 // The first that fits wins.
 constexpr auto kSignatures = std::to_array<Signature>({
@@ -53,26 +57,27 @@ constexpr auto kSignatures = std::to_array<Signature>({
     {"PAR1\x15", {"a Parquet file", "pyarrow"}},
     {"ARROW1\0"sv, {"an Arrow file", "pyarrow"}},
     {"SQLite format 3\0"sv, {"an SQLite database", "sqlite3"}},
-    {"\x0A\x23\xD7\xCE", {"an MXNet RecordIO file", "", "convert it with `sampletrack pack`"}},
-    {"\x89PNG\r\n", {"a PNG image", "Pillow"}},
-    {"\xFF\xD8\xFF", {"a JPEG image", "Pillow"}},
-    {"WEBPVP8", {"a WebP image", "Pillow"}, 8},
+    {"\x0A\x23\xD7\xCE", {"an MXNet RecordIO file", "", "read it with Dataset.from_recordio"}},
+    {"\x89PNG\r\n", {"a PNG image", "", kAsBytes}},
+    {"\xFF\xD8\xFF", {"a JPEG image", "", kAsBytes}},
+    {"WEBPVP8", {"a WebP image", "", kAsBytes}, 8},
     {"II*\0"sv, kTiff},
     {"MM\0*"sv, kTiff},
     {"II+\0\x08\0"sv, kTiff},
-    {"WAVE", {"a WAV recording", "soundfile"}, 8},
-    {"fLaC\0"sv, {"a FLAC recording", "soundfile"}},
+    {"WAVE", {"a WAV recording", "", kAsBytes}, 8},
+    {"fLaC\0"sv, {"a FLAC recording", "", kAsBytes}},
     {"DICM", {"a DICOM file", "pydicom"}, 128},
     {"n+1\0"sv, kNifti, 344},
     {"n+2\0"sv, kNifti, 4},
     {"SIMPLE  =", {"a FITS file", "astropy.io.fits"}},
-    {"ustar", {"a tar archive", "", "extract it first"}, 257},
+    {"ustar", {"a tar archive", "", "read it with Dataset.from_webdataset, or extract it"}, 257},
     {"\x1F\x8B\x08", {"a gzip file", "", kDecompress}},
     {"1AY&SY", {"a bzip2 file", "", kDecompress}, 4},
     {"\xFD\x37zXZ", {"an xz file", "", kDecompress}},
     {"\x28\xB5\x2F\xFD", {"a Zstandard file", "", kDecompress}},
-    {"\0\5\x16\7"sv, {"macOS's metadata about another file", "", "leave it out"}},
-    {"version https://git-lfs", {"a Git LFS pointer", "", "fetch the data with `git lfs pull`"}},
+    {"\0\5\x16\7"sv, {"macOS's metadata about another file", "", "leave it out", false}},
+    {"version https://git-lfs",
+     {"a Git LFS pointer", "", "fetch the data with `git lfs pull`", false}},
     {"<!DOCTYPE html", kWebPage},
     {"<!doctype html", kWebPage},
     {"<html", kWebPage},
@@ -101,13 +106,30 @@ bool is_unbroken_noise(std::string_view start) {
          start.find_first_not_of("0123456789+-.,; []eEnaif") != std::string_view::npos;
 }
 
+std::optional<Kind> foreign_kind(std::string_view start) {
+  for (const auto& [magic, format, offset] : kSignatures) {
+    if (start.size() > offset && start.substr(offset).starts_with(magic)) return format;
+  }
+  return is_pickle(start) ? std::optional(kPickle) : std::nullopt;
+}
+
 }  // namespace
 
 std::optional<std::string> foreign_format(std::string_view start) {
-  for (const auto& [magic, format, offset] : kSignatures) {
-    if (start.size() > offset && start.substr(offset).starts_with(magic)) return format.cause();
-  }
-  return is_pickle(start) ? std::optional(kPickle.cause()) : std::nullopt;
+  const auto kind = foreign_kind(start);
+  return kind ? std::optional(kind->cause()) : std::nullopt;
+}
+
+std::string why_not(std::string_view wanted, std::string_view start) {
+  if (const auto kind = foreign_kind(start)) return kind->cause(wanted);
+  if (start.starts_with("PK\3\4")) return concat("it is a zip archive, not ", wanted);
+  return concat("it is not ", wanted, ": it starts with \"", start.substr(0, 12), "\"");
+}
+
+std::optional<std::string> stands_for_data(std::string_view start, std::string_view name) {
+  const auto kind = foreign_kind(start);
+  if (!kind || kind->is_data || lowered(extension_of(name)).starts_with(".htm")) return {};
+  return kind->cause("data");
 }
 
 std::optional<std::string> foreign_container(std::string_view file_name) {

@@ -22,6 +22,12 @@ std::optional<std::string> foreign_container(std::string_view file_name);
 // For anything that lacks the magic bytes of a .npy file.
 std::string why_not_npy(std::string_view start);
 
+// For a file that should be `wanted`, such as "a tar archive".
+std::string why_not(std::string_view wanted, std::string_view start);
+
+// Empty unless the file only stands where data should be, as a failed download's web page does.
+std::optional<std::string> stands_for_data(std::string_view start, std::string_view name);
+
 // Whether `start` is unlike UTF-8 or 8-bit text, by its control characters or its lack of lines.
 bool is_binary(std::string_view start);
 

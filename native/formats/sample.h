@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <utility>
 
 #include "array/array.h"
 #include "array/region.h"
@@ -21,13 +22,18 @@ class FileIndex {
 
 struct Sample {
   View view;
-  const char* name = nullptr;  // of its file; the FieldSource owns the text
+  const char* name = nullptr;  // of its file, if it has one; the dataset owns the text
   Version version;             // of the file when `view` was true
   // What the view's offsets refer to, if not the file: a copy of it, or its decoded contents.
   std::shared_ptr<const Source> bytes;
   // If there is one, `bytes` may be old, so the file's version is checked even if it is not read.
   std::shared_ptr<const FileIndex> index;
   Box box;  // the part that is wanted, which is not the format's to set
+
+  // One that owes nothing more to any file, and so always goes through the host.
+  static Sample in_memory(View view, std::shared_ptr<const Source> bytes) {
+    return {std::move(view), nullptr, {}, std::move(bytes), nullptr, {}};
+  }
 
   int64_t output_bytes() const { return volume(box.shape) * view.dtype.size; }
 };

@@ -70,4 +70,5 @@ class CpuReader : public ReaderOperator<dali::CPUBackend> {
 
 namespace dali {
 DALI_REGISTER_OPERATOR(sampletrack__NumpyReader, sampletrack::CpuReader, CPU);
-}
+DALI_REGISTER_OPERATOR(sampletrack___Reader, sampletrack::CpuReader, CPU);
+}  // namespace dali

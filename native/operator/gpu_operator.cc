@@ -47,4 +47,5 @@ class GpuReader : public ReaderOperator<dali::GPUBackend> {
 
 namespace dali {
 DALI_REGISTER_OPERATOR(sampletrack__NumpyReader, sampletrack::GpuReader, GPU);
-}
+DALI_REGISTER_OPERATOR(sampletrack___Reader, sampletrack::GpuReader, GPU);
+}  // namespace dali

@@ -11,8 +11,12 @@ namespace dali {
 namespace {
 
 int count_outputs(const OpSpec& spec) {
+  // DALI asks several times, so the lists that may be as long as the dataset are left unread.
   sampletrack::DatasetSpec dataset;
   spec.TryGetRepeatedArgument(dataset.fields.emplace(), "fields");
+  spec.TryGetRepeatedArgument(dataset.format_options.ext.emplace(), "_ext");
+  spec.TryGetArgument(dataset.format, "_format");
+  spec.TryGetArgument(dataset.labels_from, "_labels_from");
   return static_cast<int>(dataset.field_count()) + int{spec.GetArgument<bool>("return_index")} +
          int{spec.GetArgument<bool>("return_valid")};
 }
@@ -28,7 +32,14 @@ void declare(OpSchema& schema, const char* name, const std::optional<T>& /*none*
   schema.AddOptionalArg<T>(name, doc, nullptr, tensor);
 }
 
-bool declare_arguments(OpSchema& schema) {
+// DALI has one type for a list of integers, and keeps them in 64 bits.
+void declare(OpSchema& schema, const char* name,
+             const std::optional<std::vector<int64_t>>& /*none*/, const char* doc, bool tensor) {
+  schema.AddOptionalArg<std::vector<int>>(name, doc, nullptr, tensor);
+}
+
+bool declare_arguments(const char* schema_name) {
+  auto& schema = const_cast<OpSchema&>(SchemaRegistry::GetSchema(schema_name));
   const auto as = [&schema](bool tensor) {
     return [&schema, tensor](const char* name, const auto& usual, const char* doc) {
       declare(schema, name, usual, doc, tensor);
@@ -39,7 +50,7 @@ bool declare_arguments(OpSchema& schema) {
   defaults.for_each_argument(as(false));
   defaults.roi.for_each_bound(as(true));
 
-  const char* ignored = "Accepted for compatibility with `fn.readers.numpy`, and ignored.";
+  const char* ignored = "Accepted for compatibility with DALI's readers, and ignored.";
   schema.AddOptionalArg("cache_header_information", ignored, false)
       .AddOptionalArg("initial_fill", ignored, 1024)
       .AddOptionalArg("lazy_init", ignored, false)
@@ -62,10 +73,17 @@ There is one output for each field, then `index` and `valid` where they are aske
     .OutputFn(count_outputs)
     .MakeStateful();
 
+// The same operator. It has a name of its own so that errors about images do not speak of NumPy.
+DALI_SCHEMA(sampletrack___Reader)
+    .DocStr("What `fn.sampletrack.reader` and `fn.sampletrack.file_reader` call.")
+    .NumInput(0)
+    .OutputFn(count_outputs)
+    .MakeStateful();
+
 namespace {
 // DALI_SCHEMA takes only a chain of calls, so the loop over the arguments comes after it.
 const bool kDeclared =
-    declare_arguments(const_cast<OpSchema&>(SchemaRegistry::GetSchema("sampletrack__NumpyReader")));
+    declare_arguments("sampletrack__NumpyReader") && declare_arguments("sampletrack___Reader");
 }  // namespace
 
 }  // namespace dali

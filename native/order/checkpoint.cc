@@ -33,7 +33,7 @@ Checkpoint Checkpoint::parse(std::string_view text) {
   in >> word >> saved.seed >> word >> saved.size >> word >> saved.fingerprint >> word >>
       saved.cursor.epoch >> word >> saved.cursor.position;
   if (!in || saved.serialize() != text) {
-    throw ArgumentError("the checkpoint is damaged, or is not from fn.sampletrack.numpy_reader: \"",
+    throw ArgumentError("the checkpoint is damaged, or is not from a reader of fn.sampletrack: \"",
                         text.substr(0, 160), "\"");
   }
   return saved;

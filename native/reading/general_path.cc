@@ -87,7 +87,8 @@ class GeneralPath {
 
   bool is_deferred(const Sample& sample) const {
     const auto& from = task_.options.defer_from;
-    if (!from || *from == 0) return from.has_value();
+    if (!from || sample.name == nullptr) return false;
+    if (*from == 0) return true;
     // Cutting a Fortran-order sample into pieces would read its file once for each.
     return sample.output_bytes() >= *from && !sample.bytes && sample.view.is_contiguous();
   }

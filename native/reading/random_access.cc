@@ -1,28 +1,49 @@
 #include "reading/random_access.h"
 
+#include "base/interrupt.h"
 #include "reading/recovery.h"
 #include "reading/sample_reader.h"
 
 namespace sampletrack {
+namespace {
 
-LoadedSample load_sample(const Dataset& dataset, size_t field, int64_t index) {
+template <typename Use>
+void with_sample(const Dataset& dataset, size_t field, int64_t index, const Use& use) {
   Batch one;
   one.step.indices = {index};
   Recovery recovery(dataset, one, false);
-  LoadedSample loaded;
   recovery.run([&] {
     try {
-      const Sample sample = dataset.field(field).locate(index, recovery.has_failed(0));
-      loaded = {sample.view.dtype, sample.view.shape,
-                std::make_unique_for_overwrite<std::byte[]>(sample.output_bytes())};
-      SampleReader reader(dataset);
-      reader.read(sample, sample.box, 0, loaded.data.get());
-      reader.finish();
+      use(dataset.field(field).locate(index, recovery.has_failed(0)));
     } catch (const DataError& error) {
       recovery.fail(0, field, error);
     }
   });
+}
+
+}  // namespace
+
+LoadedSample load_sample(const Dataset& dataset, size_t field, int64_t index) {
+  LoadedSample loaded;
+  with_sample(dataset, field, index, [&](const Sample& sample) {
+    loaded = {sample.view.dtype, sample.view.shape,
+              std::make_unique_for_overwrite<std::byte[]>(sample.output_bytes())};
+    SampleReader reader(dataset);
+    reader.read(sample, sample.box, 0, loaded.data.get());
+    reader.finish();
+  });
   return loaded;
+}
+
+Shape load_shapes(const Dataset& dataset, size_t field) {
+  Shape extents;
+  for (int64_t index = 0; index < dataset.size(); index++) {
+    allow_interrupt();
+    with_sample(dataset, field, index, [&extents](const Sample& sample) {
+      extents.insert(extents.end(), sample.view.shape.begin(), sample.view.shape.end());
+    });
+  }
+  return extents;
 }
 
 }  // namespace sampletrack

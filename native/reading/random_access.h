@@ -1,4 +1,4 @@
-// One whole sample, on the caller's thread.
+// Samples and their shapes, on the caller's thread.
 #pragma once
 
 #include <memory>
@@ -15,5 +15,8 @@ struct LoadedSample {
 
 // Errors name the sample.
 LoadedSample load_sample(const Dataset& dataset, size_t field, int64_t index);
+
+// Every sample's extents, one after the other.
+Shape load_shapes(const Dataset& dataset, size_t field);
 
 }  // namespace sampletrack

@@ -82,7 +82,7 @@ ReaderOptions ReaderSpec::options() const {
   options.region = roi.region();
   options.per_sample_regions = per_sample_regions;
   if (options.region) {
-    std::vector<int> all(dataset.field_count());
+    std::vector<int> all(dataset.stored_field_count());
     std::iota(all.begin(), all.end(), 0);
     options.batch.cut_fields = roi_fields.value_or(all);
   }

@@ -22,7 +22,7 @@ std::optional<std::string_view> scheme_of(std::string_view location) {
 
 [[noreturn]] void refuse_scheme(std::string_view location, std::string_view scheme) {
   throw ArgumentError(location, ": ", scheme, ":// paths are not supported; copy or mount the ",
-                      "data, or use fn.readers.numpy");
+                      "data, or use one of DALI's own readers");
 }
 
 }  // namespace

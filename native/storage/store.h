@@ -93,6 +93,14 @@ enum class Locality : uint8_t { kUnknown, kResident };
 
 using NameFilter = std::function<bool(const std::string& name)>;
 
+struct FolderEntry {
+  // Telling what a link leads to takes a call for each, so that is left to whoever needs it.
+  enum class Kind : uint8_t { kFile, kFolder, kLinkOrUnknown };
+
+  std::string name;
+  Kind kind = Kind::kFile;
+};
+
 struct ListOptions {
   bool warns = true;                 // of broken links, which only a first listing should
   int64_t most_entries = INT64_MAX;  // files and folders, after which the listing ends early
@@ -112,8 +120,9 @@ class Store {
   virtual Names list(const NameFilter& wanted, const ListOptions& options) const = 0;
 
   // The files and folders directly in `folder`, which is "" or ends with a slash, in any order.
-  // Empty if there is no such folder, or it may not be listed.
-  virtual std::vector<std::string> entries(const std::string& folder) const = 0;
+  // Hidden ones count. It is empty if there is no such folder, and throws DataError if there is one
+  // that cannot be listed.
+  virtual std::vector<FolderEntry> entries(const std::string& folder) const = 0;
 
   // Empty unless `name` is a file.
   virtual std::optional<Version> version(const char* name) const = 0;

@@ -27,22 +27,22 @@ StackLayouts open_stacks(const Store& store, const FieldFiles& files, Problems& 
 
 // Each stack's first sample in field `f`, and then the total. A stack that could not be opened, or
 // whose partner has other rows, is left with no samples.
-std::vector<int64_t> count_rows(const std::vector<FieldFiles>& fields,
+std::vector<int64_t> count_rows(const ListedFields& fields,
                                 const std::vector<StackLayouts>& layouts, size_t f,
                                 Problems& problems) {
-  const FieldFiles& field = fields[f];
-  const bool leads = field.paired && &field == &*std::ranges::find_if(fields, &FieldFiles::paired);
+  const FieldFiles& field = *fields[f];
+  const bool leads = field.paired && &field == *std::ranges::find_if(fields, &FieldFiles::paired);
   std::vector<int64_t> starts{0};
   for (int64_t i = 0; i < std::ssize(layouts[f]); i++) {
     const auto& own = layouts[f][i];
     int64_t rows = own ? own->rows() : 0;
     for (size_t other = 0; own && field.paired && other < fields.size(); other++) {
-      if (!fields[other].paired) continue;
+      if (!fields[other]->paired) continue;
       const auto& partner = layouts[other][i];
       if (partner && partner->rows() == own->rows()) continue;
       rows = 0;
       if (!leads || !partner) continue;
-      problems.report(DataError(fields[other].array_name(i), ": it has ", partner->rows(),
+      problems.report(DataError(fields[other]->array_name(i), ": it has ", partner->rows(),
                                 " rows, but its partner ", field.array_name(i), " has ",
                                 own->rows()));
     }
@@ -54,12 +54,11 @@ std::vector<int64_t> count_rows(const std::vector<FieldFiles>& fields,
   return starts;
 }
 
-FieldSources open_npy(const FieldContext& context, std::vector<FieldFiles> fields,
-                      Problems& problems) {
+FieldSources open_npy(const FieldContext& context, const ListedFields& fields, Problems& problems) {
   std::vector<StackLayouts> layouts(fields.size());
   std::vector<std::vector<int64_t>> starts(fields.size());
   for (size_t f = 0; f < fields.size(); f++) {
-    layouts[f] = open_stacks(context.store, fields[f], problems);
+    layouts[f] = open_stacks(context.store, *fields[f], problems);
   }
   for (size_t f = 0; f < fields.size(); f++) starts[f] = count_rows(fields, layouts, f, problems);
 
@@ -69,11 +68,11 @@ FieldSources open_npy(const FieldContext& context, std::vector<FieldFiles> field
   FieldSources sources;
   std::vector<StackCache*> caches;
   for (size_t f = 0; f < fields.size(); f++) {
-    if (!fields[f].stacked) {
-      sources.push_back(std::make_unique<NpyFiles>(context, std::move(fields[f])));
+    if (!fields[f]->stacked) {
+      sources.push_back(std::make_unique<NpyFiles>(context, *fields[f]));
       continue;
     }
-    auto stacks = std::make_unique<NpyStacks>(context, std::move(fields[f]), std::move(layouts[f]),
+    auto stacks = std::make_unique<NpyStacks>(context, *fields[f], std::move(layouts[f]),
                                               std::move(starts[f]), window_bytes);
     caches.push_back(&stacks->cache());
     sources.push_back(std::move(stacks));
@@ -82,7 +81,15 @@ FieldSources open_npy(const FieldContext& context, std::vector<FieldFiles> field
   return sources;
 }
 
-const bool kNpy = register_format("npy", {"*.npy", open_npy});
+// The stacks' headers are few, so each reader reads them for itself.
+OpenFields scan_npy(const Store& /*store*/, const FormatOptions& /*options*/,
+                    const ListedFields& fields, Problems& /*problems*/) {
+  return [fields](const FieldContext& context, Problems& problems) {
+    return open_npy(context, fields, problems);
+  };
+}
+
+const bool kNpy = register_format("npy", {"*.npy", scan_npy});
 
 }  // namespace
 }  // namespace sampletrack

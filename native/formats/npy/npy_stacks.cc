@@ -24,9 +24,9 @@ std::optional<int64_t> take_row(std::string_view& name) {
 
 }  // namespace
 
-NpyStacks::NpyStacks(const FieldContext& context, FieldFiles files, StackLayouts layouts,
+NpyStacks::NpyStacks(const FieldContext& context, const FieldFiles& files, StackLayouts layouts,
                      std::vector<int64_t> starts, int64_t window_bytes)
-    : FieldSource(context, std::move(files)),
+    : FieldSource(context, files),
       listed_(std::move(layouts)),
       starts_(std::move(starts)),
       cache_(*this, listed_, window_bytes) {}

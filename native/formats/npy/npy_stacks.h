@@ -14,7 +14,7 @@ class NpyStacks : public FieldSource {
  public:
   // `starts` has each file's first sample, and then the total. A file that was left out has none,
   // and no layout if it could not be opened.
-  NpyStacks(const FieldContext& context, FieldFiles files, StackLayouts layouts,
+  NpyStacks(const FieldContext& context, const FieldFiles& files, StackLayouts layouts,
             std::vector<int64_t> starts, int64_t window_bytes);
 
   StackCache& cache() { return cache_; }

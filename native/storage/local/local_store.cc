@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cerrno>
 
 #include "base/blocks.h"
 #include "storage/local/private_files.h"
@@ -62,14 +63,25 @@ Names LocalStore::list(const NameFilter& wanted, const ListOptions& options) con
   return walk(root_, path_, wanted, options);
 }
 
-std::vector<std::string> LocalStore::entries(const std::string& folder) const {
-  std::vector<std::string> names;
+std::vector<FolderEntry> LocalStore::entries(const std::string& folder) const {
+  using Kind = FolderEntry::Kind;
+  std::vector<FolderEntry> found;
   const Directory directory = root_.open_directory(folder);
-  while (const dirent* entry = directory ? ::readdir(directory.get()) : nullptr) {
-    const std::string_view name = entry->d_name;
-    if (name != "." && name != "..") names.emplace_back(name);
+  if (!directory && (errno == ENOENT || errno == ENOTDIR)) return found;
+  while (directory) {
+    errno = 0;
+    const dirent* entry = ::readdir(directory.get());
+    if (entry == nullptr && errno == 0) return found;
+    if (entry == nullptr) break;
+    const std::string name = entry->d_name;
+    const unsigned char type = entry->d_type;
+    if (type == DT_REG) found.push_back({name, Kind::kFile});
+    if (type == DT_DIR && name != "." && name != "..") found.push_back({name, Kind::kFolder});
+    if ((type == DT_LNK || type == DT_UNKNOWN) && name != "." && name != "..") {
+      found.push_back({name, Kind::kLinkOrUnknown});
+    }
   }
-  return names;
+  throw DataError(path_, "/", folder, ": cannot list the folder: ", errno_text(errno));
 }
 
 std::unique_ptr<File> LocalStore::open(const char* name, Caching caching) const {

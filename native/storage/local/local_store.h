@@ -18,7 +18,7 @@ class LocalStore : public Store {
 
   const std::string& location() const override { return path_; }
   Names list(const NameFilter& wanted, const ListOptions& options) const override;
-  std::vector<std::string> entries(const std::string& folder) const override;
+  std::vector<FolderEntry> entries(const std::string& folder) const override;
   std::optional<Version> version(const char* name) const override { return root_.version(name); }
   std::unique_ptr<File> open(const char* name, Caching caching) const override;
 

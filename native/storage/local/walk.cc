@@ -11,6 +11,8 @@
 #include <utility>
 #include <vector>
 
+#include "base/interrupt.h"
+
 namespace sampletrack {
 namespace {
 
@@ -33,6 +35,7 @@ class Walk {
 
     folders_.emplace("");
     while (entries_left_ > 0 && (!folders_.empty() || !links_.empty())) {
+      allow_interrupt();
       auto& queue = folders_.empty() ? links_ : folders_;
       list(queue.extract(queue.begin()).value());
     }

@@ -4,10 +4,14 @@
 #include <cctype>
 #include <iostream>
 #include <set>
+#include <utility>
 
 #include "array/gather.h"
 #include "base/unicode.h"
-#include "dataset/file_list.h"
+#include "dataset/lists/file_list.h"
+#include "dataset/lists/label_table.h"
+#include "formats/containers/recordio.h"
+#include "formats/containers/tar_index.h"
 #include "formats/npy/stored_array.h"
 #include "fuzz/mutator.h"
 #include "support/files.h"
@@ -49,9 +53,60 @@ std::string read_array(const std::string& input, std::string_view member) {
                 view.is_contiguous() ? "" : "F", array.deflated ? "z" : "");
 }
 
+NameTests name_tests() {
+  return {has_array_extension, [](const std::string& name) { return name.size() % 5 == 0; },
+          [](const std::string& id) {
+            return id.size() == 2 ? std::optional(id + ".npy") : std::nullopt;
+          }};
+}
+
+std::string read_table(const std::string& input) {
+  ColumnChoice choice;
+  if (input.size() % 3 == 1) choice.headings = {"file", "label"};
+  if (input.size() % 3 == 2) choice.positions = {0, 1};
+  const auto [names, labels] = parse_label_table(TextSource(input), choice, name_tests());
+  require(names.size() == std::ssize(labels.values), "each name has a label");
+  for (int64_t i = 0; i < names.size(); i++) {
+    require(*names[i] != 0, "no name is empty");
+    require(labels.classes.empty() || std::cmp_less(labels.values[i], labels.classes.size()),
+            "each class has a name");
+  }
+  return std::string(names.size(), 'n') + std::string(labels.classes.size(), 'c');
+}
+
+std::string read_tar(const std::string& input) {
+  const TextSource archive(input);
+  require_tar(archive);
+  const TarListing listing = list_tar(archive);
+  for (const TarMember& member : listing.members) {
+    require(member.size >= 0 && member.offset + member.size <= archive.size(), "it lies inside");
+    has_its_header(archive, member);
+  }
+  return std::string(listing.members.size(), 'm') + std::string(listing.warnings.size(), 'w');
+}
+
+std::string read_records(const std::string& input) {
+  const TextSource file(input);
+  std::string answer;
+  for (const int64_t offset : list_records(file)) {
+    const auto record = RecordPlace(file, offset).joined(file);
+    const RecordLabels labels(*record, 0, record->size());
+    require(labels.offset + 4 * labels.count <= labels.data_offset &&
+                labels.data_offset <= record->size(),
+            "the labels and the data lie inside the record");
+    answer += labels.is_scalar ? 's' : 'a';
+  }
+  return answer;
+}
+
+std::string read_index(const std::string& input) {
+  const bool of_tar = input.starts_with('v');
+  return std::string(of_tar ? parse_tar_index(input).size() : parse_record_index(input).size(),
+                     'r');
+}
+
 std::string read_list(const std::string& input) {
-  const Names names = parse_file_list(TextSource(input),
-                                      [](const std::string& name) { return name.size() % 5 == 0; });
+  const Names names = parse_file_list(TextSource(input), name_tests());
   for (int64_t i = 0; i < names.size(); i++) require(*names[i] != 0, "no name is empty");
   const std::string once = decomposed(names.text());
   require(decomposed(once) == once, "decomposing twice changes nothing");
@@ -94,6 +149,27 @@ std::vector<Target> targets() {
         widened(list, 2, true) + "\xD8\x3D\xDE\x01", "\0\0\xFE\xFF"s + widened(list, 4, true)},
        {"\n", "\r", "\"", "'", "“", "”", "\\", ",", " ", "#", ".npy", "\0"s, "\xD8", "\xDC",
         "\xC2\xA0", "\xEF\xBB\xBF"}},
+      {"table",
+       read_table,
+       {"file,label\na.npy,3\n\"b,c.npy\",4.0\n",
+        "Title\n\nfile;x;label\r\nab;1;cat\r\nb.npy;;dog\r\n", "a.npy 1\nb c.npy\t2\n# note\n"},
+       {"\n", "\r", "\"", ",", ";", "\t", "|", " ", "#", ".npy", "label", "file", "-", "1e3",
+        "NA"}},
+      {"tar",
+       read_tar,
+       {tar({{"a.jpg", "123"}, {"a.cls", ""}}),
+        tar_entry("x", "18 path=dir/b.jpg\n10 size=2\n", 'x') + tar({{"b", "12"}}),
+        tar_entry("l", "long.jpg", 'L') + tar({{"c", "1"}})},
+       {"9", "0", " ", "=", "\n", "size=", "path=", "\x80", "\0"s}},
+      {"records",
+       read_records,
+       {record("abcde", 1) + record("", 2), record("ab\1\2\x0A\x23\xD7\xCExyz", 3)},
+       {"\x0A\x23\xD7\xCE", "\x20", "\x40", "\x60", "\0\0\0\0"s, "\1\0\0\0"s}},
+      {"index",
+       read_index,
+       {"v1.2 2\njpg 512 3 a.jpg cls 1536 0 a.cls\nx y 2048 1 b c.x y\n", "v1.1 1\njpg 512 3\n",
+        "0\t0\n1\t440\n"},
+       {" ", "\n", "\t", ".", "-", "0", "99999999999999999999"}},
   };
 }
 

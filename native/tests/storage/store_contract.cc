@@ -60,14 +60,17 @@ TEST_P(StoreContract, AListingIsCompleteHoweverLongUnlessItIsLimited) {
 }
 
 TEST_P(StoreContract, EntriesAreOneFoldersFilesAndFolders) {
-  for (const char* name : {"a/b/c", "a/b/d", "a/e", "f"}) place_->write(name, "");
+  for (const char* name : {"a/b/c", "a/b/d", "a/e", "f", ".g"}) place_->write(name, "");
   const auto entries = [this](const std::string& folder) {
-    Texts names = store_->entries(folder);
+    Texts names;
+    for (const auto& [name, kind] : store_->entries(folder)) {
+      names.push_back(name + (kind == FolderEntry::Kind::kFolder ? "/" : ""));
+    }
     std::ranges::sort(names);
     return names;
   };
-  EXPECT_EQ(entries(""), (Texts{"a", "f"}));
-  EXPECT_EQ(entries("a/"), (Texts{"b", "e"}));
+  EXPECT_EQ(entries(""), (Texts{".g", "a/", "f"}));
+  EXPECT_EQ(entries("a/"), (Texts{"b/", "e"}));
   EXPECT_EQ(entries("missing/"), Texts{});
 }
 

@@ -2,8 +2,10 @@
 
 #include <zlib.h>
 
+#include <bit>
 #include <cstdlib>
 #include <fstream>
+#include <numeric>
 
 #include "base/hash.h"
 
@@ -82,6 +84,42 @@ std::string npz(const Members& members, bool deflated, bool zip64) {
   return concat(body, directory, end, "PK\5\6", little(0, 4), little(members.size(), 2),
                 little(members.size(), 2), narrow(directory.size()), narrow(body.size()),
                 little(0, 2));
+}
+
+std::string tar_entry(const std::string& name, const std::string& data, char type) {
+  std::string header(512, '\0');
+  const auto put = [&header](size_t at, const std::string& text) {
+    header.replace(at, text.size(), text);
+  };
+  put(0, name);
+  put(124, concat(std::oct, data.size()));
+  put(148, std::string(8, ' ') + type);
+  put(257, "ustar");
+  put(148, concat(std::oct, std::accumulate(header.begin(), header.end(), 0)));
+  return header + data + std::string(-data.size() % 512, '\0');
+}
+
+std::string tar(const Members& members) {
+  std::string out;
+  for (const auto& [name, data] : members) out += tar_entry(name, data);
+  return out + std::string(1024, '\0');
+}
+
+std::string record(std::string_view data, float label) {
+  const std::string magic = little(0xCED7230A, 4);
+  const std::string whole =
+      concat(little(0, 4), little(std::bit_cast<uint32_t>(label), 4), std::string(16, '\0'), data);
+  std::string out;
+  size_t start = 0;
+  const auto add_part = [&](size_t end, uint64_t kind) {
+    out += magic + little(kind << 29 | (end - start), 4) + whole.substr(start, end - start);
+    start = end + 4;
+  };
+  for (size_t at = 0; at + 4 <= whole.size(); at += 4) {
+    if (whole.compare(at, 4, magic) == 0) add_part(at, start == 0 ? 1 : 2);
+  }
+  add_part(whole.size(), start == 0 ? 0 : 3);
+  return out + std::string(-out.size() % 4, '\0');
 }
 
 std::string numbered(int64_t number, std::string_view ending) {

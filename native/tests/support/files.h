@@ -25,6 +25,13 @@ std::string noisy_npy(std::string_view descr, const Shape& shape, uint64_t seed,
 using Members = std::vector<std::pair<std::string, std::string>>;
 std::string npz(const Members& members, bool deflated, bool zip64 = false);
 
+// A ustar header and its padded data; and a whole archive.
+std::string tar_entry(const std::string& name, const std::string& data, char type = '0');
+std::string tar(const Members& members);
+
+// A RecordIO record with one label, split wherever MXNet would split it.
+std::string record(std::string_view data, float label);
+
 // "007.npy", which sorts as 7 does.
 std::string numbered(int64_t number, std::string_view ending = ".npy");
 

@@ -1,7 +1,5 @@
 #include "support/memory_store.h"
 
-#include <set>
-
 #include "base/paths.h"
 #include "storage/locations.h"
 
@@ -75,14 +73,18 @@ Names MemoryStore::list(const NameFilter& wanted, const ListOptions& options) co
   return names;
 }
 
-std::vector<std::string> MemoryStore::entries(const std::string& folder) const {
+std::vector<FolderEntry> MemoryStore::entries(const std::string& folder) const {
   const auto lock = reach();
-  std::set<std::string> found;
+  std::vector<FolderEntry> found;
   for (const auto& [name, file] : files_) {
     if (!name.starts_with(folder)) continue;
-    found.insert(name.substr(folder.size(), name.find('/', folder.size()) - folder.size()));
+    const size_t slash = name.find('/', folder.size());
+    const std::string first = name.substr(folder.size(), slash - folder.size());
+    if (!found.empty() && found.back().name == first) continue;
+    found.push_back(
+        {first, slash == name.npos ? FolderEntry::Kind::kFile : FolderEntry::Kind::kFolder});
   }
-  return {found.begin(), found.end()};
+  return found;
 }
 
 std::optional<Version> MemoryStore::version(const char* name) const {

@@ -20,7 +20,7 @@ class MemoryStore : public Store {
 
   const std::string& location() const override { return location_; }
   Names list(const NameFilter& wanted, const ListOptions& options) const override;
-  std::vector<std::string> entries(const std::string& folder) const override;
+  std::vector<FolderEntry> entries(const std::string& folder) const override;
   std::optional<Version> version(const char* name) const override;
   std::unique_ptr<File> open(const char* name, Caching caching) const override;
 

@@ -1,0 +1,67 @@
+// Looks at files and folders that are not yet a dataset, for the commands to recognise them.
+#include "base/unicode.h"
+#include "binding/binding.h"
+#include "dataset/class_folders.h"
+#include "formats/containers/tar.h"
+#include "formats/foreign.h"
+#include "formats/text_file.h"
+#include "storage/locations.h"
+
+namespace sampletrack {
+namespace {
+
+template <typename Read>
+auto with_file(const nb::bytes& given, const Read& read) {
+  const std::string location = text(given);
+  const Interruptible unlocked;
+  try {
+    const StoredAt at(location);
+    return read(*at.store->open(at.name.c_str(), Caching::kCached));
+  } catch (const DataError& error) {
+    throw DataError(location, ": ", error.what());
+  }
+}
+
+std::vector<nb::bytes> tar_members(const nb::bytes& location) {
+  const TarListing listing = with_file(location, [](const File& file) { return list_tar(file); });
+  std::vector<nb::bytes> names;
+  names.reserve(listing.members.size());
+  for (const TarMember& member : listing.members) names.push_back(to_bytes(member.name));
+  return names;
+}
+
+std::vector<nb::bytes> list_files(const nb::bytes& folder, const std::vector<std::string>& filters,
+                                  int64_t most_entries) {
+  const NameFilters wanted(filters, false);
+  const auto store = open_store(text(folder));
+  const Names names = [&] {
+    const Interruptible unlocked;
+    return store->list([&wanted](const std::string& name) { return wanted.match(name); },
+                       {.warns = false, .most_entries = most_entries});
+  }();
+  std::vector<nb::bytes> found;
+  found.reserve(names.size());
+  for (int64_t i = 0; i < names.size(); i++) found.emplace_back(names[i]);
+  return found;
+}
+
+}  // namespace
+
+void bind_files(nb::module_& module) {
+  module.def("list_files", &list_files, "folder"_a, "filters"_a, "most_entries"_a);
+  module.def("media_filters", &NameFilters::usual);
+  module.def("tar_members", &tar_members, "location"_a);
+  module.def(
+      "text_of_file",
+      [](const nb::bytes& location) { return to_bytes(with_file(location, read_text)); },
+      "location"_a);
+  module.def("as_utf8", [](const nb::bytes& line) { return as_utf8(text(line)); }, "line"_a);
+  module.def(
+      "decomposed", [](const nb::bytes& name) { return to_bytes(decomposed(text(name))); },
+      "name"_a);
+  module.def(
+      "foreign_format", [](const nb::bytes& start) { return foreign_format(text(start)); },
+      "start"_a);
+}
+
+}  // namespace sampletrack

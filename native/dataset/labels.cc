@@ -1,0 +1,131 @@
+#include "dataset/labels.h"
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <cmath>
+#include <utility>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "base/unicode.h"
+#include "formats/text_file.h"
+
+namespace sampletrack {
+namespace {
+
+std::optional<double> label_number(std::string_view text) {
+  std::string plain(trim(text));
+  if (plain.starts_with("\u2212")) plain.replace(0, 3, "-");
+  if (plain.starts_with('+')) plain.erase(0, 1);
+  std::ranges::replace(plain, ',', '.');
+  double value = 0;
+  const auto [end, error] = std::from_chars(plain.data(), plain.data() + plain.size(), value);
+  if (error != std::errc() || end != plain.data() + plain.size() || !std::isfinite(value))
+    return {};
+  return value;
+}
+
+bool marks_a_gap(std::string_view text) {
+  constexpr auto kMarks = std::to_array<std::string_view>(
+      {"na", "n/a", "#n/a", "<na>", "nan", "null", "none", "?", "-", "inf", "-inf"});
+  return std::ranges::count(kMarks, lowered(text)) > 0;
+}
+
+// "1.000" is one, or a thousand. Only "0.000" would tell.
+bool may_have_thousands(std::string_view text) {
+  return text.size() >= 5 && (text[text.size() - 4] == '.' || text[text.size() - 4] == ',') &&
+         to_integer(text.substr(text.size() - 3)) && text[0] != '0';
+}
+
+void warn_of_twin_classes(const std::vector<std::string>& classes) {
+  std::map<std::string, std::string_view> folded;
+  for (const std::string& name : classes) {
+    // The letters of an alphabet are classes in both cases.
+    const auto [twin, added] = folded.emplace(lowered(decomposed(name)), name);
+    if (added || name.size() == 1) continue;
+    return warn(concat("the labels \"", twin->second, "\" and \"", name, "\" differ only in case ",
+                       "or Unicode form, and are two classes"));
+  }
+}
+
+}  // namespace
+
+bool is_number(std::string_view text) { return label_number(unwrap(trim(text))).has_value(); }
+
+void LabelTexts::add(std::string_view text, int64_t place) {
+  const auto integer = to_integer(text);
+  const bool plain = integer && text == std::to_string(*integer);
+  is_text_.push_back(!plain);
+  if (integer && plain) return values_.push_back(*integer);
+  auto found = texts_.find(text);
+  if (found == texts_.end()) found = texts_.emplace(text, Text{std::ssize(texts_), place}).first;
+  found->second.count++;
+  values_.push_back(found->second.number);
+}
+
+bool LabelTexts::has(std::string_view text) const { return texts_.contains(text); }
+
+Labels LabelTexts::finish(const std::function<std::string(int64_t)>& describe) {
+  return are_numbers(describe) ? as_numbers(describe) : as_classes();
+}
+
+// One word among numbers would turn them all into text, and so number them anew.
+bool LabelTexts::are_numbers(const std::function<std::string(int64_t)>& describe) const {
+  const std::pair<const std::string, Text>* first = nullptr;
+  int64_t words = 0;
+  bool only_gaps = true;
+  for (const auto& entry : texts_) {
+    if (label_number(entry.first)) continue;
+    words += entry.second.count;
+    only_gaps &= marks_a_gap(entry.first);
+    if (first == nullptr || entry.second.first_place < first->second.first_place) first = &entry;
+  }
+  if (first == nullptr) return true;
+  const int64_t numbers = std::ssize(values_) - words;
+  if (numbers == 0 || (!only_gaps && words > 1 && words * 10 > std::ssize(values_))) return false;
+  throw DataError(describe(first->second.first_place), ": the label \"", first->first,
+                  "\" is not a number, and ", numbers, " of the ", values_.size(), " labels are; ",
+                  "correct it or leave that sample out");
+}
+
+Labels LabelTexts::as_numbers(const std::function<std::string(int64_t)>& describe) {
+  constexpr double kLargestExact = 1LL << 53;
+  const bool has_plain = std::ranges::count(is_text_, false) > 0;
+  std::vector<int64_t> numbers(texts_.size());
+  for (const auto& [text, seen] : texts_) {
+    const double value = label_number(text).value_or(0);
+    if (has_plain && may_have_thousands(text)) {
+      throw DataError(describe(seen.first_place), ": the label \"", text,
+                      "\" may or may not be in ", "the thousands; write it with digits alone");
+    }
+    if (value != std::floor(value) || std::abs(value) >= kLargestExact) {
+      throw DataError(describe(seen.first_place), ": the label \"", text, "\" is not a class ",
+                      "number; keep other targets in an array, and look them up by index");
+    }
+    numbers[seen.number] = static_cast<int64_t>(value);
+  }
+  for (size_t i = 0; i < values_.size(); i++) {
+    if (is_text_[i]) values_[i] = numbers[values_[i]];
+  }
+  return {std::move(values_), {}};
+}
+
+Labels LabelTexts::as_classes() {
+  for (size_t i = 0; i < values_.size(); i++) {
+    if (is_text_[i]) continue;
+    const Text next{std::ssize(texts_), 0};
+    values_[i] = texts_.emplace(std::to_string(values_[i]), next).first->second.number;
+  }
+  Labels labels{std::move(values_), {}};
+  std::vector<int64_t> ranks(texts_.size());
+  for (const auto& [text, seen] : texts_) {
+    ranks[seen.number] = std::ssize(labels.classes);
+    labels.classes.push_back(text);
+  }
+  for (int64_t& value : labels.values) value = ranks[value];
+  warn_of_twin_classes(labels.classes);
+  return labels;
+}
+
+}  // namespace sampletrack

@@ -1,0 +1,85 @@
+#include "dataset/lists/table_rows.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "formats/text_file.h"
+
+namespace sampletrack {
+
+bool TableRows::next(TableRow& row) {
+  row.cells.clear();
+  while (row.cells.empty() && !rest_.empty()) {
+    row.line = ++line_;
+    row.commented = rest_[0] == '#';
+    dialect_ == Dialect::kPairs ? split_pair(row.cells) : split_cells(row.cells);
+    while (!row.cells.empty() && trim(row.cells.back()).empty()) row.cells.pop_back();
+  }
+  const auto has_zero = [](const std::string& cell) { return cell.find('\0') != cell.npos; };
+  if (std::ranges::any_of(row.cells, has_zero)) {
+    throw DataError("line ", row.line, ": it is not text");
+  }
+  return !row.cells.empty();
+}
+
+void TableRows::split_cells(std::vector<std::string>& cells) {
+  const bool words = dialect_ == Dialect::kWords;
+  const auto ends_cell = [&](char c) {
+    return c == static_cast<char>(dialect_) || c == '\n' || c == '\r' || (words && c == '\t');
+  };
+  // A comment's quotes need not match.
+  const bool quotes = rest_[0] != '#';
+  for (bool more = true; more;) {
+    std::string& cell = cells.emplace_back();
+    const size_t start = std::min(rest_.find_first_not_of(words ? " \t" : " "), rest_.size());
+    const bool quoted = quotes && rest_.substr(start).starts_with('"');
+    if (words || quoted) rest_.remove_prefix(start);
+    if (quoted) take_quoted(cell);
+    const std::string_view bare(rest_.begin(), std::ranges::find_if(rest_, ends_cell));
+    cell += quoted ? trim(bare) : bare;
+    rest_.remove_prefix(bare.size());
+    more = !rest_.empty() && rest_[0] != '\n' && rest_[0] != '\r';
+    if (more) rest_.remove_prefix(1);
+  }
+  take_line(rest_);
+}
+
+void TableRows::take_quoted(std::string& cell) {
+  const int64_t opened = line_;
+  for (;; cell += '"') {
+    const size_t close = rest_.find('"', 1);
+    if (close == std::string_view::npos) {
+      throw DataError("line ", opened, ": a quotation mark is never closed");
+    }
+    cell += rest_.substr(1, close - 1);
+    line_ += std::ranges::count(rest_.substr(0, close), '\n');
+    rest_.remove_prefix(close + 1);
+    if (!rest_.starts_with('"')) return;
+  }
+}
+
+// The name ends at the last blank that follows an extension, or else at the last blank.
+void TableRows::split_pair(std::vector<std::string>& cells) {
+  std::string_view line = take_line(rest_);
+  line = line.substr(0, line.find_last_not_of(",; \t") + 1);
+  const auto name_before = [line](size_t blank) {
+    return line.substr(0, line.find_last_not_of(" \t", blank) + 1);
+  };
+  size_t split = line.find_last_of(" \t");
+  for (size_t at = split; at != std::string_view::npos && at > 0;) {
+    if (tests_.has_extension(unwrap(name_before(at)))) {
+      split = at;
+      break;
+    }
+    at = line.find_last_of(" \t", at - 1);
+  }
+  if (split == std::string_view::npos || tests_.has_extension(unwrap(line))) {
+    cells.emplace_back(line);
+    return;
+  }
+  cells.emplace_back(name_before(split));
+  cells.emplace_back(line.substr(split + 1));
+}
+
+}  // namespace sampletrack

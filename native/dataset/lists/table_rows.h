@@ -1,0 +1,53 @@
+// Splits a table's text into rows of cells.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "dataset/lists/listed_name.h"
+
+namespace sampletrack {
+
+enum class Dialect : char {
+  kComma = ',',
+  kSemicolon = ';',
+  kTab = '\t',
+  kBar = '|',
+  kWords = ' ',
+  // A name, which may hold spaces without being quoted, and a label, as fn.readers.file takes.
+  kPairs = 'p',
+};
+
+struct TableRow {
+  int64_t line = 0;
+  bool commented = false;  // its line starts with #
+  // Without their quotes, and without the empty ones at the end.
+  std::vector<std::string> cells;
+
+  std::string_view cell(size_t column) const {
+    return column < cells.size() ? std::string_view(cells[column]) : "";
+  }
+};
+
+class TableRows {
+ public:
+  TableRows(std::string_view text, Dialect dialect, const NameTests& tests)
+      : rest_(text), dialect_(dialect), tests_(tests) {}
+
+  // False at the end. It passes over blank rows. Throws DataError, which names the line.
+  bool next(TableRow& row);
+
+ private:
+  void split_cells(std::vector<std::string>& cells);
+  void take_quoted(std::string& cell);
+  void split_pair(std::vector<std::string>& cells);
+
+  std::string_view rest_;
+  Dialect dialect_;
+  const NameTests& tests_;
+  int64_t line_ = 0;
+};
+
+}  // namespace sampletrack

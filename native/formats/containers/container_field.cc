@@ -1,0 +1,127 @@
+#include "formats/containers/container_field.h"
+
+#include <algorithm>
+#include <numeric>
+#include <utility>
+
+#include "base/interrupt.h"
+#include "base/text.h"
+#include "formats/plain_survey.h"
+
+namespace sampletrack {
+
+ContainerField::ContainerField(const FieldContext& context,
+                               std::shared_ptr<const Containers> containers, bool leads,
+                               std::string_view separator)
+    : FieldSource(context, containers->files()),
+      containers_(std::move(containers)),
+      leads_(leads),
+      separator_(separator) {}
+
+int64_t ContainerField::samples_in(int64_t file) const {
+  return containers_->start(file + 1) - containers_->start(file);
+}
+
+void ContainerField::write_source_info(int64_t index, std::string& out) const {
+  out = files().label(file_of(index));
+  out.append(separator_).append(std::to_string(extent(index).offset));
+}
+
+std::optional<int64_t> ContainerField::sample_at(int64_t file, int64_t offset) const {
+  const auto offset_of = [this](int64_t index) { return extent(index).offset; };
+  const auto samples_of = [this](int64_t one) {
+    return std::span(by_offset_).subspan(containers_->start(one), samples_in(one));
+  };
+  std::call_once(sorted_, [&] {
+    by_offset_.resize(size());
+    std::iota(by_offset_.begin(), by_offset_.end(), 0);
+    for (int64_t one = 0; one < files().names.size(); one++) {
+      std::ranges::stable_sort(samples_of(one), {}, offset_of);
+    }
+  });
+  const auto samples = samples_of(file);
+  const auto found = std::ranges::lower_bound(samples, offset, {}, offset_of);
+  return found == samples.end() ? std::nullopt : std::optional(*found);
+}
+
+// The file's name may hold the separator too.
+std::optional<int64_t> ContainerField::index_of(std::string_view name) const {
+  for (size_t at = 0; (at = name.find(separator_, at + 1)) != std::string_view::npos;) {
+    const std::string_view rest = name.substr(at + separator_.size());
+    const auto offset = to_integer(rest.substr(0, rest.find(separator_)));
+    const auto file = offset ? file_named(name.substr(0, at)) : std::nullopt;
+    const auto index = offset && file ? sample_at(*file, *offset) : std::nullopt;
+    if (index && source_info(*index).ends_with(name.substr(at))) return index;
+  }
+  return std::nullopt;
+}
+
+void ContainerField::add_to_fingerprint(Hash& hash, bool rooted) const {
+  if (!leads_) return;
+  FieldSource::add_to_fingerprint(hash, rooted);
+  for (int64_t file = 0; file < files().names.size(); file++) hash.add(samples_in(file));
+  for (int64_t index = 0; index < size(); index++) add_sample_to_fingerprint(index, hash);
+}
+
+bool ContainerField::prefetch(std::span<const int64_t> indices, bool with_data) const {
+  if (!with_data) return false;
+  std::vector<int64_t> sorted(indices.begin(), indices.end());
+  std::ranges::sort(sorted);
+  std::vector<Request> requests;
+  std::vector<Range> ranges;
+  ranges.reserve(sorted.size());  // The requests point into it.
+  for (const int64_t index : sorted) {
+    const char* name = files().names[file_of(index)];
+    if (requests.empty() || requests.back().name != name) requests.push_back({name, nullptr, {}});
+    ranges.push_back(extent(index));
+    requests.back().ranges = std::span(ranges).last(requests.back().ranges.size() + 1);
+  }
+  store().prefetch(requests);
+  return true;
+}
+
+Sample ContainerField::in_its_file(int64_t index, bool refresh) const {
+  const int64_t file = file_of(index);
+  Sample sample;
+  sample.name = files().names[file];
+  sample.version = containers_->version(store(), file, refresh);
+  return sample;
+}
+
+// One bad record must not condemn the only file.
+std::optional<Exemplar> ContainerField::probe(int64_t file) const {
+  const int64_t first = containers_->start(file);
+  for (int64_t i = 0; i < std::min(samples_in(file), kMaxProbes); i++) {
+    try {
+      return Exemplar{first + i, find(first + i, true).view, ""};
+    } catch (const DataError&) {  // NOLINT(bugprone-empty-catch): the first is raised below.
+    }
+  }
+  if (samples_in(file) == 0) return std::nullopt;
+  return Exemplar{first, find(first, true).view, ""};
+}
+
+std::unique_ptr<FileSurvey> ContainerField::survey(int64_t file) const {
+  if (containers_->is_left_out(file)) return nullptr;
+  const char* name = files().label(file);
+  auto survey = std::make_unique<PlainSurvey>(
+      [name](std::string_view cause) { return DataError(name, ": ", cause); });
+  if (leads_) {
+    survey->open(store(), files().names[file], [&](const File& opened) {
+      for (const std::string& warning : containers_->verify(file, opened)) {
+        survey->warnings.push_back(printable(concat(name, ": ", warning)));
+      }
+    });
+  }
+  for (int64_t index = containers_->start(file); index < containers_->start(file + 1); index++) {
+    allow_interrupt();
+    try {
+      survey->add(locate(index, index == containers_->start(file)).view);
+    } catch (const DataError& error) {
+      throw blame(index, error.what());
+    }
+  }
+  return survey;
+}
+
+}  // namespace sampletrack

@@ -1,0 +1,49 @@
+// The base of the fields whose samples lie in containers. One is named by its file and offset.
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "formats/containers/containers.h"
+
+namespace sampletrack {
+
+class ContainerField : public FieldSource {
+ public:
+  // The field that `leads` speaks for the files, in the fingerprint and in surveys. `separator`
+  // stands between a file's name and an offset.
+  ContainerField(const FieldContext& context, std::shared_ptr<const Containers> containers,
+                 bool leads, std::string_view separator);
+
+  int64_t size() const override { return containers_->size(); }
+  int64_t file_of(int64_t index) const override { return containers_->file_of(index); }
+  int64_t samples_in(int64_t file) const override;
+  void write_source_info(int64_t index, std::string& out) const override;
+  std::optional<int64_t> index_of(std::string_view source_info) const override;
+  void add_to_fingerprint(Hash& hash, bool rooted) const override;
+  bool prefetch(std::span<const int64_t> indices, bool with_data) const override;
+  std::unique_ptr<FileSurvey> survey(int64_t file) const override;
+
+ protected:
+  // The bytes that finding and reading the sample will touch, from the offset that names it.
+  virtual Range extent(int64_t index) const = 0;
+  // What tells the sample from the file's others. Users store the result.
+  virtual void add_sample_to_fingerprint(int64_t index, Hash& hash) const = 0;
+
+  // A sample with its file's name and version, for find() to complete.
+  Sample in_its_file(int64_t index, bool refresh) const;
+
+ private:
+  std::optional<Exemplar> probe(int64_t file) const override;
+  std::optional<int64_t> sample_at(int64_t file, int64_t offset) const;
+
+  std::shared_ptr<const Containers> containers_;
+  bool leads_;
+  std::string_view separator_;
+
+  mutable std::once_flag sorted_;
+  mutable std::vector<int64_t> by_offset_;  // each file's samples
+};
+
+}  // namespace sampletrack

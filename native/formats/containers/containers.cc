@@ -1,0 +1,49 @@
+#include "formats/containers/containers.h"
+
+#include <algorithm>
+
+#include "base/interrupt.h"
+
+namespace sampletrack {
+
+int64_t Containers::file_of(int64_t index) const {
+  return std::ranges::upper_bound(starts_, index) - starts_.begin() - 1;
+}
+
+void Containers::add_all(const Store& store, Problems& problems) {
+  for (int64_t file = 0; file < files_.names.size(); file++) {
+    allow_interrupt();
+    State& state = states_.emplace_back();
+    int64_t total = size();
+    try {
+      const auto opened = store.open(files_.names[file], Caching::kCached);
+      if (opened->size() == 0) throw DataError("the file is empty");
+      state.version = opened->version();
+      total = add(store, file, *opened);
+    } catch (const DataError& error) {
+      problems.report(DataError(files_.label(file), ": ", error.what()));
+      state.left_out = true;
+    }
+    starts_.push_back(total);
+  }
+}
+
+Version Containers::version(const Store& store, int64_t file, bool refresh) const {
+  const auto opened = refresh ? store.open(files_.names[file], Caching::kCached) : nullptr;
+  const std::scoped_lock lock(mutex_);
+  State& state = states_[file];
+  if (!opened || opened->version() == state.version) return state.version;
+  if (opened->version() != state.refused) {
+    try {
+      verify(file, *opened);
+      opened->require_unchanged();
+      return state.version = opened->version();
+    } catch (const DataError& error) {
+      state.refused = opened->version();
+      state.cause = error.what();
+    }
+  }
+  throw DataError("its file has changed since the dataset was opened: ", state.cause);
+}
+
+}  // namespace sampletrack

@@ -1,0 +1,55 @@
+// Files that each hold many records end to end, as they were when the dataset was listed.
+#pragma once
+
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "formats/format.h"
+
+namespace sampletrack {
+
+// All the fields of a dataset and of its readers share one.
+class Containers {
+ public:
+  explicit Containers(const FieldFiles& files) : files_(files) {}
+  virtual ~Containers() = default;
+
+  const FieldFiles& files() const { return files_; }
+  int64_t size() const { return starts_.back(); }
+  int64_t file_of(int64_t index) const;
+  // The samples of a file run from its start to the next one's.
+  int64_t start(int64_t file) const { return starts_[file]; }
+  bool is_left_out(int64_t file) const { return states_[file].left_out; }
+
+  // The version of the file for which the records' places hold. With `refresh`, a file that has
+  // changed is taken again if they all still do, as after `touch`; if not, this throws DataError.
+  Version version(const Store& store, int64_t file, bool refresh) const;
+
+  // Reads every header, and throws DataError unless each record is where it was listed. Returns
+  // warnings about what is passed over.
+  virtual std::vector<std::string> verify(int64_t file, const Source& contents) const = 0;
+
+ protected:
+  // Calls add() for each file. One that it refuses is reported, and has no samples.
+  void add_all(const Store& store, Problems& problems);
+
+  // Appends the file's records, or none if it throws, and returns how many there now are.
+  virtual int64_t add(const Store& store, int64_t file, const Source& contents) = 0;
+
+ private:
+  struct State {
+    Version version;
+    bool left_out = false;
+    // The last version that failed, so that it is not read through again for every sample.
+    std::optional<Version> refused;
+    std::string cause;
+  };
+
+  const FieldFiles& files_;
+  std::vector<int64_t> starts_{0};
+  mutable std::mutex mutex_;
+  mutable std::vector<State> states_;
+};
+
+}  // namespace sampletrack

@@ -1,0 +1,71 @@
+#include "formats/containers/index_file.h"
+
+#include "base/paths.h"
+#include "formats/text_file.h"
+#include "storage/locations.h"
+
+namespace sampletrack {
+namespace {
+
+std::optional<std::string> index_beside(const Store& store, const std::string& container) {
+  const size_t bare = container.size() - extension_of(container).size();
+  for (const std::string& stem : {container.substr(0, bare), container}) {
+    const std::string name = stem + ".idx";
+    if (name != container && store.version(name.c_str())) return name;
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+std::optional<IndexFile> IndexFile::of(const Store& store, const char* container,
+                                       const FormatOptions& options, int64_t position) {
+  IndexFile index;
+  if (options.index_paths) {
+    if (options.index_paths->empty()) return std::nullopt;
+    index.name = options.index_paths->at(position);
+    index.named = true;
+  } else if (auto beside = index_beside(store, container)) {
+    index.name = std::move(*beside);
+  } else {
+    return std::nullopt;
+  }
+  const auto read = [&index](const Store& holder, const std::string& name) {
+    index.text = read_text(*holder.open(name.c_str(), Caching::kCached));
+  };
+  const bool was_read = index.try_to(container, [&] {
+    if (!index.named) return read(store, index.name);
+    const StoredAt at(index.name);
+    read(*at.store, at.name);
+  });
+  return was_read ? std::optional(std::move(index)) : std::nullopt;
+}
+
+bool IndexFile::try_to(const char* container, const std::function<void()>& use) const {
+  try {
+    use();
+    return true;
+  } catch (const DataError& error) {
+    if (named) throw DataError("its index, ", name, ", does not fit it: ", error.what());
+    warn(concat(name, " does not fit ", container,
+                ", which is read through instead: ", error.what()));
+    return false;
+  }
+}
+
+void IndexFile::note_unlisted(const char* container, int64_t offset) const {
+  const std::string cause = concat("it lists nothing from byte ", offset, " on");
+  if (!named) throw DataError(cause);
+  warn(concat(name, ": ", cause, ", so the rest of ", container, " is not read"));
+}
+
+std::vector<size_t> spot_checks(size_t count) {
+  constexpr size_t kChecks = 4;
+  std::vector<size_t> chosen;
+  for (size_t i = 0; i < std::min(count, kChecks); i++) {
+    chosen.push_back(count <= kChecks ? i : i * (count - 1) / (kChecks - 1));
+  }
+  return chosen;
+}
+
+}  // namespace sampletrack

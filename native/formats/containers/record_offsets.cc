@@ -1,0 +1,100 @@
+#include "formats/containers/record_offsets.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "formats/containers/recordio.h"
+
+namespace sampletrack {
+namespace {
+
+void require_offsets_fit(const IndexFile& index, const std::vector<int64_t>& offsets,
+                         const Source& contents, const char* name) {
+  if (offsets.empty()) return index.note_unlisted(name, 0);
+  if (!index.named && offsets[0] != 0) throw DataError("it leaves out the first record");
+  for (const size_t i : spot_checks(offsets.size())) {
+    int64_t end = 0;
+    try {
+      end = RecordPlace(contents, offsets[i]).end;
+    } catch (const DataError& error) {
+      throw DataError("it lists a record at byte ", offsets[i], ", where ", error.what());
+    }
+    if (i + 1 == offsets.size()) {
+      if (end < contents.size()) index.note_unlisted(name, end);
+    } else if (!index.named && end != offsets[i + 1]) {
+      throw DataError("it leaves out the record at byte ", end);
+    }
+  }
+}
+
+}  // namespace
+
+RecordOffsets::RecordOffsets(const Store& store, const FormatOptions& options,
+                             const FieldFiles& files, Problems& problems)
+    : Containers(files), options_(options), file_sizes_(files.names.size()) {
+  const int64_t indices = options.index_paths ? std::ssize(*options.index_paths) : 0;
+  if (indices > 1 && indices != files.names.size()) {
+    throw ArgumentError("index_paths has ", indices, " entries, and paths has ", files.names.size(),
+                        "; give one for each file, or one for all");
+  }
+  add_all(store, problems);
+  index_.reset();
+  listed_ = {};
+}
+
+Range RecordOffsets::extent(int64_t index) const {
+  const int64_t file = file_of(index);
+  const int64_t end = index + 1 < start(file + 1) ? offsets_[index + 1] : file_sizes_[file];
+  return {offsets_[index], end - offsets_[index]};
+}
+
+bool RecordOffsets::has_one_index_for_all() const {
+  return options_.index_paths && options_.index_paths->size() == 1;
+}
+
+std::optional<std::vector<int64_t>> RecordOffsets::indexed(const Store& store, int64_t file,
+                                                           const Source& contents) {
+  const char* name = files().names[file];
+  const bool shared = has_one_index_for_all();
+  if (!shared || listed_.empty()) {
+    listed_.clear();
+    index_ = IndexFile::of(store, name, options_, shared ? 0 : file);
+    if (index_) index_->try_to(name, [this] { listed_ = parse_record_index(index_->text); });
+  }
+  if (!index_ || listed_.empty()) return std::nullopt;
+  const int64_t before = shared ? std::reduce(file_sizes_.begin(), file_sizes_.begin() + file) : 0;
+  const auto first = std::ranges::lower_bound(listed_, before);
+  const auto last = std::ranges::lower_bound(listed_, before + contents.size());
+  // A file that is cut between two records looks whole. Only its index can tell.
+  if (last != listed_.end() && (!shared || file + 1 == files().names.size())) {
+    throw DataError(index_->name, " lists a record at byte ", *last - before, ", but the file ",
+                    "holds ", contents.size(), " bytes; it may be an unfinished copy");
+  }
+  std::vector<int64_t> offsets(first, last);
+  for (int64_t& offset : offsets) offset -= before;
+  const IndexFile& index = *index_;
+  if (!index.try_to(name, [&] { require_offsets_fit(index, offsets, contents, name); })) return {};
+  return offsets;
+}
+
+int64_t RecordOffsets::add(const Store& store, int64_t file, const Source& contents) {
+  file_sizes_[file] = contents.size();
+  require_recordio(contents);
+  auto offsets = indexed(store, file, contents);
+  if (!offsets) offsets = list_records(contents);
+  offsets_.insert(offsets_.end(), offsets->begin(), offsets->end());
+  return std::ssize(offsets_);
+}
+
+std::vector<std::string> RecordOffsets::verify(int64_t file, const Source& contents) const {
+  const std::vector<int64_t> all = list_records(contents);
+  for (int64_t index = start(file); index < start(file + 1); index++) {
+    if (std::ranges::binary_search(all, offsets_[index])) continue;
+    throw DataError("a record was listed at byte ", offsets_[index], ", where none starts");
+  }
+  const int64_t unlisted = std::ssize(all) - (start(file + 1) - start(file));
+  if (unlisted == 0) return {};
+  return {concat(unlisted, " of its records are not in its index, and so are not read")};
+}
+
+}  // namespace sampletrack

@@ -1,0 +1,203 @@
+#include "formats/containers/tar.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/blocks.h"
+#include "base/interrupt.h"
+#include "base/text.h"
+#include "base/unicode.h"
+#include "formats/foreign.h"
+
+namespace sampletrack {
+namespace {
+
+constexpr int64_t kTarBlock = 512;
+
+bool is_zeros(std::string_view bytes) { return bytes.find_first_not_of('\0') == bytes.npos; }
+
+std::string_view until_zero(std::string_view bytes) { return bytes.substr(0, bytes.find('\0')); }
+
+// In octal; or in base 256 after a byte of 0x80, as GNU tar writes 8 GiB and more.
+std::optional<int64_t> tar_number(std::string_view field) {
+  const bool binary = field[0] == '\x80';
+  if (binary) {
+    field.remove_prefix(1);
+  } else {
+    field = until_zero(field);
+    field = take_word(field);
+  }
+  int64_t value = 0;
+  for (const char c : field) {
+    if (value >> 53 != 0 || (!binary && (c < '0' || c > '7'))) return std::nullopt;
+    value = binary ? value << 8 | static_cast<uint8_t>(c) : value << 3 | (c - '0');
+  }
+  return value;
+}
+
+class TarHeader {
+ public:
+  TarHeader(const Source& archive, int64_t offset)
+      : bytes_(archive.read_string(offset, kTarBlock)) {}
+
+  bool ends_the_archive() const { return is_zeros(bytes_); }
+  char type() const { return bytes_[156]; }
+  int64_t size() const { return tar_number(field(124, 12)).value_or(-1); }
+
+  // Some old writers added the bytes as signed numbers.
+  bool is_sound() const {
+    int64_t sum = 0;
+    int64_t high = 0;
+    for (size_t i = 0; i < bytes_.size(); i++) {
+      const auto byte = static_cast<uint8_t>(i >= 148 && i < 156 ? ' ' : bytes_[i]);
+      sum += byte;
+      high += byte >> 7;
+    }
+    const auto stored = tar_number(field(148, 8));
+    return (stored == sum || stored == sum - 256 * high) && size() >= 0;
+  }
+
+  // Only POSIX's headers have a prefix. GNU's keep times in its place.
+  std::string name() const {
+    const bool posix = field(257, 6) == std::string_view("ustar\0", 6);
+    std::string name(posix ? until_zero(field(345, 155)) : "");
+    return name.append(name.empty() ? "" : "/").append(until_zero(field(0, 100)));
+  }
+
+ private:
+  std::string_view field(size_t offset, size_t count) const {
+    return std::string_view(bytes_).substr(offset, count);
+  }
+
+  std::string bytes_;
+};
+
+// What the entries before a member say of it.
+struct TarOverrides {
+  std::optional<std::string> name;
+  std::optional<int64_t> size;
+  bool sparse = false;
+
+  // Each is "<its whole length> <key>=<value>\n".
+  void read_pax(std::string_view records) {
+    while (!is_zeros(records)) {
+      const size_t space = records.find(' ');
+      const size_t equals = records.find('=');
+      const int64_t length = to_integer(records.substr(0, space)).value_or(0);
+      if (space >= equals || std::cmp_greater_equal(equals, length - 1) ||
+          length > std::ssize(records)) {
+        throw DataError("a PAX header is damaged");
+      }
+      const std::string_view key = records.substr(space + 1, equals - space - 1);
+      const std::string_view value = records.substr(equals + 1, length - equals - 2);
+      if (key == "path" && !value.empty()) name = until_zero(value);
+      if (key == "size" && !value.empty()) size = to_integer(value).value_or(-1);
+      sparse |= key.starts_with("GNU.sparse.");
+      records.remove_prefix(length);
+    }
+    if (size.value_or(0) < 0) throw DataError("a PAX header is damaged");
+  }
+};
+
+class TarWalk {
+ public:
+  TarWalk(const Source& archive, int64_t offset) : archive_(archive), offset_(offset) {}
+
+  TarListing run() {
+    for (;; allow_interrupt()) {
+      if (archive_.size() - offset_ < kTarBlock) cut_short("before the mark that ends an archive");
+      const TarHeader header(archive_, offset_);
+      if (header.ends_the_archive()) break;
+      if (!header.is_sound()) throw DataError("the header at byte ", offset_, " is damaged");
+      visit(header);
+    }
+    if (links_ > 0) {
+      listing_.warnings.push_back(concat(links_, " member(s), such as ", first_link_,
+                                         ", are links, which are not read; make the archive with ",
+                                         "tar --dereference --hard-dereference"));
+    }
+    look_past_the_end();
+    return std::move(listing_);
+  }
+
+ private:
+  [[noreturn]] void cut_short(std::string_view where) const {
+    throw DataError("it is cut short: it ends after ", archive_.size(), " bytes, ", where,
+                    "; it may be an unfinished copy");
+  }
+
+  void visit(const TarHeader& header) {
+    const char type = header.type();
+    const bool describes_next = type == 'L' || type == 'K' || type == 'x' || type == 'X';
+    const TarOverrides own = describes_next ? TarOverrides() : std::exchange(next_, {});
+    TarMember member{own.name.value_or(header.name()), offset_ + kTarBlock,
+                     own.size.value_or(header.size())};
+    if (type >= '1' && type <= '6') member.size = 0;  // Links, devices and folders have no data.
+    if (member.size > archive_.size() - member.offset) cut_short("inside " + member.name);
+    offset_ = member.end();
+    if (type == 'S' || own.sparse) {
+      throw DataError(member.name, " is stored as a sparse file, which cannot be read in place; ",
+                      "make the archive without --sparse");
+    }
+    if (type == 'L') next_.name = until_zero(description(member));
+    if (type == 'x' || type == 'X') next_.read_pax(description(member));
+    if ((type == '1' || type == '2') && links_++ == 0) first_link_ = member.name;
+    if ((type == '0' || type == '\0' || type == '7') && !member.name.ends_with('/')) {
+      listing_.members.push_back(std::move(member));
+    }
+  }
+
+  std::string description(const TarMember& entry) const {
+    constexpr int64_t kLongest = 16 << 20;
+    if (entry.size <= kLongest) return archive_.read_string(entry.offset, entry.size);
+    throw DataError("the header at byte ", entry.offset - kTarBlock, " is damaged");
+  }
+
+  // Writers pad to a whole record, which is seldom over 10 KiB.
+  void look_past_the_end() {
+    constexpr int64_t kLongestPadding = 1 << 20;
+    const int64_t rest = archive_.size() - offset_;
+    if (rest <= kLongestPadding && is_zeros(archive_.read_string(offset_, rest))) return;
+    listing_.warnings.push_back(concat("the archive ends at byte ", offset_, ", and the ", rest,
+                                       " bytes from there on are not read; it may be damaged, or ",
+                                       "be several archives joined by cat"));
+  }
+
+  const Source& archive_;
+  int64_t offset_;
+  TarOverrides next_;
+  int64_t links_ = 0;
+  std::string first_link_;
+  TarListing listing_;
+};
+
+}  // namespace
+
+int64_t TarMember::end() const { return offset + round_up(size, kTarBlock); }
+
+TarListing list_tar(const Source& archive, int64_t offset) {
+  return TarWalk(archive, offset).run();
+}
+
+void require_tar(const Source& archive) {
+  if (archive.size() >= kTarBlock) {
+    const TarHeader first(archive, 0);
+    if (first.is_sound() || first.ends_the_archive()) return;
+  }
+  const std::string start = archive.read_string(0, std::min(archive.size(), kTellingBytes));
+  // Listing it will say what is wrong with one that has the magic bytes.
+  if (start.size() > 257 && start.compare(257, 5, "ustar") == 0) return;
+  throw DataError(why_not("a tar archive", start));
+}
+
+bool has_its_header(const Source& archive, const TarMember& member) {
+  if (member.offset < kTarBlock || member.size > archive.size() - member.offset) return false;
+  const TarHeader header(archive, member.offset - kTarBlock);
+  // A header holds only some names and sizes, and an index may have escaped a name.
+  const bool plain = member.name.size() < 100 && is_ascii(member.name) &&
+                     member.name.find('\\') == std::string::npos;
+  return header.is_sound() && (header.size() == member.size || member.size >> 33 != 0) &&
+         (!plain || header.name() == member.name);
+}
+
+}  // namespace sampletrack

@@ -1,0 +1,37 @@
+// The members of a tar archive: POSIX ustar and PAX, GNU's, and the original.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/source.h"
+
+namespace sampletrack {
+
+struct TarMember {
+  std::string name;
+  int64_t offset = 0;  // of its data
+  int64_t size = 0;
+
+  // Where the next header starts.
+  int64_t end() const;
+  bool operator==(const TarMember&) const = default;
+};
+
+struct TarListing {
+  std::vector<TarMember> members;     // the regular files, in order
+  std::vector<std::string> warnings;  // of what is passed over
+};
+
+// From the header at `offset` to the end. Throws DataError if the archive is damaged or cut short.
+TarListing list_tar(const Source& archive, int64_t offset = 0);
+
+// Throws DataError, which says what it is instead, unless `archive` starts like a tar archive.
+void require_tar(const Source& archive);
+
+// Whether the header just before the member's data agrees with it.
+bool has_its_header(const Source& archive, const TarMember& member);
+
+}  // namespace sampletrack

@@ -1,0 +1,101 @@
+#include "formats/containers/tar_index.h"
+
+#include <algorithm>
+
+#include "base/paths.h"
+#include "base/text.h"
+
+namespace sampletrack {
+namespace {
+
+// "<extension> <offset> <size> <name>", where the extension and the name may hold spaces.
+TarMember take_member(std::string_view& line, bool has_names) {
+  const auto joined = [](std::string_view first, std::string_view last) {
+    return std::string_view(first.begin(), last.end());
+  };
+  std::string_view extension = take_word(line);
+  std::string_view word = take_word(line);
+  for (; !line.empty() && !to_integer(word); word = take_word(line)) {
+    extension = joined(extension, word);
+  }
+  const int64_t offset = to_integer(word).value_or(-1);
+  const int64_t size = to_integer(take_word(line)).value_or(-1);
+  std::string_view name = has_names ? take_word(line) : "";
+  while (has_names && !line.empty() && name != extension &&
+         MemberName(name).extension != extension) {
+    name = joined(name, take_word(line));
+  }
+  if (offset < 0 || size < 0 || (has_names && name.empty())) {
+    throw DataError("it should have an extension, an offset, a size and a name for each member");
+  }
+  return {std::string(name), offset, size};
+}
+
+// For an index that lacks the names, or has escaped some as `tar --list` does.
+void take_names_from_archive(std::vector<TarMember>& members, const Source& archive) {
+  const std::vector<TarMember> all = list_tar(archive).members;
+  for (TarMember& member : members) {
+    const auto found = std::ranges::lower_bound(all, member.offset, {}, &TarMember::offset);
+    if (found != all.end() && found->offset == member.offset) member.name = found->name;
+  }
+}
+
+}  // namespace
+
+MemberName::MemberName(std::string_view name) {
+  const size_t dot = std::min(name.find('.', base_of(name)), name.size());
+  if (dot != base_of(name)) key = name.substr(0, dot);
+  extension = name.substr(std::min(dot + 1, name.size()));
+}
+
+std::vector<TarMember> parse_tar_index(std::string_view text) {
+  std::string_view heading = take_line(text);
+  const std::string_view version = take_word(heading);
+  const auto promised = to_integer(take_word(heading));
+  if ((version != "v1.1" && version != "v1.2") || !promised) {
+    throw DataError("its first line should be \"v1.2\" and a count, as wds2idx writes");
+  }
+  std::vector<TarMember> members;
+  int64_t samples = 0;
+  for (int64_t number = 2; !text.empty(); number++) {
+    std::string_view line = take_line(text);
+    line = line.substr(0, line.find_last_not_of(" \t") + 1);
+    samples += int64_t{!line.empty()};
+    try {
+      while (!line.empty()) members.push_back(take_member(line, version == "v1.2"));
+    } catch (const DataError& error) {
+      throw DataError("line ", number, ": ", error.what());
+    }
+  }
+  if (samples == *promised && samples > 0) return members;
+  throw DataError("it promises ", *promised, " samples and lists ", samples);
+}
+
+std::vector<TarMember> indexed_members(const IndexFile& index, const Source& archive,
+                                       const char* archive_name) {
+  std::vector<TarMember> members = parse_tar_index(index.text);
+  const auto lacks_its_name = [](const TarMember& member) {
+    return member.name.empty() || member.name.find('\\') != std::string::npos;
+  };
+  if (std::ranges::any_of(members, lacks_its_name)) take_names_from_archive(members, archive);
+  int64_t end = 0;
+  for (const TarMember& member : members) {
+    if (member.size > archive.size() - member.offset) {
+      throw DataError("it lists ", member.name, " at byte ", member.offset, ", but the archive ",
+                      "ends after ", archive.size(), " bytes; it may be an unfinished copy");
+    }
+    end = std::max(end, member.end());
+  }
+  for (const size_t i : spot_checks(members.size())) {
+    if (has_its_header(archive, members[i])) continue;
+    throw DataError("it lists ", members[i].name, " at byte ", members[i].offset,
+                    ", where the archive has something else; make it again with wds2idx");
+  }
+  const TarListing rest = list_tar(archive, end);
+  const auto is_sample = [](const TarMember& one) { return !MemberName(one.name).key.empty(); };
+  if (std::ranges::any_of(rest.members, is_sample)) index.note_unlisted(archive_name, end);
+  for (const std::string& warning : rest.warnings) warn(concat(archive_name, ": ", warning));
+  return members;
+}
+
+}  // namespace sampletrack

@@ -1,0 +1,63 @@
+// The samples of WebDataset archives: runs of members that share a key, sorted into outputs.
+#pragma once
+
+#include <map>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "formats/containers/containers.h"
+#include "formats/containers/tar.h"
+
+namespace sampletrack {
+
+class WebSamples : public Containers {
+ public:
+  // For an output that the sample lacks, the offset and the name are those of its first member.
+  struct Component {
+    int64_t offset = 0;
+    int64_t size = 0;
+    uint32_t ending = 0;  // of its name, after the key
+    bool present = false;
+  };
+
+  WebSamples(const Store& store, const FormatOptions& options, const FieldFiles& files,
+             Problems& problems);
+
+  size_t output_count() const { return outputs_.size(); }
+  const DType& dtype(size_t output) const { return outputs_[output].dtype; }
+  const char* key(int64_t index) const { return keys_[index]; }
+  const Component& component(int64_t index, size_t output) const {
+    return components_[index * outputs_.size() + output];
+  }
+  void append_name(int64_t index, size_t output, std::string& out) const;
+
+  std::vector<std::string> verify(int64_t file, const Source& contents) const override;
+
+ private:
+  struct Output {
+    std::string text;  // as the user wrote it
+    std::set<std::string, std::less<>> extensions;
+    DType dtype;
+    bool found = false;
+  };
+
+  int64_t add(const Store& store, int64_t file, const Source& contents) override;
+  std::vector<TarMember> members_of(const Store& store, int64_t file, const Source& contents) const;
+  void sort_into_outputs(int64_t file, std::span<const TarMember> members,
+                         std::span<Component> components);
+  bool takes(const Output& output, std::string_view name) const;
+  uint32_t ending_of(std::string_view name);
+  void require_outputs_found(Problems& problems) const;
+
+  FormatOptions options_;
+  std::vector<Output> outputs_;
+  Names keys_;
+  std::vector<Component> components_;  // by sample, then by output
+  Names endings_;
+  std::map<std::string, uint32_t, std::less<>> ending_numbers_;
+  bool warned_of_twins_ = false;
+  bool warned_of_scattering_ = false;
+};
+
+}  // namespace sampletrack

@@ -1,0 +1,65 @@
+// The "webdataset" format: each field is the members of tar archives that have some extension.
+#include <utility>
+
+#include "formats/containers/container_field.h"
+#include "formats/containers/web_samples.h"
+
+namespace sampletrack {
+namespace {
+
+class WebField : public ContainerField {
+ public:
+  WebField(const FieldContext& context, const std::shared_ptr<const WebSamples>& samples,
+           size_t output)
+      : ContainerField(context, samples, output == 0, ":"), samples_(*samples), output_(output) {}
+
+  void write_source_info(int64_t index, std::string& out) const override {
+    ContainerField::write_source_info(index, out);
+    samples_.append_name(index, output_, out += ':');
+  }
+
+ private:
+  Range extent(int64_t index) const override {
+    const WebSamples::Component& own = samples_.component(index, output_);
+    return {own.offset, own.size};
+  }
+
+  void add_sample_to_fingerprint(int64_t index, Hash& hash) const override {
+    hash.add(samples_.key(index));
+  }
+
+  Sample find(int64_t index, bool refresh) const override {
+    const Range own = extent(index);
+    const DType& dtype = samples_.dtype(output_);
+    if (own.count % dtype.size != 0) {
+      throw DataError("its ", own.count, " bytes are not a whole number of ", dtype.name(),
+                      " values");
+    }
+    Sample sample = in_its_file(index, refresh);
+    sample.view = View::flat(dtype, own.count / dtype.size, own.offset);
+    return sample;
+  }
+
+  const WebSamples& samples_;
+  size_t output_;
+};
+
+OpenFields scan_webdataset(const Store& store, const FormatOptions& options,
+                           const ListedFields& fields, Problems& problems) {
+  const auto samples = std::make_shared<const WebSamples>(store, options, *fields.at(0), problems);
+  return [samples](const FieldContext& context, Problems&) {
+    FieldSources sources;
+    for (size_t output = 0; output < samples->output_count(); output++) {
+      sources.push_back(std::make_unique<WebField>(context, samples, output));
+    }
+    return sources;
+  };
+}
+
+const bool kWebDataset =
+    register_format("webdataset", {"*.tar", scan_webdataset, [](const FormatOptions& options) {
+                                     return options.ext ? options.ext->size() : 1;
+                                   }});
+
+}  // namespace
+}  // namespace sampletrack
