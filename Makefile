@@ -12,7 +12,7 @@ INSTALL := $(PIP) --no-build-isolation --editable . -Cbuild-dir=$(BUILD)
 CXX_FILES := $(shell find native benchmarks/limit.cc -name '*.cc' -o -name '*.h')
 
 .PHONY: demo test test-quick lint lint-quick test-native test-python test-gpu-double test-gpu \
-        test-gpu-without-dali bench format clean install install-with-tests googletest
+        test-gpu-without-dali bench format clean install install-with-tests googletest fashion-mnist
 
 demo: install
 	python examples/demo.py
@@ -48,7 +48,7 @@ test-native: install-with-tests
 	$(call native_tests,build/asan,address$(comma)undefined)
 	$(call native_tests,build/tsan,thread,-E fuzz)
 
-test-python: install-with-tests
+test-python: install-with-tests fashion-mnist
 	pytest -q -n $(JOBS) --dist loadgroup
 
 # $(call gpu_tests,LAUNCHER,MORE TESTS,BENCHMARK OPTIONS)
@@ -103,3 +103,9 @@ googletest:
 	@echo '#include <gtest/gtest.h>' | $(CXX) -E -x c++ - >/dev/null 2>&1 || \
 	  { [ "$$(id -u)" = 0 ] && apt-get update -qq && apt-get install -y -qq libgtest-dev; } || \
 	  { echo "The C++ tests need GoogleTest: install libgtest-dev or gtest-devel." >&2; exit 1; }
+
+fashion-mnist:
+	@[ -d "$${FASHION_MNIST:-/usr/share/datasets/fashion-mnist}" ] || \
+	  { [ "$$(id -u)" = 0 ] && apt-get update -qq && apt-get install -y -qq dataset-fashion-mnist; } || \
+	  { echo "The tests need Fashion-MNIST: install dataset-fashion-mnist, or set FASHION_MNIST" \
+	         "to the folder of its *-ubyte.gz files." >&2; exit 1; }

@@ -30,29 +30,33 @@ def _resident_mb(field: str) -> float:
     return int(found[1]) * 1024 / 1e6
 
 
-def _pipeline(stock: bool, **arguments: Any) -> Any:
+def _pipeline(reader: str, **arguments: Any) -> Any:
     from nvidia.dali import fn, pipeline_def
 
-    def graph() -> Any:
-        if stock:
-            return fn.readers.numpy(shuffle_after_epoch=True, dont_use_mmap=True, **arguments)
-        return fn.sampletrack.numpy_reader(seed=0, **arguments)
+    stock = {"shuffle_after_epoch": True, "dont_use_mmap": True}
+    graphs = {
+        "numpy_reader": lambda: fn.sampletrack.numpy_reader(seed=0, **arguments),
+        "readers.numpy": lambda: fn.readers.numpy(**stock, **arguments),
+        "file_reader": lambda: tuple(fn.sampletrack.file_reader(seed=0, **arguments)),
+        "reader": lambda: tuple(fn.sampletrack.reader(st.Dataset.from_files(**arguments), seed=0)),
+        "readers.file": lambda: tuple(fn.readers.file(**stock, **arguments)),
+        "readers.file, unshuffled": lambda: tuple(fn.readers.file(dont_use_mmap=True, **arguments)),
+    }
+    return pipeline_def(graphs[reader])(batch_size=BATCH, num_threads=THREADS, device_id=None)
 
-    return pipeline_def(graph)(batch_size=BATCH, num_threads=THREADS, device_id=None)
 
-
-def _first_batch(stock: bool, arguments: dict[str, Any]) -> tuple[float, float]:
+def _first_batch(reader: str, arguments: dict[str, Any]) -> tuple[float, float]:
     st.load_plugin()
     Path("/proc/self/clear_refs").write_text("5")  # Resets the peak, which the imports have set.
     before, start = _resident_mb("VmRSS"), time.perf_counter()
-    _pipeline(stock, **arguments).run()[0].as_tensor()
+    _pipeline(reader, **arguments).run()[0].as_tensor()
     return time.perf_counter() - start, _resident_mb("VmHWM") - before
 
 
-def first_batch(stock: bool = False, **arguments: Any) -> tuple[float, float]:
+def first_batch(reader: str = "numpy_reader", **arguments: Any) -> tuple[float, float]:
     """Median seconds and peak megabytes from defining the pipeline, each in a new process."""
     with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
-        runs = [pool.apply(_first_batch, (stock, arguments)) for _ in range(REPEATS)]
+        runs = [pool.apply(_first_batch, (reader, arguments)) for _ in range(REPEATS)]
     seconds, megabytes = map(statistics.median, zip(*runs, strict=True))
     return seconds, megabytes
 
@@ -69,13 +73,13 @@ def sparse_rows(data: Path, count: int) -> tuple[float, float]:
         path.unlink()
 
 
-def many_files(data: Path, count: int) -> str:
+def many_files(data: Path, count: int, extension: str = "npy") -> str:
     """A thousand files to a folder. They are hard links, which list and open like any file."""
-    root = data / f"files-{count}"
+    root = data / f"files-{count}-{extension}"
     if not (root / "complete").exists():
         np.save(contents := io.BytesIO(), np.zeros(3072, np.uint8))
         for index in range(count):
-            path = root / f"{index // 1000:04d}" / f"{index:07d}.npy"
+            path = root / f"{index // 1000:04d}" / f"{index:07d}.{extension}"
             if index % 1000 == 0:
                 path.parent.mkdir(parents=True, exist_ok=True)
                 (first := path).write_bytes(contents.getvalue())
@@ -83,6 +87,19 @@ def many_files(data: Path, count: int) -> str:
                 path.hardlink_to(first)
         (root / "complete").touch()
     return str(root)
+
+
+def image_starts(data: Path) -> dict[str, list[tuple[float, float]]]:
+    """With as many files as ImageNet has, by reader: from the folders, and from a list."""
+    root = many_files(data, 1_280_000, "JPEG")
+    listing = Path(root, "list.txt")
+    listing.write_text(
+        "".join(f"{i // 1000:04d}/{i:07d}.JPEG {i // 1000}\n" for i in range(1_280_000))
+    )
+    return {
+        reader: [first_batch(reader, file_root=root), first_batch(reader, file_list=str(listing))]
+        for reader in ("file_reader", "reader", "readers.file", "readers.file, unshuffled")
+    }
 
 
 def _median_microseconds(action: Callable[[Any], Any], items: Any) -> float:
@@ -115,7 +132,7 @@ def boundary(data: Path, count: int) -> tuple[float, float, float]:
     small = WORKLOADS["small"]
     small.create(data)
     weights = st.SampleWeights(count, device="cpu")
-    pipeline = _pipeline(False, file_root=data / small.folder, files=small.names()[:count])
+    pipeline = _pipeline("numpy_reader", file_root=data / small.folder, files=small.names()[:count])
     loader = st.Iterator(pipeline, ["x"], track=weights)
     losses = np.ones(BATCH, np.float32)
     waits: dict[bool, list[float]] = {True: [], False: []}
@@ -150,7 +167,11 @@ def main() -> int:
 
     rows = [sparse_rows(args.data, count) for count in (10**8, 10**9)]
     roots = [many_files(args.data, count) for count in (10**5, 10**6)]
-    ours, stock = ([first_batch(flag, file_root=root) for root in roots] for flag in (False, True))
+    ours, stock = (
+        [first_batch(reader, file_root=root) for root in roots]
+        for reader in ("numpy_reader", "readers.numpy")
+    )
+    images = image_starts(args.data)
     steps = [table_step(size) for size in (10**5, 10**6, 10**7, 10**8)]
     boundaries = [boundary(args.data, count) for count in (5_000, 50_000)]
 
@@ -174,12 +195,21 @@ def main() -> int:
             ["The commit's part of that wait", "5,000", *micro(commits)],
         ],
     )
+    report += "\n" + markdown(
+        ["First batch of 1.28 million files", "From folders", "From a list"],
+        [[reader, *starts(runs)] for reader, runs in images.items()],
+    )
     (args.out / "scale.md").write_text(report)
     print(report)
     goals = {
         "a billion rows start within 1 s and 100 MB": rows[1][0] < 1 and rows[1][1] < 100,
         "a million files start faster than with the stock reader": ours[1][0] < stock[1][0],
         "a million files take less memory than with the stock reader": ours[1][1] < stock[1][1],
+        "1.28 million images take no more time or memory than with the stock reader": all(
+            np.all(np.array(images[reader]) <= images[other])
+            for reader in ("file_reader", "reader")
+            for other in ("readers.file", "readers.file, unshuffled")
+        ),
         # Larger tables miss the CPU's cache more often; work that grew with them would be 10x.
         "a table step costs under 1.5x at ten times the size": all(
             larger < 1.5 * smaller for smaller, larger in itertools.pairwise(steps)

@@ -3,10 +3,16 @@
 from __future__ import annotations
 
 import argparse
+import os
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from .._base.binding import native
-from .data_options import add_data_arguments, describe
+from .data_options import PATH_HELP, add_data_arguments
+from .describe import describe
+
+_MOST_CLASSES = 5
 
 
 @dataclass
@@ -40,9 +46,7 @@ class _Summary:
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "path", metavar="PATH", help="a folder, a file list, or one .npy or .npz file of rows"
-    )
+    parser.add_argument("path", nargs="+", metavar="PATH", help=PATH_HELP)
     parser.add_argument(
         "--quick",
         action="store_true",
@@ -59,7 +63,8 @@ def run(args: argparse.Namespace) -> int:
     warnings: list[str] = []
     summaries = [
         _check_headers(dataset, number, name, problems, warnings)
-        for number, name in enumerate(spec.fields or ["data"])
+        for number, name in enumerate(spec.field_titles())
+        if not (dataset.has_labels and number == dataset.field_count - 1)
     ]
     if not args.quick:
         _read_data(dataset, summaries, problems)
@@ -67,6 +72,8 @@ def run(args: argparse.Namespace) -> int:
     print(f"samples      {dataset.size:,}{'' if whole else ' complete'}")
     for summary in summaries:
         print(f"{summary.name:<12} {summary}")
+    if dataset.has_labels and dataset.size:
+        print(f"labels       {_classes_text(dataset)}")
     print(f"size         {_size_text(sum(summary.size for summary in summaries))}")
     if whole:
         print(f"fingerprint  {dataset.fingerprint}")
@@ -111,6 +118,18 @@ def _read_data(dataset: native.Dataset, summaries: list[_Summary], problems: lis
                         progress.update(count)
                 except RuntimeError as error:
                     problems.append(str(error))
+
+
+def _classes_text(dataset: native.Dataset) -> str:
+    numbers, counts = np.unique(dataset.labels(), return_counts=True)
+    sizes = " to ".join(dict.fromkeys(f"{count:,}" for count in (counts.min(), counts.max())))
+    classes = f"{len(numbers):,} class{'es' * (len(numbers) != 1)}"
+    text = f"{classes} of {sizes} sample{'s' * (sizes != '1')}"
+    if (names := dataset.classes()) is None:
+        return f"{text}, numbered {numbers[0]} to {numbers[-1]}"
+    shown = [f"{number} {os.fsdecode(name)!r}" for number, name in enumerate(names[:_MOST_CLASSES])]
+    empty = f", and {len(names) - len(numbers):,} with none" * (len(names) > len(numbers))
+    return f"{text}{empty}: {', '.join(shown)}{', ...' * (len(names) > _MOST_CLASSES)}"
 
 
 def _print_list(title: str, lines: list[str]) -> None:

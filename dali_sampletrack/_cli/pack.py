@@ -1,42 +1,38 @@
-"""Pack a dataset or an MXNet RecordIO file into one array file per field."""
+"""Pack a dataset into one array file per field."""
 
 import argparse
-import re
+import dataclasses
 import sys
 import warnings
-from collections.abc import Iterator
-from pathlib import Path
+from collections.abc import Callable, Iterator
+from typing import Any
 
-from .._data import pack, recordio
+from .._data import pack
 from .._data.audit import Audit
 from .._data.dataset import open_dataset
-from .data_options import add_data_arguments, describe, given_options
+from .._data.npy_payload import NPY_MAGIC, decode_array
+from .._data.pack_source import default_names, names_worth_keeping, samples_of
+from .data_options import PATH_HELP, add_data_arguments
+from .describe import describe
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "source",
-        metavar="SOURCE",
-        help="a folder, a file list, one .npy or .npz file of rows, or a RecordIO file of .npy "
-        "payloads",
-    )
+    parser.add_argument("source", nargs="+", metavar="SOURCE", help=PATH_HELP)
     parser.add_argument("out", metavar="OUT", help="the folder to create; it must be new or empty")
     parser.add_argument(
         "--names",
         nargs="+",
         metavar="NAME",
-        help="a name for each packed field (default: taken from --fields; "
-        "'data label' for RecordIO)",
+        help="a name for each packed field (default: from --fields or --ext, or 'data label')",
     )
     add_data_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> int:
-    convert = _pack_recordio if recordio.is_recordio(Path(args.source)) else _pack_dataset
     with warnings.catch_warnings():
         warnings.simplefilter("default", UserWarning)
         warnings.showwarning = _show_warning
-        count = convert(args)
+        count = _pack(args)
     print(f"Packed {count:,} sample{'s' * (count != 1)} into {args.out}. Read them with")
     print(f"  file_root={args.out!r}, fields={pack.packed_fields(args.out)}")
     return 0
@@ -48,70 +44,46 @@ def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
     tqdm.write(f"sampletrack: warning: {message}", file=sys.stderr)
 
 
-def _pack_dataset(args: argparse.Namespace) -> int:
+def _pack(args: argparse.Namespace) -> int:
     from tqdm import tqdm
 
     spec = describe(args.source, args)
-    dataset, fields = open_dataset(spec), spec.fields or []
-    names = _checked(args.names or default_names(fields), len(fields) or 1)
-    with (
-        tqdm(total=len(dataset), desc="Packing", unit=" samples", disable=None) as progress,
-        tqdm(
-            desc="Verifying", unit="B", unit_scale=True, disable=None, leave=False, delay=1
-        ) as verifying,
-    ):
+    titles = spec.field_titles()
+    names = _checked(args.names or default_names(titles), len(titles))
+    dataset = open_dataset(spec)
+    holds_arrays = spec.format == "recordio" and dataset[0][0].tobytes().startswith(NPY_MAGIC)
+    if holds_arrays:
+        dataset = open_dataset(dataclasses.replace(spec, scalar_labels=True))
 
-        def samples() -> Iterator[pack.Sample]:
-            for index in range(len(dataset)):
-                sample = dataset[index]
-                arrays = sample if isinstance(sample, tuple) else (sample,)
-                yield dict(zip(names, arrays, strict=True))
-                progress.update()
+    def name_of(index: int) -> str:
+        return f"{dataset.source_info(index)} (sample {index})"
 
+    with tqdm(
+        desc="Verifying", unit="B", unit_scale=True, disable=None, leave=False, delay=1
+    ) as verifying:
         audit = Audit(verifying.update, reads_every_row=True)
-        return pack.write(
-            samples(), args.out, lambda i: f"{dataset.source_info(i)} (sample {i})", audit
-        )
+        samples = samples_of(dataset, names)
+        if holds_arrays:
+            samples = _decoded(samples, names[0], name_of, audit)
+        with tqdm(samples, "Packing", len(dataset), unit=" samples", disable=None) as shown:
+            kept = names_worth_keeping(dataset)
+            return pack.write(shown, args.out, name_of, audit, kept, dataset.classes)
 
 
-def _pack_recordio(args: argparse.Namespace) -> int:
-    from tqdm import tqdm
-
-    path = Path(args.source)
-    for option, value in given_options(args).items():
-        if value:
-            raise ValueError(f"{path}: --{option.replace('_', '-')} does not apply to RecordIO")
-    data, label = _checked(args.names or ["data", "label"], 2)
-    size = path.stat().st_size
-    audit = Audit()
-    with tqdm(total=size, desc="Packing", unit="B", unit_scale=True, disable=None) as progress:
-
-        def samples() -> Iterator[pack.Sample]:
-            for number, record in enumerate(recordio.read_records(path)):
-                if record.surplus:
-                    audit.note_dropped(
-                        f"{path} (record {number}): its header declares {record.data.nbytes} "
-                        f"bytes of data, and the {record.surplus} after them are not read"
-                    )
-                yield {data: record.data, label: record.label}
-                progress.update(record.end - progress.n)
-
-        return pack.write(samples(), args.out, lambda i: f"{path} (record {i})", audit)
-
-
-def default_names(fields: list[str]) -> list[str]:
-    """The last telling piece of each field, or all of its pieces if the last ones clash."""
-    pieces = [_pieces(field) for field in fields or ["*"]]
-    for names in ([p[-1] for p in pieces], ["_".join(p) for p in pieces]):
-        if len(set(names)) == len(names) and max(map(len, names)) <= 60:
-            return names
-    raise ValueError(f"the fields {fields} suggest no short, distinct names; pass --names")
-
-
-def _pieces(field: str) -> list[str]:
-    bare = re.sub(r"\.np[yz](?=:|$)", "", field, flags=re.IGNORECASE)
-    words = (re.sub(r"[\W_]+", "_", piece).strip("_") for piece in re.split("[/:]", bare))
-    return [word for word in words if word] or ["data"]
+def _decoded(
+    samples: Iterator[dict[str, Any]], field: str, name_of: Callable[[int], str], audit: Audit
+) -> Iterator[dict[str, Any]]:
+    for index, sample in enumerate(samples):
+        try:
+            array, surplus = decode_array(sample[field].tobytes())
+        except ValueError as error:
+            raise ValueError(f"{name_of(index)}: {error}") from error
+        if surplus:
+            audit.note_dropped(
+                f"{name_of(index)}: its header declares {array.nbytes} bytes of data, and the "
+                f"{surplus} after them are not read"
+            )
+        yield {**sample, field: array}
 
 
 def _checked(names: list[str], count: int) -> list[str]:

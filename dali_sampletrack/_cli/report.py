@@ -2,21 +2,29 @@
 
 import argparse
 import os
+from collections.abc import Callable
 from pathlib import Path
 
+from .._base.binding import native
 from .._base.output import local_path, replacing
-from .._data.dataset import Dataset, open_dataset
+from .._data.dataset import Dataset, namer_of, native_of, open_dataset
 from .._data.sources import fingerprint_of
-from .._report import Scores, is_report_csv, render_page, write_csv
+from .._report import Scores, Subject, is_report_csv, render_page, write_csv
 from .._tables.any_kind import load_any
 from .._tables.table import Table, contents_of
-from .data_options import add_data_arguments, describe, given_options
+from .data_options import add_data_arguments, flag, given_options
+from .describe import describe
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", metavar="FILE", help="a saved Dynamics or SampleWeights table")
     parser.add_argument(
         "--data", metavar="PATH", help="the dataset that was trained on, for names and thumbnails"
+    )
+    parser.add_argument("--names", metavar="LIST", help="a text file with a line for each sample")
+    parser.add_argument("--classes", metavar="LIST", help="a text file with a line for each class")
+    parser.add_argument(
+        "--lowest", action="store_true", help="list the lowest weights, as for a metric like Dice"
     )
     parser.add_argument(
         "-o",
@@ -40,22 +48,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     table = load_any(args.file)
     page_path, csv_path = _outputs(args)
-    dataset = _matching_dataset(args, table)
-    scores = Scores.of(table)
+    scores = Scores.of(table, lowest_first=args.lowest)
+    subject = _subject(args, table, scores)
     csv_rows = min(args.csv_rows or len(table), len(table))
     ranking = scores.ranking(max(args.top, csv_rows))
     page = render_page(
         scores,
         ranking[: args.top],
-        dataset,
+        subject,
         table_name=Path(args.file).name,
-        data_name=None if dataset is None else Path(os.path.abspath(args.data)).name,
         csv_name=csv_path.name,
         csv_rows=csv_rows,
     )
-    name_of = None if dataset is None else dataset.source_info
     with replacing(csv_path) as file:
-        write_csv(file, scores, ranking[:csv_rows], name_of)
+        write_csv(file, scores, ranking[:csv_rows], subject)
     with replacing(page_path) as file:
         file.write(page)
     if not contents_of(table).commits:
@@ -80,18 +86,63 @@ def _outputs(args: argparse.Namespace) -> tuple[Path, Path]:
         raise ValueError(f"{page}: the page would replace the table; choose another --out")
     # The user never typed this name, so it may well belong to a file of theirs.
     csv = page.with_suffix(".csv")
+    for given in filter(None, (args.names, args.classes, args.data)):
+        if any(
+            path.exists() and os.path.exists(given) and path.samefile(given) for path in (page, csv)
+        ):
+            raise ValueError(f"{given}: the report would replace it; choose another --out")
     if csv.exists() and not is_report_csv(csv):
         raise FileExistsError(f"{csv} exists and is not an earlier report; choose another --out")
     return page, csv
 
 
+def _subject(args: argparse.Namespace, table: Table, scores: Scores) -> Subject:
+    dataset = _matching_dataset(args, table)
+    name_of: Callable[[int], str] | None = None
+    if args.names:
+        names = _lines(args.names)
+        if len(names) != len(table):
+            raise ValueError(
+                f"{args.file} has {len(table)} samples, but {args.names} has {len(names)} lines; "
+                "give one name on each line, in index order, with no header"
+            )
+        name_of = names.__getitem__
+    elif dataset is not None:
+        name_of = namer_of(dataset)
+    classes = _lines(args.classes) if args.classes else (dataset and dataset.classes) or []
+    if (
+        args.classes
+        and scores.is_dynamics
+        and (top := scores.columns["label"].max()) >= len(classes)
+    ):
+        raise ValueError(
+            f"{args.file} has the label {top}, but {args.classes} has {len(classes)} lines"
+        )
+    source = args.data or args.names
+    return Subject(source and Path(os.path.abspath(source)).name, name_of, dataset, classes)
+
+
+def _lines(path: str) -> list[str]:
+    """Blank lines at the end are dropped. One before that would shift all the later names."""
+    lines = [
+        native.as_utf8(line).strip() for line in native.text_of_file(os.fsencode(path)).splitlines()
+    ]
+    while lines and not lines[-1]:
+        lines.pop()
+    if "" in lines:
+        raise ValueError(f"{path}: line {lines.index('') + 1} is blank")
+    return lines
+
+
 def _matching_dataset(args: argparse.Namespace, table: Table) -> Dataset | None:
     if args.data is None:
-        if any(given_options(args).values()):
-            raise ValueError("--fields, --rows, --file-filter and --file-root need --data")
+        if options := given_options(args):
+            raise ValueError(f"{' and '.join(map(flag, options))}: these options need --data")
         return None
-    dataset = open_dataset(describe(args.data, args))
-    advice = "pass the dataset and the --fields or --rows that training used, or leave out --data"
+    dataset = open_dataset(describe([args.data], args, whole=False))
+    advice = (
+        "pass the dataset and the options (--fields...) that training used, or leave out --data"
+    )
     if len(dataset) != len(table):
         raise ValueError(
             f"{args.file} has {len(table)} samples, but {args.data} has {len(dataset)}; {advice}"
@@ -99,7 +150,9 @@ def _matching_dataset(args: argparse.Namespace, table: Table) -> Dataset | None:
     # A table that was tracked with sources= has the fingerprint of its names.
     names = map(dataset.source_info, range(len(dataset)))
     recorded = contents_of(table).fingerprint
-    if recorded not in (None, dataset.fingerprint) and recorded != fingerprint_of(names):
+    if recorded not in (None, *native_of(dataset).fingerprints) and recorded != fingerprint_of(
+        names
+    ):
         raise ValueError(
             f"{args.file} was recorded on the dataset with fingerprint {recorded}, but "
             f"{args.data} has {dataset.fingerprint}, so the names would be wrong; {advice}"

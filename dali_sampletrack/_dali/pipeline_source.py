@@ -8,6 +8,7 @@ from typing import Any
 from .._base.binding import native
 from .._data.batch_source import BatchSource, Output, Step
 from . import fork
+from .alternatives import alternative_to
 from .native_reader import reader_of, shard_of
 from .runs import Runs
 
@@ -26,7 +27,10 @@ class PipelineSource(BatchSource):
         self.reader = readers.pop(self.name)
         self.shard = shard_of(pipeline, self.name)
         self.output_count = len(pipeline.output_dtype())
-        self.foreign_seed = int(self._reader_argument("shuffle_after_epoch_seed") or 0)
+        operator = self._reader_operator()
+        self.alternative = alternative_to(operator and operator.schema.Name())
+        given = operator._init_args if operator else {}
+        self.foreign_seed = int(given.get("shuffle_after_epoch_seed") or 0)
         self.restored = pipeline.is_restored_from_checkpoint
         self.reorders = self._has("PermuteBatch")
         self.reuses_memory = not pipeline.exec_dynamic
@@ -78,10 +82,10 @@ class PipelineSource(BatchSource):
             return schema.encode() in self._pipeline._pipe.SerializeToProtobuf()
         return any(schema in operator._op.schema.Name() for operator in operators)
 
-    def _reader_argument(self, name: str) -> Any:
+    def _reader_operator(self) -> Any:
         for operator in getattr(self._pipeline, "_ops", None) or []:
             if operator.name == self.name:
-                return operator._op._init_args.get(name)
+                return operator._op
         return None
 
 

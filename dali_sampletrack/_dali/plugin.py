@@ -26,17 +26,18 @@ def library_path() -> Path:
 
 
 def load_plugin() -> None:
-    """Makes `fn.sampletrack.numpy_reader` available. Calling it again does nothing."""
+    """Makes the readers in `fn.sampletrack` available. Calling it again does nothing."""
     if problem := version_problem():
         raise ImportError(problem)
     from nvidia.dali import fn, ops, plugin_manager
 
-    from . import last_batch, numpy_reader
+    from . import last_batch, ops_class, readers
 
     with _lock:
-        if not numpy_reader.is_installed(fn):
+        if not readers.is_installed(fn):
             plugin_manager.load_library(str(library_path()))
-            numpy_reader.install(fn, ops)
+            ops_class.install(ops)
+            readers.install(fn)
             last_batch.install()
 
 

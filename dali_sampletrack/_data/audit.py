@@ -48,6 +48,8 @@ class Audit:
 
     def inspect(self, dataset: native.Dataset, field: int, index: int) -> None:
         """Raises if the file that holds this sample is damaged."""
+        if dataset.file_count(field) == 0:  # Labels.
+            return
         if dataset not in self._faults:
             self._inspect_empty_files(dataset)
             self._faults[dataset] = {}

@@ -73,6 +73,8 @@ class BatchSource(ABC):
     #: For a reader that is not ours: the seed of its order, and whether it began at a checkpoint.
     foreign_seed: int = 0
     restored: bool = False
+    #: And what to use instead, as the end of a sentence that says what it cannot do.
+    alternative: str = "fn.sampletrack.reader can"
     #: What else feeds the outputs, and would fall out of step in a seek.
     companions: Sequence[str] = ()
     #: Whether the outputs may be in another order than the one that was read.

@@ -4,17 +4,28 @@ from __future__ import annotations
 
 import operator
 import os
-from typing import Any
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
 
 from .._base.arguments import PathLike, Paths
+from .._base.binding import native
+from .._base.mistakes import constructor
 from .audit import current_audit
+from .kinds import files_spec, recordio_spec, webdataset_spec
+from .labels import Columns, Labels
+from .pack_names import CLASS_NAMES, SAMPLE_NAMES, StoredNames
 from .spec import DatasetSpec
 
 
 class Dataset:
-    """The samples that `fn.sampletrack.numpy_reader` sees with the same data arguments.
+    """Which samples exist, and where their bytes are. `fn.sampletrack.reader` reads one.
 
     It needs neither DALI nor a GPU. `dataset[i]` is the sample that the reader gives index `i`.
+    The constructor takes NumPy data, with the arguments of `fn.sampletrack.numpy_reader`.
     """
 
     def __init__(
@@ -26,6 +37,8 @@ class Dataset:
         file_filter: str | None = None,
         fields: Paths | None = None,
         rows: bool = False,
+        labels: Labels | None = None,
+        columns: Columns | None = None,
     ) -> None:
         self._open(
             DatasetSpec.of(
@@ -35,8 +48,88 @@ class Dataset:
                 file_filter=file_filter,
                 fields=fields,
                 rows=rows,
+                labels=labels,
+                columns=columns,
             )
         )
+
+    @constructor
+    def from_files(
+        cls,
+        file_root: PathLike | None = None,
+        *,
+        files: Paths | None = None,
+        labels: Labels | None = None,
+        file_list: PathLike | None = None,
+        columns: Columns | None = None,
+        file_filters: Paths | None = None,
+        dir_filters: Paths | None = None,
+        case_sensitive_filter: bool = False,
+    ) -> Dataset:
+        """Each file's bytes and an int32 label, in the order and numbering of `fn.readers.file`.
+
+        Args:
+            file_root: A folder with a folder for each class; or what the names given start from.
+            files: The files, in index order.
+            labels: One for each of `files`, or "folder". By default, each file's position.
+            file_list: A list or a CSV file with a name and a label on each line.
+            columns: The headings or positions of those two, where the list has others.
+            file_filters: Patterns for each class's files; images and audio by default.
+            dir_filters: Patterns for the folders that are classes; all by default.
+            case_sensitive_filter: Whether case matters in the filters.
+        """
+        spec = files_spec(
+            file_root=file_root,
+            files=files,
+            labels=labels,
+            file_list=file_list,
+            columns=columns,
+            file_filters=file_filters,
+            dir_filters=dir_filters,
+            case_sensitive_filter=case_sensitive_filter,
+        )
+        return open_dataset(spec, cls)
+
+    @constructor
+    def from_webdataset(
+        cls,
+        paths: Paths,
+        ext: Paths,
+        *,
+        index_paths: Paths | None = None,
+        dtypes: Any = None,
+        missing_component_behavior: Literal["empty", "skip", "error"] = "empty",
+        case_sensitive_extensions: bool = True,
+    ) -> Dataset:
+        """The members of tar archives, read in place, as the outputs of `fn.readers.webdataset`.
+
+        Args:
+            paths: The archives. One may be a folder, a pattern, or "train-{000..127}.tar".
+            ext: The extensions of each field, such as ["jpg;png", "cls"].
+            index_paths: What `wds2idx` wrote. By default, those beside the archives are used.
+            dtypes: A type of DALI's or NumPy's for each field; uint8 by default.
+            missing_component_behavior: What becomes of a sample that lacks a field.
+            case_sensitive_extensions: Whether case matters in `ext`.
+        """
+        spec = webdataset_spec(
+            paths,
+            ext,
+            index_paths=index_paths,
+            dtypes=dtypes,
+            missing_component_behavior=missing_component_behavior,
+            case_sensitive_extensions=case_sensitive_extensions,
+        )
+        return open_dataset(spec, cls)
+
+    @constructor
+    def from_recordio(cls, paths: Paths, *, index_paths: Paths | None = None) -> Dataset:
+        """MXNet's records, read in place: bytes and float32 labels, as `fn.readers.mxnet` gives.
+
+        Args:
+            paths: The .rec files. One may be a folder, a pattern, or "train-{000..127}.rec".
+            index_paths: One for each file, or one for all. By default, those beside the files.
+        """
+        return open_dataset(recordio_spec(paths, index_paths=index_paths), cls)
 
     def _open(self, spec: DatasetSpec) -> None:
         self._spec = spec
@@ -70,6 +163,30 @@ class Dataset:
             )
         return index
 
+    @cached_property
+    def labels(self) -> NDArray[np.int64] | None:
+        """Each sample's label, if labels come from folders, a list or `labels=`. Read-only."""
+        if not self._native.has_labels:
+            return None
+        labels = self._native.labels()
+        labels.flags.writeable = False
+        return labels
+
+    @cached_property
+    def classes(self) -> list[str] | None:
+        """The name of each label number, if the labels were folders or text."""
+        if (names := self._native.classes()) is not None:
+            return [os.fsdecode(name) for name in names]
+        stored = _stored_names(self._spec, self._native, CLASS_NAMES)
+        return None if stored is None else [stored[number] for number in range(len(stored))]
+
+    def shapes(self, field: int = 0) -> NDArray[np.int64]:
+        """Returns a row with each sample's shape in that field. It may open every file."""
+        count = self._native.field_count
+        if not -count <= operator.index(field) < count:
+            raise IndexError(f"field {field} is out of range for {count} field(s)")
+        return self._native.shapes(field % count)
+
     @property
     def fingerprint(self) -> str:
         """A hash of the samples' names and order. Moving the dataset does not change it."""
@@ -101,7 +218,40 @@ class Dataset:
         return index % len(self)
 
 
-def open_dataset(spec: DatasetSpec) -> Dataset:
-    dataset = Dataset.__new__(Dataset)
+def open_dataset(spec: DatasetSpec, kind: type[Dataset] = Dataset) -> Dataset:
+    dataset = kind.__new__(kind)
     dataset._open(spec)  # noqa: SLF001
     return dataset
+
+
+def spec_of(dataset: Dataset) -> DatasetSpec:
+    return dataset._spec  # noqa: SLF001
+
+
+def native_of(dataset: Dataset) -> native.Dataset:
+    return dataset._native  # noqa: SLF001
+
+
+def identity_of(dataset: Dataset) -> dict[str, str]:
+    """The operator's arguments by which it finds this very dataset, or checks one that it lists."""
+    return {"_catalog": native_of(dataset).catalog, "_fingerprint": dataset.fingerprint}
+
+
+def namer_of(dataset: Dataset) -> Callable[[int], str]:
+    """From an index to the name that a person knows: in a pack, the one that it came with."""
+    spec = spec_of(dataset)
+    stored = _stored_names(spec, native_of(dataset), SAMPLE_NAMES)
+    if stored is None:
+        return dataset.source_info
+    if len(stored) != len(dataset):
+        raise RuntimeError(
+            f"{spec.file_root}/{SAMPLE_NAMES}: it has {len(stored)} names for {len(dataset)} "
+            "samples; the pack can be read without it"
+        )
+    return stored.__getitem__
+
+
+def _stored_names(spec: DatasetSpec, dataset: native.Dataset, file: str) -> StoredNames | None:
+    if spec.file_root is None or not spec.fields or any("*" in entry for entry in spec.fields):
+        return None
+    return StoredNames.read(dataset, spec.file_root, file)

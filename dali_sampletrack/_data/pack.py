@@ -5,41 +5,62 @@ import os
 import re
 import struct
 import warnings
-from collections.abc import Callable, Iterable, Mapping
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from .._base.arguments import PathLike
 from .._base.binding import native
 from .._base.output import local_path, naming, new_folder, sync
+from . import pack_names
 from .audit import Audit
+from .dataset import Dataset, spec_of
+from .pack_files import NpyFile, PackFile
+from .pack_source import default_names, names_worth_keeping, samples_of
 
 _MAX_RANK = 32
-# The shape is known only at the end, so its room is reserved. A page of it aligns direct reads.
-_HEADER_BYTES = 4096
 _ITEM_SIZES = {"b": (1,), "i": (1, 2, 4, 8), "u": (1, 2, 4, 8), "f": (2, 4, 8), "c": (8, 16)}
 
-Sample = Mapping[str, ArrayLike]
+Sample = Mapping[str, ArrayLike | bytes]
 
 
-def pack(samples: Iterable[Sample], out_dir: str | os.PathLike[str]) -> None:
-    """Streams `{field: array}` samples into `out_dir/<field>.npy`, holding one at a time.
+def pack(
+    samples: Iterable[Sample] | Dataset,
+    out_dir: str | os.PathLike[str],
+    *,
+    names: Iterable[PathLike] | None = None,
+) -> None:
+    """Streams `{field: array or bytes}` samples into `out_dir/<field>.npy`, holding one at a time.
 
     Every sample has the same fields, and a field keeps one dtype and rank; shapes may vary.
     `out_dir` must be new or empty. It appears whole or not at all. The files of a `Dataset` that
     `samples` reads as it goes are verified, and data in them that the pack lacks is warned of.
+
+    `names` has one for each sample, which reports then show. If `samples` is itself a `Dataset`,
+    its samples' and classes' names are kept.
     """
-    write(samples, out_dir, lambda index: f"sample {index}", Audit())
+    if isinstance(names, (str, bytes, os.PathLike, set, frozenset)):
+        raise TypeError(f"names must have one name for each sample, in order, not {names!r:.60}")
+    classes = None
+    # A subclass may well give dicts of its own.
+    if isinstance(samples, Dataset) and type(samples).__getitem__ is Dataset.__getitem__:
+        dataset, classes = samples, samples.classes
+        samples = samples_of(dataset, default_names(spec_of(dataset).field_titles()))
+        names = names_worth_keeping(dataset) if names is None else names
+    write(samples, out_dir, lambda index: f"sample {index}", Audit(), names, classes)
 
 
 def write(
-    samples: Iterable[Sample],
+    samples: Any,
     out_dir: str | os.PathLike[str],
     describe: Callable[[int], str],
     audit: Audit,
+    names: Iterable[PathLike] | None = None,
+    classes: Sequence[str] | None = None,
 ) -> int:
     """Like `pack`, with `describe(index)` naming a sample in errors. Returns the sample count."""
     if isinstance(samples, Mapping | str | os.PathLike):
@@ -49,6 +70,7 @@ def write(
         )
     with new_folder(local_path(out_dir)) as folder, ExitStack() as files, audit.active():
         fields: dict[str, _Field] = {}
+        kept = None if names is None else _Names(folder / pack_names.SAMPLE_NAMES, names, files)
         count = 0
         for sample in samples:
             try:
@@ -61,6 +83,8 @@ def write(
                     )
                 for name, array in arrays.items():
                     fields[name].append(array)
+                if kept:
+                    kept.append_next()
             except ValueError as error:
                 raise ValueError(f"{describe(count)}: {error}") from error
             except TypeError as error:
@@ -75,6 +99,13 @@ def write(
             warnings.warn(warning, stacklevel=3)
         for field in fields.values():
             field.finish()
+        if kept:
+            kept.finish(count)
+        if classes:
+            named = _Names(folder / pack_names.CLASS_NAMES, classes, files)
+            for _ in classes:
+                named.append_next()
+            named.finish(len(classes))
         manifest = folder / native.pack_manifest_name
         with naming(manifest):
             manifest.write_text(native.pack_manifest(list(fields)), encoding="utf-8")
@@ -104,16 +135,18 @@ def _arrays(sample: Sample) -> dict[str, NDArray[Any]]:
     return {name: _array(name, value) for name, value in sample.items()}
 
 
-def _array(name: str, value: ArrayLike) -> NDArray[Any]:
+def _array(name: str, value: ArrayLike | bytes) -> NDArray[Any]:
     """The value as it is stored: little-endian and in C order."""
+    if isinstance(value, bytes):
+        return np.frombuffer(value, np.uint8)
     try:
         array = np.asarray(value)
     except (ValueError, TypeError, RuntimeError) as error:
         raise ValueError(f"field {name!r} is not an array: {error}") from error
     if array.itemsize not in _ITEM_SIZES.get(array.dtype.kind, ()):
         raise ValueError(
-            f"field {name!r} has dtype {array.dtype}; only bool, integers, float16, float32, "
-            "float64, complex64 and complex128 can be packed"
+            f"field {name!r} has dtype {array.dtype}; only bytes, bool, integers, float16, "
+            "float32, float64, complex64 and complex128 can be packed"
         )
     if array.ndim > _MAX_RANK:
         raise ValueError(f"field {name!r} has rank {array.ndim}, and the limit is {_MAX_RANK}")
@@ -127,8 +160,8 @@ class _Field:
         check_field_name(name)
         self._name, self._dtype, self._first_shape = name, first.dtype, first.shape
         self._folder, self._files = folder, files
-        self._values = _NpyFile(folder / f"{name}.npy", files)
-        self._shapes: _NpyFile | None = None
+        self._values = NpyFile(folder / f"{name}.npy", files)
+        self._shapes: NpyFile | None = None
         self._shape_row = struct.Struct(f"<{first.ndim}q")
         self._count = 0
         self._elements = 0
@@ -146,7 +179,7 @@ class _Field:
             )
         # A stack adds an axis, which a sample at the rank limit has no room for.
         if self._shapes is None and (array.shape != self._first_shape or array.ndim == _MAX_RANK):
-            self._shapes = _NpyFile(self._folder / f"{self._name}.shapes.npy", self._files)
+            self._shapes = NpyFile(self._folder / f"{self._name}.shapes.npy", self._files)
             row = self._shape_row.pack(*self._first_shape)
             for start in range(0, self._count, 4096):
                 self._shapes.write(row * min(4096, self._count - start))
@@ -158,43 +191,25 @@ class _Field:
 
     def finish(self) -> None:
         if self._shapes is None:
-            self._values.finish(self._dtype.str, (self._count, *self._first_shape))
+            self._values.finish_as(self._dtype.str, (self._count, *self._first_shape))
         else:
-            self._shapes.finish("<i8", (self._count, len(self._first_shape)))
-            self._values.finish(self._dtype.str, (self._elements,))
+            self._shapes.finish_as("<i8", (self._count, len(self._first_shape)))
+            self._values.finish_as(self._dtype.str, (self._elements,))
 
 
-class _NpyFile:
-    """Data first and the header last, so that an unfinished file is not a valid array."""
+class _Names:
+    def __init__(self, path: Path, names: Iterable[PathLike], files: ExitStack) -> None:
+        self._left = iter(names)
+        self._file = PackFile(path, len(pack_names.HEADER), files)
 
-    def __init__(self, path: Path, files: ExitStack) -> None:
-        self._file = path.open("xb", buffering=1 << 18)
-        files.callback(self._abandon)
-        self._file.seek(_HEADER_BYTES)
-
-    def write(self, data: bytes | memoryview) -> None:
+    def append_next(self) -> None:
         try:
-            self._file.write(data)
-        except OSError as error:
-            raise self._named(error) from error
+            name = next(self._left)
+        except StopIteration:
+            raise ValueError("names has run out") from None
+        self._file.write(pack_names.encoded(name))
 
-    def finish(self, descr: str, shape: tuple[int, ...]) -> None:
-        length = _HEADER_BYTES - 10
-        text = f"{{'descr': '{descr}', 'fortran_order': False, 'shape': {shape}, }}"
-        header = b"\x93NUMPY\x01\x00" + struct.pack("<H", length) + text.encode().ljust(length - 1)
-        try:
-            self._file.seek(0)
-            self._file.write(header + b"\n")
-            self._file.flush()
-            os.fsync(self._file.fileno())
-            self._file.close()
-        except OSError as error:
-            raise self._named(error) from error
-
-    def _named(self, error: OSError) -> OSError:
-        return OSError(error.errno, error.strerror, self._file.name)
-
-    def _abandon(self) -> None:
-        # On a full disk this flush fails too, and would hide the first error.
-        with suppress(OSError):
-            self._file.close()
+    def finish(self, count: int) -> None:
+        if next(self._left, None) is not None:
+            raise ValueError(f"names has more entries than the {count} samples")
+        self._file.finish(pack_names.HEADER)

@@ -11,7 +11,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._base.arguments import PathLike, paths
+from .._base.arguments import PathLike, Paths, paths
+from .._base.mistakes import constructor
+from .stock_names import lmdb_names, tfrecord_names
 
 
 class SourceIndex:
@@ -27,6 +29,24 @@ class SourceIndex:
                 raise ValueError(f"{name!r} is both names[{first}] and names[{position}]")
         if not self._positions:
             raise ValueError("names is empty")
+
+    @constructor
+    def from_tfrecord(cls, path: Paths, index_path: Paths) -> SourceIndex:
+        """The records of `fn.readers.tfrecord`, in file order, given the same two arguments."""
+        return cls(tfrecord_names(paths("path", path) or [], paths("index_path", index_path) or []))
+
+    @constructor
+    def from_lmdb(cls, path: Paths, keys: Iterable[str | bytes] | None = None) -> SourceIndex:
+        """The entries of `fn.readers.caffe` or `caffe2`, in their order, given the same `path`.
+
+        The keys are read with the `lmdb` package, unless those of one database are given.
+        """
+        return cls(lmdb_names(paths("path", path) or [], keys))
+
+    @property
+    def names(self) -> list[str]:
+        """By position."""
+        return list(self._positions)
 
     def __len__(self) -> int:
         return len(self._positions)

@@ -1,16 +1,17 @@
-"""The description of a dataset, which `Dataset`, the reader and the commands all go through."""
+"""The description of a dataset, which `Dataset`, the readers and the commands all go through."""
 
 from __future__ import annotations
 
 import dataclasses
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 
 from .._base.arguments import path, paths
 from .._base.binding import native
+from .labels import label_members
 
-# How each argument that users give is checked. The operator hides the others behind an underscore.
+# How each argument that the operator shows is checked. It hides the others behind an underscore.
 _CHECKS: dict[str, Callable[[str, Any], Any]] = {
     "file_root": path,
     "files": paths,
@@ -19,6 +20,9 @@ _CHECKS: dict[str, Callable[[str, Any], Any]] = {
     "fields": paths,
     "rows": lambda _, value: bool(value),
 }
+
+#: What `Dataset` and `numpy_reader` take to describe their data.
+ARRAY_ARGUMENTS = (*_CHECKS, "labels", "columns")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,15 +37,28 @@ class DatasetSpec:
     rows: bool = False
     format: str = "npy"
 
-    @classmethod
-    def of(cls, **given: Any) -> DatasetSpec:
-        """Takes the arguments as users give them, such as a `Path` or a single field."""
-        return cls(**{name: _CHECKS[name](name, value) for name, value in given.items()})
+    labels_from: str = ""
+    labels: list[int] | None = None
+    label_texts: list[str] | None = None
+    columns: list[str] | None = None
+    column_positions: list[int] | None = None
+
+    file_filters: list[str] | None = None
+    dir_filters: list[str] | None = None
+    case_sensitive_filter: bool = False
+
+    index_paths: list[str] | None = None
+    ext: list[str] | None = None
+    dtypes: list[str] | None = None
+    missing_component_behavior: str = "empty"
+    case_sensitive_extensions: bool = True
+    scalar_labels: bool = False
 
     @classmethod
-    def among(cls, given: Mapping[str, Any]) -> DatasetSpec:
-        """Returns what a reader's arguments say of its dataset."""
-        return cls.of(**{name: value for name, value in given.items() if name in _CHECKS})
+    def of(cls, *, labels: Any = None, columns: Any = None, **given: Any) -> DatasetSpec:
+        """Takes `ARRAY_ARGUMENTS` as users give them, such as a `Path` or a single field."""
+        checked = {name: _CHECKS[name](name, value) for name, value in given.items()}
+        return cls(**checked, **label_members(labels, columns))
 
     def arguments(self, encode: Callable[[str], Any] = os.fsencode) -> dict[str, Any]:
         """Returns those that differ from the defaults, by the operator's names."""
@@ -49,12 +66,17 @@ class DatasetSpec:
         for field in dataclasses.fields(self):
             if (value := getattr(self, field.name)) == field.default:
                 continue
-            if isinstance(value, list):
+            if isinstance(value, list) and value and isinstance(value[0], str):
                 value = [encode(item) for item in value]
             elif isinstance(value, str):
                 value = encode(value)
             found[field.name if field.name in _CHECKS else f"_{field.name}"] = value
         return found
+
+    def field_titles(self) -> list[str]:
+        """What each field is called, by `fields` or `ext` if they name it."""
+        stored = self.fields or self.ext or ["data"]
+        return [*stored, "label"] if self.labels_from or self.format == "recordio" else stored
 
     def open(self, *, collect_problems: bool = False) -> native.Dataset:
         """With `collect_problems`, files that are unpaired or unusable are listed and left out."""

@@ -24,7 +24,7 @@ class ForwardOnlyProgress(Progress):
             if source.restored:
                 raise ValueError(
                     f"the reader {source.name!r} was restored from a checkpoint and does not say "
-                    "where it stands, so its epochs cannot be told apart"
+                    f"where it stands, so it cannot tell its epochs apart; {source.alternative}"
                 )
 
     def identity(self, source: BatchSource) -> dict[str, Any]:
@@ -41,7 +41,7 @@ class ForwardOnlyProgress(Progress):
         if any(source.lost for source in self.sources):
             raise RuntimeError(
                 "an earlier error lost a batch, and this reader cannot go back for it; build a new "
-                "pipeline and iterator"
+                f"pipeline and iterator. {self.sources[0].alternative}"
             )
         place = self.place
         assert place.pending
@@ -75,6 +75,6 @@ class ForwardOnlyProgress(Progress):
         if (epoch, position) != (place.epoch, place.position):
             raise RuntimeError(
                 f"going to epoch {epoch}, position {position} needs a seek, which the reader "
-                f"{self.sources[0].name!r} cannot do; fn.sampletrack.numpy_reader can"
+                f"{self.sources[0].name!r} cannot do; {self.sources[0].alternative}"
             )
         return place._replace(moves=place.moves + 1, consumed=False, commits=None)

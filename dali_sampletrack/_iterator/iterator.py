@@ -88,8 +88,9 @@ class Iterator:
                     "different shapes; use fn.pad with a fixed shape in the pipeline"
                 )
             global_arrays = GlobalArrays(arrays.jax, sharding, [one.shard for one in batch_sources])
-        fingerprint = fingerprint_of_index(sources) if sources else self._identity["fingerprint"]
-        tracked.adopt(size, fingerprint)
+        reader = batch_sources[0].reader
+        own = reader.fingerprints() if reader else []
+        tracked.adopt(size, [fingerprint_of_index(sources)] if sources else own)
         if tracked.distributed:
             agreement.warn_if_unsharded()
         for one in batch_sources:
@@ -256,13 +257,14 @@ def _choose_progress(
     if sampler is not None:
         raise ValueError(
             f"a sampler needs a seek, which the reader {stock[0].name!r} cannot do; "
-            "fn.sampletrack.numpy_reader can"
+            f"{stock[0].alternative}"
         )
     if len(stock) < len(batch_sources):
-        raise ValueError("some pipelines use fn.sampletrack.numpy_reader and others do not")
+        raise ValueError("some pipelines use a reader of fn.sampletrack and others do not")
     if sources is None:
         raise ValueError(
-            f"the reader {stock[0].name!r} is not fn.sampletrack.numpy_reader, so its indices must "
-            "come from source_info; pass sources=SourceIndex(names)"
+            f"the reader {stock[0].name!r} cannot give indices, so they must come from "
+            "source_info: pass sources=SourceIndex(names), SourceIndex.from_tfrecord(...) or "
+            f"SourceIndex.from_lmdb(...). Or change the reader: {stock[0].alternative}"
         )
     return ForwardOnlyProgress(batch_sources, sources)

@@ -26,20 +26,24 @@ class TrackedTables:
         #: Whether the ranks meet when an epoch ends.
         self.distributed = any(contents.distributed for contents in self._contents)
 
-    def adopt(self, size: int, fingerprint: str) -> None:
-        """Ties them to the dataset, if they all fit it."""
+    def adopt(self, size: int, fingerprints: Sequence[str]) -> None:
+        """Ties them to the dataset, if they all fit it.
+
+        `fingerprints` are those that it had as its fields were appended, and end with its own.
+        """
         for contents in self._contents:
             if contents.size != size:
                 raise ValueError(
                     f"a tracked table has {contents.size} samples, and the dataset {size}"
                 )
-            if contents.fingerprint not in (None, fingerprint):
+            if contents.fingerprint not in (None, *fingerprints):
                 raise ValueError(
                     "a tracked table belongs to the dataset with fingerprint "
-                    f"{contents.fingerprint}, and this one has {fingerprint}"
+                    f"{contents.fingerprint}, and this one has {fingerprints[-1]}"
                 )
         for contents in self._contents:
-            contents.fingerprint = fingerprint
+            contents.fingerprint = contents.fingerprint or fingerprints[-1]
+            contents.also_fits = tuple(fingerprints)
 
     def next_commits(self) -> tuple[int, ...]:
         """The number that each table's next commit will have."""

@@ -3,5 +3,6 @@
 from .csv import is_report_csv, write_csv
 from .page import render_page
 from .scores import Scores
+from .subject import Subject
 
-__all__ = ["Scores", "is_report_csv", "render_page", "write_csv"]
+__all__ = ["Scores", "Subject", "is_report_csv", "render_page", "write_csv"]

@@ -2,7 +2,6 @@
 
 import re
 import unicodedata
-from collections.abc import Callable
 from pathlib import Path
 from typing import TextIO
 
@@ -10,16 +9,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .scores import Scores
+from .subject import Subject
 from .text import printable
 
 _ROWS_PER_CHUNK = 16384
 
 
-def write_csv(
-    file: TextIO, scores: Scores, ranking: NDArray[np.int64], name_of: Callable[[int], str] | None
-) -> None:
+def write_csv(file: TextIO, scores: Scores, ranking: NDArray[np.int64], subject: Subject) -> None:
+    name_of = subject.name_of
     # The name goes first: a spreadsheet that splits on ";" honours only a line's opening quote.
     header = ["name"] * (name_of is not None) + ["index", "rank", *scores.columns]
+    named = ("label", "predicted") if subject.classes and scores.is_dynamics else ()
+    header += [f"{column}_name" for column in named]
     file.write(",".join(header) + "\n")
     for start in range(0, len(ranking), _ROWS_PER_CHUNK):
         indices = ranking[start : start + _ROWS_PER_CHUNK]
@@ -28,6 +29,9 @@ def write_csv(
         seen = scores.seen[indices]
         cells = [indices.astype(str).tolist()]
         cells += [np.where(seen, column.astype(str), "").tolist() for column in numbers]
+        for column in named:
+            classes = scores.columns[column][indices].tolist()
+            cells.append([_class_cell(subject, one) if one >= 0 else "" for one in classes])
         if name_of is not None:
             cells.insert(0, [_text_cell(name_of(index)) for index in indices.tolist()])
         file.writelines(",".join(row) + "\n" for row in zip(*cells, strict=True))
@@ -36,6 +40,13 @@ def write_csv(
 def is_report_csv(path: Path) -> bool:
     with path.open("rb") as file:
         return re.match(rb"(name,)?index,rank,", file.read(32)) is not None
+
+
+def _class_cell(subject: Subject, number: int) -> str:
+    # In a later cell, quotes do not stop a spreadsheet from splitting at a ";".
+    return _text_cell(
+        re.sub(r";(?=[\s\"]*[=+@\uff1d\uff0b\uff0d\uff20-])", ";'", subject.class_name(number))
+    )
 
 
 def _text_cell(name: str) -> str:

@@ -1,7 +1,7 @@
 """One view of both kinds of table: columns, and a ranking."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,18 +12,28 @@ from .._tables.table import Table, contents_of
 _DYNAMICS = ("label", "predicted", "margin", "confidence", "variability", "forgetting", "epochs")
 
 
+class Confusion(NamedTuple):
+    label: int
+    predicted: int
+    samples: int
+    #: All that have the label.
+    class_size: int
+
+
 @dataclass(frozen=True)
 class Scores:
     columns: dict[str, NDArray[Any]]
     seen: NDArray[np.bool_]
+    #: For weights. Margins always rank that way.
+    lowest_first: bool = False
 
     @classmethod
-    def of(cls, table: Table) -> "Scores":
+    def of(cls, table: Table, *, lowest_first: bool = False) -> "Scores":
         if isinstance(table, Dynamics):
             columns = contents_of(table).host_columns(*_DYNAMICS)
             return cls(columns, columns["epochs"] > 0)
         columns = contents_of(table).host_columns("weights", "seen")
-        return cls({"weight": columns["weights"]}, columns["seen"])
+        return cls({"weight": columns["weights"]}, columns["seen"], lowest_first)
 
     @property
     def is_dynamics(self) -> bool:
@@ -36,9 +46,22 @@ class Scores:
         return known
 
     def ranking(self, count: int) -> NDArray[np.int64]:
-        """The `count` lowest margins or highest weights; ties by index, unseen samples last."""
-        keys = self.columns["margin"] if self.is_dynamics else -self.columns["weight"]
+        """The `count` that stand out most; ties by index, unseen samples last."""
+        keys = self.columns["margin" if self.is_dynamics else "weight"]
+        keys = keys if self.is_dynamics or self.lowest_first else -keys
         keys = np.where(self.seen & ~np.isnan(keys), keys, np.inf)
         last = min(count, len(keys)) - 1
         candidates = np.flatnonzero(keys <= np.partition(keys, last)[last])
         return candidates[np.argsort(keys[candidates], kind="stable")[:count]]
+
+    def confusions(self, count: int) -> list[Confusion]:
+        """The commonest pairs of a label and another class that was last predicted for it."""
+        labels = self.columns["label"][self.seen].astype(np.int64)
+        predicted = self.columns["predicted"][self.seen]
+        wrong = labels != predicted
+        pairs, sizes = np.unique(labels[wrong] << 32 | predicted[wrong], return_counts=True)
+        found = []
+        for at in np.argsort(-sizes, kind="stable")[:count]:
+            label, other = divmod(int(pairs[at]), 1 << 32)
+            found.append(Confusion(label, other, int(sizes[at]), int((labels == label).sum())))
+        return found

@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from .encoded import decode
+
 _LONGEST_SIDE = 88
 _SHORTEST_SIDE = 5
 
@@ -20,9 +22,11 @@ class Thumbnail:
 
 
 def thumbnail(sample: NDArray[Any] | tuple[NDArray[Any], ...]) -> Thumbnail | None:
-    """A preview of the sample's first image-like field, if it has one."""
-    for field in sample if isinstance(sample, tuple) else (sample,):
-        image = _as_image(np.asarray(field))
+    """A preview of the sample's first image-like field, if it has one. It raises as `decode`."""
+    for field in map(np.asarray, sample if isinstance(sample, tuple) else (sample,)):
+        is_bytes = field.dtype == np.uint8 and field.ndim == 1
+        decoded = decode(field, _LONGEST_SIDE) if is_bytes else None
+        image = _as_image(field) if decoded is None else np.atleast_3d(decoded)
         if image is not None:
             pixels = _shrunk(image)
             if not (image.dtype == np.uint8 and image.shape[2] == 3):

@@ -43,6 +43,9 @@ class Contents:
     the middle of anything, so whatever takes time compares the revision when it is done.
     """
 
+    #: The fingerprints that a state may have besides the table's: the same samples' other fields.
+    also_fits: tuple[str, ...] = ()
+
     def __init__(self, kind: Kind, size: int, device: Device, distributed: bool) -> None:
         self.kind = kind
         self.layout = kind.layout

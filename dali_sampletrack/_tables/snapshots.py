@@ -54,7 +54,8 @@ def checked(contents: Contents, state: Mapping[str, Any]) -> Snapshot:
         snapshot = from_state(state, contents.layout)
         if snapshot.size != contents.size:
             raise ValueError(f"it has {snapshot.size} samples, and this table has {contents.size}")
-        if contents.fingerprint and snapshot.fingerprint not in ("", contents.fingerprint):
+        fitting = "", contents.fingerprint, *contents.also_fits
+        if contents.fingerprint and snapshot.fingerprint not in fitting:
             raise ValueError(
                 f"it belongs to the dataset with fingerprint {snapshot.fingerprint}, and this "
                 f"table tracks the one with {contents.fingerprint}"

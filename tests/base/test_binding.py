@@ -13,7 +13,7 @@ from support.places import ROOT
 import dali_sampletrack as st
 from dali_sampletrack._base import binding
 from dali_sampletrack._base.binding import native
-from dali_sampletrack._data.spec import DatasetSpec
+from dali_sampletrack._data.spec import ARRAY_ARGUMENTS, DatasetSpec
 
 STUBS = ast.parse((ROOT / "dali_sampletrack/_base/_native.pyi").read_text())
 
@@ -45,10 +45,14 @@ def test_the_stubs_have_the_bindings_names_and_parameters():
 
 
 def test_every_face_of_a_dataset_takes_the_same_arguments():
-    names = [field.name for field in dataclasses.fields(DatasetSpec) if field.name != "format"]
+    names = list(ARRAY_ARGUMENTS)
     assert list(inspect.signature(st.Dataset).parameters) == names
     assert list(inspect.signature(fn.sampletrack.numpy_reader).parameters)[: len(names)] == names
-    assert set(names) < set(backend.GetSchema("sampletrack__NumpyReader").GetArgumentNames())
+    schema = backend.GetSchema("sampletrack__NumpyReader")
+    for field in dataclasses.fields(DatasetSpec):
+        assert schema.HasArgument(field.name) or schema.HasArgument(f"_{field.name}"), field.name
+    from_files = inspect.signature(st.Dataset.from_files).parameters
+    assert [*inspect.signature(fn.sampletrack.file_reader).parameters] == [*from_files, "options"]
     DatasetSpec.of(**dict.fromkeys(names))
 
 

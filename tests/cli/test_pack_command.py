@@ -10,8 +10,8 @@ from support.pipelines import python
 
 import dali_sampletrack as st
 from dali_sampletrack._cli import main
-from dali_sampletrack._cli.pack import default_names
 from dali_sampletrack._data.pack import packed_fields
+from dali_sampletrack._data.pack_source import default_names
 
 CLIPS = str(RECORDIO / "clips.rec")
 
@@ -93,7 +93,7 @@ def test_a_terminal_shows_progress(source, monkeypatch):
         (["src", "out", "--names", "a/b"], "can't be a field name"),
         ([CLIPS, "out", "--names", "a", "a"], "--names needs 2 different"),
         ([CLIPS, "out", "--rows"], "--rows does not apply"),
-        (["cut.rec", "out"], "cut.rec (record 2, at byte 2336)"),
+        (["cut.rec", "out"], "cut.rec: record 2, at byte 2336"),
     ],
 )
 def test_errors_leave_nothing(arguments, message, capsys):

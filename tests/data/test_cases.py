@@ -89,7 +89,9 @@ def test_check_agrees_with_every_case(cases, capsys):
             command += [f"--{option.replace('_', '-')}", *np.atleast_1d(value)]
         status = main(command)
         output = "".join(capsys.readouterr())
-        if "refuse" in case:
+        if name == "list_label_column":  # The command needs no `columns` to recognise it.
+            assert status == 0 and "labels       1 class of" in output
+        elif "refuse" in case:
             assert status != 0 and case["refuse"] in output and CAUSES[name] in output, name
         else:
             assert status == 0 and f"samples      {len(case['expect'])}\n" in output, name

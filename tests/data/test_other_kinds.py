@@ -9,7 +9,6 @@ import pickle
 import re
 import shutil
 import sqlite3
-import tarfile
 import wave
 from pathlib import Path
 
@@ -17,8 +16,9 @@ import numpy as np
 import pytest
 import scipy.io
 from PIL import Image
-from support.files import RECORDIO, labelled, part
+from support.files import RECORDIO
 from support.make_cases import npy, sample
+from support.media import write_tar
 from support.pipelines import bytes_read, reader
 
 import dali_sampletrack as st
@@ -32,11 +32,6 @@ def torch_file(path, **options):
     import torch
 
     torch.save(torch.zeros(3), path, **options)
-
-
-def tar_file(path):
-    with tarfile.open(path, "w") as archive:
-        archive.addfile(tarfile.TarInfo("a.npy"))
 
 
 def wav_file(path):
@@ -74,7 +69,6 @@ KINDS = [
     *((f"{kind} image", image(kind)) for kind in ("PNG", "JPEG", "TIFF", "WebP")),
     ("WAV", wav_file),
     ("SQLite", database),
-    ("tar archive.*extract", tar_file),
     ("gzip.*decompress", holding(gzip.compress(npy(sample())))),
     ("bzip2", holding(bz2.compress(npy(sample())))),
     ("xz", holding(lzma.compress(npy(sample())))),
@@ -137,13 +131,16 @@ def test_a_zarr_store(marker, zipped, capsys):
     assert_named_everywhere("Zarr store.*zarr.open", capsys)
 
 
-def test_recordio_and_its_payloads(capsys):
-    assert main(["check", str(RECORDIO / "clips.rec")]) == 2
-    assert "RecordIO file, not a .npy file; convert it with" in capsys.readouterr().err
+def test_what_another_constructor_reads_is_pointed_to_it():
+    write_tar("a.tar", {"a.jpg": b"x"})
     image("JPEG")(Path("a.jpg"))
-    Path("a.rec").write_bytes(part(labelled(Path("a.jpg").read_bytes())))
-    assert main(["pack", "a.rec", "out"]) == 2
-    assert "it is a JPEG image" in capsys.readouterr().err
+    for path, hint in {
+        "a.tar": "webdataset",
+        RECORDIO / "clips.rec": "recordio",
+        "a.jpg": "files",
+    }.items():
+        with pytest.raises(RuntimeError, match=rf"not a \.npy file; read .*Dataset\.from_{hint}"):
+            st.Dataset(files=[path])[0]
 
 
 def test_a_huge_file_is_not_read_as_a_list():

@@ -77,7 +77,10 @@ def test_many_such_records_make_a_short_warning(capsys):
     assert main(["pack", "a.rec", "out"]) == 0
     lines = capsys.readouterr().err.splitlines()
     assert len(lines) == 7 and lines[-1] == "  and more like these"
-    assert "a.rec (record 0): its header declares 48 bytes of data, and the 4 after" in lines[1]
+    assert (
+        "a.rec at index 0 (sample 0): its header declares 48 bytes of data, and the 4 after"
+        in lines[1]
+    )
 
 
 @pytest.mark.parametrize(("method", "passes"), [(None, 1), (METHODS[0], 2), (METHODS[1], 1)])

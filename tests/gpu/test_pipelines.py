@@ -4,12 +4,16 @@ The data goes under TMPDIR, which should be on the file system that GDS is set u
 """
 
 import contextlib
+import struct
+from functools import partial
 
 import numpy as np
 import pytest
 from nvidia.dali import fn, pipeline_def, types
+from support.files import MAGIC
 from support.gpu_fixtures import donate, to_host
 from support.interrupting import at_every_point
+from support.media import write_files, write_records, write_tar
 
 import dali_sampletrack as st
 
@@ -283,3 +287,25 @@ def test_an_interrupted_step_can_be_taken_again(data, exec_dynamic):
     at_every_point(trial)
     orders = np.concatenate([st.order(SIZE, SEED, epoch) for epoch in range(loader.epoch + 1)])
     assert read_so_far == orders[: len(read_so_far)].tolist()
+
+
+@pytest.mark.parametrize("gds", MODES)
+def test_files_archives_and_records_with_their_labels(tmp_path, gds):
+    random = np.random.default_rng(0)
+    payloads = [random.bytes(size) for size in (5, 70_001, 3_000_000, 20_000)]
+    payloads.append(b"1234" + struct.pack("<I", MAGIC) + payloads[3])  # A record in two parts.
+    write_files(tmp_path / "files", {f"{i // 2}/{i}.jpg": x for i, x in enumerate(payloads)})
+    members = {f"{i}.jpg": x for i, x in enumerate(payloads)}
+    write_tar(tmp_path / "a.tar", {**members, "4.cls": b"7"})
+    write_records(tmp_path / "a.rec", [(x, [i] * (1 + i)) for i, x in enumerate(payloads)])
+    for dataset in (
+        st.Dataset.from_files(tmp_path / "files"),
+        st.Dataset.from_webdataset(tmp_path / "a.tar", ["jpg", "cls"]),
+        st.Dataset.from_recordio(tmp_path / "a.rec"),
+    ):
+        options = dict(device=DEVICE, gds=gds, seed=SEED)
+        data, labels = build(partial(fn.sampletrack.reader, dataset, **options), 5).run()
+        order = st.order(5, SEED)
+        assert [x.tobytes() for x in samples(data)] == [payloads[i] for i in order]
+        for label, index in zip(samples(labels), order, strict=True):
+            np.testing.assert_array_equal(label, dataset[index][1], strict=True)

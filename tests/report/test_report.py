@@ -1,9 +1,5 @@
-import base64
-import csv
-import io
 import os
 import re
-from html.parser import HTMLParser
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -12,56 +8,18 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as some
 from hypothesis.extra import numpy as arrays
-from PIL import Image
+from support.reports import Page, pixels, rows
 from support.tables import save_weights
 
 import dali_sampletrack as st
 from dali_sampletrack._cli import main
-from dali_sampletrack._report import Scores, charts, render_page
+from dali_sampletrack._report import Scores, Subject, charts, render_page
 from dali_sampletrack._report.thumbnail import thumbnail
 from dali_sampletrack._tables.table import contents_of
 
 quick = settings(max_examples=100, derandomize=True, deadline=None, database=None)
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 FLIPPED = [17, 4, 9]
-
-
-class Page(HTMLParser):
-    def __init__(self, html=None):
-        super().__init__()
-        self.tags, self.texts, self.cards = [], [], {}
-        self._card = None
-        self.feed(html or Path("table-report.html").read_text(encoding="utf-8"))
-
-    def handle_starttag(self, tag, attributes):
-        attributes = dict(attributes)
-        self.tags.append((tag, attributes))
-        if tag == "li":
-            self._card = self.cards[int(attributes["id"].removeprefix("sample-"))] = {"text": ""}
-        elif self._card is not None:
-            self._card.update(attributes)
-
-    def handle_endtag(self, tag):
-        if tag == "li":
-            self._card = None
-
-    def handle_data(self, text):
-        self.texts.append(text)
-        if self._card is not None:
-            self._card["text"] += text
-
-    @property
-    def text(self):
-        return " ".join("".join(self.texts).split())
-
-
-def pixels(uri):
-    return np.asarray(Image.open(io.BytesIO(base64.b64decode(uri.partition(",")[2]))))
-
-
-def rows(path="table-report.csv"):
-    with open(path, encoding="utf-8", newline="") as file:
-        return list(csv.DictReader(file))
 
 
 @pytest.fixture(autouse=True)
@@ -227,10 +185,12 @@ def test_the_page_stays_light_with_every_cell_filled():
         "variability": rng.random(size, np.float32) / 2,
         "forgetting": rng.integers(0, 500, size),
         "epochs": np.full(size, 1000),
+        "label": rng.integers(0, 1000, size),
+        "predicted": rng.integers(0, 1000, size),
     }
     scores = Scores(columns, np.ones(size, bool))
     top = scores.ranking(60)
-    html = render_page(scores, top, None, table_name="t", data_name=None, csv_name="c", csv_rows=1)
+    html = render_page(scores, top, Subject(), table_name="t", csv_name="c", csv_rows=1)
     assert len(html) < 250_000
     assert list(Page(html).cards) == np.argsort(columns["margin"])[:60].tolist()
     assert sum(map(int, re.findall(r": (\d+) samples?<", html.replace(",", "")))) == 4 * size

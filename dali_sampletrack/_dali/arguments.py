@@ -1,0 +1,100 @@
+"""Checks the readers' arguments, and puts them into the form that the operator takes.
+
+DALI fills in any argument called `seed` from the pipeline's seed, and the operator cannot tell that
+from the user's own. Every reader, and with `Pipeline(seed=12 + rank)` every shard, would have its
+own permutation. So the operator is always given a seed.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+from .._base.arguments import natural
+from .._base.binding import native
+from .._data.spec import ARRAY_ARGUMENTS, DatasetSpec
+
+FIXED_SEED = 0
+
+
+def operator_arguments(reader: str, spec: DatasetSpec, given: Mapping[str, Any]) -> dict[str, Any]:
+    """`given` has the arguments of `fn.sampletrack.<reader>` that do not describe its data."""
+    if misplaced := [name for name in given if name in ARRAY_ARGUMENTS]:
+        raise TypeError(f"fn.sampletrack.{reader} has no argument {misplaced[0]}; st.Dataset does")
+    arguments = dict(given)
+    seed = arguments.pop("shuffle_after_epoch_seed", None)
+    seed = given.get("seed") if seed is None else seed
+    if seed is None and shuffles(given):
+        raise ValueError(
+            f"fn.sampletrack.{reader} needs a seed: pass seed=<an integer that is the same on "
+            "every shard> to shuffle, or shuffle=False to read in index order. The pipeline's seed "
+            "is not used, because it usually differs between ranks."
+        )
+    num_shards = natural("num_shards", given.get("num_shards", 1), 31)
+    warn_of_a_seed_for_each_rank(given, num_shards, stacklevel=4)
+    return {
+        **arguments,
+        **spec.arguments(escaped),
+        "seed": natural("seed", FIXED_SEED if seed is None else seed),
+        "shard_id": natural("shard_id", given.get("shard_id", 0), 31),
+        "num_shards": num_shards,
+        "roi_fields": _field_positions(given.get("roi_fields"), spec.fields or spec.ext or []),
+    }
+
+
+def with_stock_defaults(given: Mapping[str, Any]) -> dict[str, Any]:
+    """Gives a call of `fn.readers.file` that has no seed the meaning that it had."""
+    arguments = {name: value for name, value in given.items() if (name, value) != ("seed", -1)}
+    own = (arguments.get(name) for name in ("seed", "shuffle_after_epoch_seed", "shuffle"))
+    if any(value is not None for value in own):
+        return arguments
+    if random := bool(arguments.pop("random_shuffle", False)):
+        warnings.warn(
+            f"fn.sampletrack.file_reader has no seed, so it uses seed={FIXED_SEED}, which shuffles "
+            "every run alike; for random_shuffle=True, write seed=<the same on every shard>",
+            stacklevel=3,
+        )
+    shuffle = random | bool(arguments.pop("shuffle_after_epoch", False))
+    return {**arguments, "shuffle": shuffle, "seed": FIXED_SEED}
+
+
+def shuffles(arguments: Mapping[str, Any]) -> bool:
+    flags = map(arguments.get, ("shuffle", "shuffle_after_epoch", "random_shuffle"))
+    return native.shuffles(*(None if flag is None else bool(flag) for flag in flags))
+
+
+def warn_of_a_seed_for_each_rank(
+    arguments: Mapping[str, Any], num_shards: int, stacklevel: int
+) -> None:
+    own_spelling = (arguments.get(name) for name in ("shuffle", "shuffle_after_epoch_seed"))
+    stock = arguments.get("shuffle_after_epoch") and all(one is None for one in own_spelling)
+    if stock and num_shards > 1:
+        warnings.warn(
+            "with shuffle_after_epoch=True, DALI's reader ignores seed, and this one follows it: "
+            "if the shards' seeds differ (seed=12 + rank), samples are repeated and missed. Give "
+            "every shard the same seed, and write shuffle=True for shuffle_after_epoch=True.",
+            stacklevel=stacklevel,
+        )
+
+
+def escaped(name: str) -> str:
+    """DALI passes only UTF-8. Any other byte goes as a NUL, which no name holds, and two digits."""
+    if name.isascii() and "\0" not in name:
+        return name
+    text = os.fsencode(name).decode(errors="surrogateescape")
+    return re.sub("[\0\udc80-\udcff]", lambda found: f"\0{ord(found[0]) & 0xFF:02x}", text)
+
+
+def _field_positions(chosen: Any, entries: list[str]) -> list[int] | None:
+    if chosen is None:
+        return None
+    positions = []
+    for item in [chosen] if isinstance(chosen, (int, str)) else chosen:
+        if isinstance(item, str) and item not in entries:
+            raise ValueError(f"roi_fields has {item!r}, which is not one of the fields {entries}")
+        position = entries.index(item) if isinstance(item, str) else item
+        positions.append(natural("an entry of roi_fields", position, 31))
+    return positions

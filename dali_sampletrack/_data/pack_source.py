@@ -1,0 +1,42 @@
+"""A dataset as the samples, field names and sample names of a pack."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from .dataset import Dataset, namer_of, spec_of
+
+
+def samples_of(dataset: Dataset, field_names: Sequence[str]) -> Iterator[dict[str, Any]]:
+    for index in range(len(dataset)):
+        sample = dataset[index]
+        arrays = sample if isinstance(sample, tuple) else (sample,)
+        yield dict(zip(field_names, arrays, strict=True))
+
+
+def names_worth_keeping(dataset: Dataset) -> Iterator[str] | None:
+    """None for the rows of one array, whose names say no more than their indices."""
+    name_of, fields = namer_of(dataset), spec_of(dataset).fields
+    if fields and "*" not in fields[0] and name_of == dataset.source_info:
+        return None
+    return map(name_of, range(len(dataset)))
+
+
+def default_names(titles: list[str]) -> list[str]:
+    """The last telling piece of each field, or all of its pieces if the last ones clash."""
+    pieces = [_pieces(title) for title in titles or ["*"]]
+    for names in ([p[-1] for p in pieces], ["_".join(p) for p in pieces]):
+        if len(set(names)) == len(names) and max(map(len, names)) <= 60:
+            return names
+    raise ValueError(
+        f"the fields {titles} suggest no short, distinct names; pass --names to the command, or "
+        "one {field: array} dict per sample to pack()"
+    )
+
+
+def _pieces(title: str) -> list[str]:
+    bare = re.sub(r"\.np[yz](?=:|$)", "", title, flags=re.IGNORECASE)
+    words = (re.sub(r"[\W_]+", "_", piece).strip("_") for piece in re.split("[/:]", bare))
+    return [word for word in words if word] or ["data"]

@@ -1,0 +1,268 @@
+"""Labels from folders, from `labels=`, and from lists and tables as people save them."""
+
+import csv
+import io
+import os
+import unicodedata
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as some
+from support.files import listed, make
+from support.media import write_files
+
+import dali_sampletrack as st
+
+STEMS = ["10", "b c", "é", "2"]
+NUMBERS = [3, 0, 12, 3]
+
+
+@pytest.fixture(autouse=True)
+def data(tmp_path, monkeypatch):
+    """Each array holds its position in STEMS."""
+    monkeypatch.chdir(tmp_path)
+    make(tmp_path, *(f"{stem}.npy" for stem in STEMS))
+    write_files(tmp_path, [f"{stem}.jpg" for stem in STEMS])
+
+
+def table(template, header="", labels=NUMBERS, extension=".jpg"):
+    rows = zip(STEMS, labels, strict=True)
+    return header + "".join(
+        template.format(name=stem + extension, stem=stem, label=label, i=i)
+        for i, (stem, label) in enumerate(rows)
+    )
+
+
+SAVED = {
+    "dali": ("{name} {label}\n", ""),
+    "tabs": ("{name}\t{label}\r\n", ""),
+    "commas": ("{name}, {label}\r", ""),
+    "header": ("{name},{label}\n", "file,label\n"),
+    "spaced header": ("{name} {label}\n", "file label\n"),
+    "semicolons": ("{name};{label},0;;\n;;;\n", "sep=;\nFile ;Label;;\n"),
+    "quoted": ('"{name}","{label}"\n', '"file","label"\n'),
+    "pandas": ("{i},{name},{label}.0\n", ",file,label\n"),
+    "r": ('"{i}" "{name}" {label}\n', '"" "file" "label"\n'),
+    "title": ("{label}\t{name}\n", "Our labels\n\nlabel\tfile\n"),
+    "savetxt": ("{name},{label:.18e}\n", "# file,label\n"),
+    "notes": ('{name},"a ""long"",\nnote",{label}\n# checked\n', "file,note,label\n"),
+    "joined": ("{name}|{label}\nfile|label\n", "file|label\n"),
+    "windows": (".\\{name},+{label}\r\n", "file,label\r\n"),
+    "ids": ("{stem},+{label}\n", "file,label\n"),
+}
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252", "nfd"])
+@pytest.mark.parametrize("form", SAVED)
+def test_a_table_as_it_is_saved(form, encoding):
+    template, header = SAVED[form]
+    for extension, opener in [(".jpg", st.Dataset.from_files), (".npy", st.Dataset)]:
+        text = table(template, header, extension=extension)
+        nfd = unicodedata.normalize("NFD", text).encode()
+        Path("t.csv").write_bytes(nfd if encoding == "nfd" else text.encode(encoding))
+        choices = [("file", "label") if header else (0, 1)] + [None] * (extension == ".jpg")
+        for columns in choices:
+            dataset = opener(file_list="t.csv", columns=columns)
+            assert dataset.labels.tolist() == NUMBERS and dataset.classes is None
+            assert [label.item() for _, label in dataset] == NUMBERS
+            expected = [f"{stem}.jpg".encode() for stem in STEMS]
+            if extension == ".npy":
+                expected = [np.int64(i).tobytes() for i in range(4)]
+            assert [x.tobytes() for x, _ in dataset] == expected
+
+
+@settings(max_examples=80)
+@given(
+    some.lists(some.text('ab,;"| é\n', min_size=1).map(lambda x: f"c{x}z"), min_size=4, max_size=4),
+    some.sampled_from(",;\t|"),
+    some.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
+    some.permutations(["file", "kind", "other"]),
+)
+def test_whatever_the_csv_module_writes(labels, delimiter, quoting, order):
+    text = io.StringIO()
+    writer = csv.DictWriter(text, order, delimiter=delimiter, quoting=quoting)
+    writer.writeheader()
+    for stem, label in zip(STEMS, labels, strict=True):
+        writer.writerow({"file": f"{stem}.npy", "kind": label, "other": label[::-1]})
+    Path("t.csv").write_text(text.getvalue())
+    dataset = st.Dataset(file_list="t.csv", columns=("file", "kind"))
+    assert dataset.classes == sorted(set(labels))
+    assert [dataset.classes[number] for number in dataset.labels] == labels
+
+
+def test_a_label_belongs_to_its_rows_file_whatever_the_order(tmp_path, capfd):
+    order = np.random.default_rng(0).permutation(30)
+    make(tmp_path, *(f"x/{i:02}.npy" for i in range(30)))
+    make(tmp_path, *(f"y/{i:02}.npy" for i in range(30)))
+    frame = pd.DataFrame({"id": [f"{i:02}" for i in order], "digit": order % 10})
+    frame.to_csv("t.csv")
+    dataset = st.Dataset(file_list="t.csv", columns=("id", "digit"), fields=["x/*.npy", "y/*.npy"])
+    assert list(dataset) == [(i, i, i % 10) for i in order] and capfd.readouterr().err == ""
+    assert dataset[0][2].dtype == np.int64 and dataset[0][2].shape == ()
+
+    np.save("column.npy", frame["digit"])
+    st.Dataset(".", fields=["x/*.npy", "column.npy"])
+    warned = capfd.readouterr().err
+    assert "the rows of column.npy go with the files in their sorted order" in warned
+
+
+def test_text_with_spaces_and_positions():
+    breeds = ["golden retriever", "Pug", "é", "Pug"]
+    Path("t.txt").write_text(table("{name} {label}\n", labels=breeds))
+    dataset = st.Dataset.from_files(file_list="t.txt")
+    assert dataset.classes == ["Pug", "golden retriever", "é"]
+    assert dataset.labels.tolist() == [1, 0, 2, 0]
+    Path("im2rec.lst").write_text(table("{i}\t{label:f}\t{name}\n"))
+    assert st.Dataset.from_files(file_list="im2rec.lst", columns=(2, 1)).labels.tolist() == NUMBERS
+
+
+@pytest.mark.parametrize(
+    ("text", "columns", "message"),
+    [
+        ("f,l\n2.jpg,1\n10.jpg,\n", None, r"line 3: 10\.jpg has no label"),
+        ("f,l\n2.jpg,1\n10.jpg,NA\n", None, 'line 3: the label "NA" is not a number'),
+        ("2.jpg 1\n2.jpg 2\n10.jpg 1O\n", None, 'line 3: the label "1O" is not a number'),
+        ("f,l\n2.jpg,0.5\n", None, 'line 2: the label "0.5" is not a class number'),
+        ("f;l\n2.jpg;7\n10.jpg;1.000\n", None, "line 3: .* in the thousands"),
+        ("2.jpg 1 2\n", None, "line 1: .* more than one label"),
+        ("f,l\n2.jpg,a\n10.jpg,b,c\n", None, "line 3: it has 3 cells, and the table has 2"),
+        ("f,l\n2.jpg,1\nTotal,1\n", None, 'line 3: "Total" is not a file'),
+        ("f,l\n2.jpg,1\n,1\n", None, "line 3: it has no file name"),
+        ("lost,cat\n2,cat\n", None, 'line 1: "lost" is not a file'),
+        ("lost,5\n2,7\n", None, 'line 1: "lost" is not a file'),
+        ('f,l\n2.jpg,1\n10.jpg,"a\n', None, "line 3: a quotation mark is never closed"),
+        ("f,a,b\n2.jpg,1,2\n", None, 'not clear which of "f", "a", "b" is the label'),
+        ("2.jpg,1,2\n", None, "two positions from 0"),
+        ("f,mask,label\n2.jpg,10.jpg,1\n", None, "several columns name files"),
+        ("2.jpg\n10.jpg\n", None, 'names alone, pass labels="folder"'),
+        ("f,l\n2.jpg,1\n", ("f", "label"), 'line 1 has "f", "l"'),
+        ("f,l,l\n2.jpg,1,2\n", ("f", "l"), '2 columns are headed "l"'),
+        ("f,l\n", ("f", "l"), "it lists no files"),
+        ("", None, "it lists no files"),
+    ],
+    ids=lambda value: "" if not isinstance(value, str) or "\n" in value else repr(value),
+)
+def test_a_table_that_cannot_be_trusted(text, columns, message):
+    Path("t.csv").write_text(text)
+    with pytest.raises(RuntimeError, match=rf"t\.csv: .*{message}"):
+        st.Dataset.from_files(file_list="t.csv", columns=columns)
+
+
+def test_a_workbook_is_no_table():
+    with zipfile.ZipFile("t.xlsx", "w") as workbook:
+        workbook.writestr("xl/workbook.xml", "<workbook/>")
+    with pytest.raises(RuntimeError, match=r"t\.xlsx: it is not text.*saved as CSV"):
+        st.Dataset.from_files(file_list="t.xlsx")
+
+
+def test_an_id_with_two_files_and_a_file_that_is_missing():
+    write_files(".", ["2.png"])
+    Path("t.csv").write_text("id,label\n10,a\n2,b\n")
+    with pytest.raises(RuntimeError, match=r'"2" may mean 2\.(jpg|png) or 2\.(jpg|png)'):
+        st.Dataset.from_files(file_list="t.csv")
+    Path("t.csv").write_text("lost.jpg,a\n2.jpg,b\n")
+    dataset = st.Dataset.from_files(file_list="t.csv")
+    assert listed(dataset) == ["lost.jpg", "2.jpg"]
+    with pytest.raises(RuntimeError, match=r"lost\.jpg \(sample 0 of t\.csv\): cannot open"):
+        dataset[0]
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        NUMBERS,
+        np.array(NUMBERS, "u1"),
+        np.array(NUMBERS, "f4")[:, None],
+        torch.tensor(NUMBERS),
+        list(torch.tensor(NUMBERS)),
+        pd.Series(NUMBERS, index=[3, 2, 1, 0]),
+        list(map(str, NUMBERS)),
+    ],
+    ids=lambda labels: type(labels).__name__,
+)
+def test_given_labels(labels):
+    files = [f"{stem}.npy" for stem in STEMS]
+    dataset = st.Dataset(files=files, labels=labels)
+    assert list(dataset) == list(enumerate(NUMBERS)) and dataset.classes is None
+    assert dataset.fingerprint == st.Dataset(files=files).fingerprint
+    assert not dataset.labels.flags.writeable
+
+
+def test_given_text(capfd):
+    files = [f"{stem}.npy" for stem in STEMS]
+    dataset = st.Dataset(files=files, labels=np.array(["b", "7", "B", "10"]))
+    assert (dataset.classes, dataset.labels.tolist()) == (["10", "7", "B", "b"], [3, 1, 2, 0])
+    assert capfd.readouterr().err == ""
+    st.Dataset(files=files, labels=["cat", "Cat", "dog", "dog"])
+    assert '"Cat" and "cat" differ only in case' in capfd.readouterr().err
+    assert st.Dataset(files=files).labels is None
+
+
+@pytest.mark.parametrize(
+    ("arguments", "error", "message"),
+    [
+        (dict(labels=[1, 0.5]), ValueError, r"labels\[1\] is 0.5"),
+        (dict(labels=[1, float("nan")]), ValueError, r"labels\[1\] is nan"),
+        (dict(labels=["a", None]), ValueError, "all be class numbers, or all be text"),
+        (dict(labels=["a", ""]), ValueError, r"labels\[1\] is empty"),
+        (dict(labels=np.eye(2)), ValueError, r"labels\[0\]"),
+        (dict(labels=[1, 2**63]), ValueError, r"labels\[1\]"),
+        (dict(labels=[]), ValueError, "0 labels for 2 files"),
+        (dict(labels={"2.npy": 1, "10.npy": 2}), TypeError, "not a dict"),
+        (dict(labels="labels.csv"), ValueError, "pass file_list= and columns="),
+        (dict(labels="folder"), RuntimeError, r"2\.npy: it is in no class's folder"),
+        (dict(labels=[1, 2], columns=(0, 1)), ValueError, "not both"),
+        (dict(columns=(0, 1)), ValueError, "those of a file_list"),
+        (dict(columns="label"), TypeError, "two headings or two positions"),
+        (dict(files=None, file_list="x", columns=(1, 1)), ValueError, "two different columns"),
+        (dict(files=None, file_list="x", columns=(0, -1)), ValueError, "count from 0"),
+        (dict(files=None, file_root=".", fields="2.npy", labels="folder"), ValueError, "pattern"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_refusals(arguments, error, message):
+    with pytest.raises(error, match=message):
+        st.Dataset(**{"files": ["2.npy", "10.npy"], **arguments})
+
+
+def test_partners_share_a_label_and_must_agree(tmp_path):
+    files = ["b_y.npy", "a_x.npy", "b_x.npy", "a_y.npy"]
+    data = dict(file_root=make(tmp_path / "p", *files), fields=["*_x.npy", "*_y.npy"])
+    assert list(st.Dataset(**data, files=files, labels=[5, 6, 5, 6])) == [(1, 3, 6), (2, 0, 5)]
+    assert st.Dataset(**data, files=["b_y.npy", "a_y.npy"], labels=[5, 6]).labels.tolist() == [5, 6]
+    with pytest.raises(RuntimeError, match=r"a_y\.npy: its sample is given two labels, 6 and 7"):
+        st.Dataset(**data, files=files, labels=[5, 6, 5, 7])
+
+
+def test_folders_number_every_split_alike(tmp_path):
+    root = make(tmp_path / "f", "train/b/1.npy", "train/a/deep/2.npy", "train/a-b/3.npy")
+    os.mkdir("f/train/.hidden")
+    for arguments in (
+        dict(file_root=root),
+        dict(file_root=root / "train"),
+        dict(file_root=root, fields="train/*.npy"),
+        dict(files=sorted(map(str, root.rglob("*.npy")))),
+    ):
+        dataset = st.Dataset(**arguments, labels="folder")
+        assert (dataset.classes, dataset.labels.tolist()) == (["a", "a-b", "b"], [1, 0, 2])
+    for files, labels in [
+        (["train/b/1.npy"], [2]),
+        (["train/b/1.npy", "./train/a-b/3.npy"], [2, 1]),
+    ]:
+        assert st.Dataset(root, files=files, labels="folder").labels.tolist() == labels
+    Path("f/list").write_text("train/b/1.npy\ntrain/a-b/3.npy\n")
+    assert st.Dataset.from_files(file_list="f/list", labels="folder").labels.tolist() == [2, 1]
+
+
+def test_each_row_of_a_stack_has_its_files_label():
+    for name, rows in {"s/cat/1.npy": 2, "s/dog/0.npy": 0, "s/dog/1.npy": 3}.items():
+        os.makedirs(os.path.dirname(name), exist_ok=True)
+        np.save(name, np.zeros(rows))
+    assert st.Dataset("s", rows=True, labels="folder").labels.tolist() == [0, 0, 1, 1, 1]
+    dataset = st.Dataset("s", rows=True, files=["dog/1.npy", "cat/1.npy"], labels=[7, 8])
+    assert [label for _, label in dataset] == [7, 7, 7, 8, 8]

@@ -1,0 +1,43 @@
+"""examples/photos.py on Fashion-MNIST as JPEGs, whose names tell which labels were flipped."""
+
+import csv
+import re
+from pathlib import Path
+
+from support.pipelines import python
+from support.places import ROOT
+
+
+def example(name, *arguments, **options):
+    return python(ROOT / "examples" / name, *arguments, env={"OMP_NUM_THREADS": "1"}, **options)
+
+
+def test_the_report_shows_the_mislabelled_photos(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    example("fashion_jpegs.py", "fashion", "--count", 5000)
+    flipped = {
+        f"{path.parent.name}/{path.name}"
+        for path in Path("fashion").glob("*/*.jpg")
+        if not path.stem.endswith(f"-{path.parent.name}")
+    }
+    assert len(flipped) > 100
+    Path("fashion/bag/empty.jpg").touch()
+    done = example("photos.py", "fashion", "--side", 32, "--epochs", 5)
+    assert "masked bag/empty.jpg" in done.stderr
+    assert float(re.findall(r"([\d.]+)% agree", done.stdout)[-1]) > 75
+
+    page = Path("photos-output/dynamics-report.html").read_text()
+    shown = re.findall(r"<code>(\w+/\d+-\w+\.jpg)</code>", page)
+    assert len(shown) == page.count("<img ") == 60 and len(flipped.intersection(shown)) >= 50
+    assert re.search(r'id="confusions">.*<td>shirt</td>', page, re.DOTALL)
+    with open("photos-output/dynamics-report.csv") as file:
+        rows = list(csv.DictReader(file))
+    assert all(row["name"].startswith(row["label_name"] + "/") for row in rows[:-1])
+    assert len(flipped.intersection(row["name"] for row in rows[: 2 * len(flipped)])) > 0.8 * len(
+        flipped
+    )
+
+
+def test_a_folder_without_classes_is_explained(tmp_path):
+    (tmp_path / "1.jpg").touch()
+    assert "lie in the root itself" in example("photos.py", tmp_path, succeeds=False).stderr
