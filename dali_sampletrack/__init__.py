@@ -1,4 +1,4 @@
-"""A fast, exact, resumable NumPy reader for NVIDIA DALI, with sample indices and weights."""
+"""A fast, exact, resumable reader for NVIDIA DALI, with sample indices and weights."""
 
 from . import _moved
 from ._dali.plugin import library_path, load_plugin

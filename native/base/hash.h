@@ -1,7 +1,9 @@
 // Hashes behind the order and the fingerprint. Users store what they produce: never change them.
 #pragma once
 
+#include <bit>
 #include <cstdint>
+#include <cstring>
 #include <string_view>
 
 namespace sampletrack {
@@ -21,11 +23,14 @@ class Hash {
 
   void add(std::string_view text) {
     add(text.size());
-    for (size_t start = 0; start < text.size(); start += 8) {
+    for (; text.size() >= 8; text.remove_prefix(8)) {
       uint64_t word = 0;
-      for (const char c : text.substr(start, 8)) word = word << 8 | static_cast<uint8_t>(c);
-      add(word);
+      std::memcpy(&word, text.data(), 8);
+      add(std::endian::native == std::endian::little ? __builtin_bswap64(word) : word);
     }
+    uint64_t rest = 0;
+    for (const char c : text) rest = rest << 8 | static_cast<uint8_t>(c);
+    if (!text.empty()) add(rest);
   }
 
   uint64_t value() const { return state_; }

@@ -17,6 +17,11 @@ class Names {
     text_.append(name).push_back('\0');
   }
 
+  void reserve(size_t count, size_t bytes) {
+    starts_.reserve(count);
+    text_.reserve(bytes);
+  }
+
   int64_t size() const { return std::ssize(starts_); }
   bool empty() const { return starts_.empty(); }
   const char* operator[](int64_t index) const { return text_.data() + starts_[index]; }

@@ -4,6 +4,7 @@
 #include <array>
 #include <bit>
 #include <map>
+#include <optional>
 #include <vector>
 
 #include "base/error.h"
@@ -63,6 +64,25 @@ void decompose(uint32_t code, std::vector<uint32_t>& out) {
   if (found->second != 0) decompose(found->second, out);
 }
 
+std::optional<uint32_t> compose(uint32_t first, uint32_t second) {
+  const uint32_t syllable = first - kFirstSyllable;
+  if (first - kFirstLead < kLeads && second - kFirstVowel < kVowels) {
+    return kFirstSyllable + ((first - kFirstLead) * kVowels + second - kFirstVowel) * kTrails;
+  }
+  if (syllable < kLeads * kVowels * kTrails && syllable % kTrails == 0 &&
+      second - kNoTrail - 1 < kTrails - 1) {
+    return first + second - kNoTrail;
+  }
+  static const auto pairs = [] {
+    std::map<std::pair<uint32_t, uint32_t>, uint32_t> found;
+    for (const auto& [code, one, other] : kDecompositions)
+      found.emplace(std::pair(one, other), code);
+    return found;
+  }();
+  const auto found = second == 0 ? pairs.end() : pairs.find({first, second});
+  return found == pairs.end() ? std::nullopt : std::optional(found->second);
+}
+
 // A character and the accents or Hangul parts that follow it. `text` is UTF-8.
 std::string_view take_letter(std::string_view& text) {
   const std::string_view whole = text;
@@ -74,7 +94,10 @@ std::string_view take_letter(std::string_view& text) {
 }  // namespace
 
 bool is_ascii(std::string_view text) {
-  return std::ranges::all_of(text, [](char c) { return static_cast<uint8_t>(c) < 0x80; });
+  // With no early exit, it is vectorized, which counts for a million names.
+  uint8_t all = 0;
+  for (const char c : text) all |= static_cast<uint8_t>(c);
+  return all < 0x80;
 }
 
 void append_utf8(uint32_t code, std::string& out) {
@@ -95,6 +118,22 @@ std::string decomposed(std::string_view text) {
   }
   std::string out;
   for (const uint32_t code : codes) append_utf8(code, out);
+  return out;
+}
+
+std::string composed(std::string_view text) {
+  if (is_ascii(text) || !is_utf8(text)) return std::string(text);
+  const std::string apart = decomposed(text);
+  std::string_view rest = apart;
+  std::string out;
+  uint32_t letter = take_character(rest);
+  while (!rest.empty()) {
+    const uint32_t next = take_character(rest);
+    const auto both = compose(letter, next);
+    if (!both) append_utf8(letter, out);
+    letter = both.value_or(next);
+  }
+  append_utf8(letter, out);
   return out;
 }
 

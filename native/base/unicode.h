@@ -14,6 +14,10 @@ void append_utf8(uint32_t code, std::string& out);
 // Normalization Form D, which equivalent texts share. What is not UTF-8 stays as it is.
 std::string decomposed(std::string_view text);
 
+// Equivalent texts share this too, and it sorts as typed text does. It is Normalization Form C but
+// for a few letters that the standard leaves apart.
+std::string composed(std::string_view text);
+
 // Whether decomposed text starts in the middle of a letter, with an accent or a Hangul vowel.
 bool starts_inside_letter(std::string_view text);
 

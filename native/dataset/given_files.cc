@@ -93,7 +93,8 @@ GivenFiles read_file_list(const std::string& location, const DatasetSpec& spec,
     }
     const Names& names =
         given.names ? *given.names : given.names.emplace(parse_file_list(*list, tests));
-    for (int64_t i = 0; i < names.size(); i++) require_name(names[i]);
+    const bool may_have_scheme = names.text().find(':') != std::string_view::npos;
+    for (int64_t i = 0; may_have_scheme && i < names.size(); i++) require_name(names[i]);
     return given;
   } catch (const DataError& error) {
     throw DataError(location, ": ", error.what());

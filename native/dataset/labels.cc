@@ -38,14 +38,29 @@ bool may_have_thousands(std::string_view text) {
          to_integer(text.substr(text.size() - 3)) && text[0] != '0';
 }
 
+// In lower case and with no full-width letters, nor spaces, dots and underscores.
+std::string loosely_spelled(std::string_view name) {
+  std::string out;
+  for (const std::string text = decomposed(name); const char c : text) {
+    out += c;
+    // U+FF01 to U+FF5E are "!" to "~".
+    if (out.size() < 3 || out[out.size() - 3] != '\xEF') continue;
+    const int code = 0xF000 | (out[out.size() - 2] & 0x3F) << 6 | (c & 0x3F);
+    if (code >= 0xFF01 && code <= 0xFF5E)
+      out.replace(out.size() - 3, 3, 1, static_cast<char>(code - 0xFEE0));
+  }
+  std::erase_if(out, [](char c) { return c == ' ' || c == '.' || c == '_'; });
+  return lowered(out);
+}
+
 void warn_of_twin_classes(const std::vector<std::string>& classes) {
   std::map<std::string, std::string_view> folded;
   for (const std::string& name : classes) {
+    const auto [twin, added] = folded.emplace(loosely_spelled(name), name);
     // The letters of an alphabet are classes in both cases.
-    const auto [twin, added] = folded.emplace(lowered(decomposed(name)), name);
     if (added || name.size() == 1) continue;
-    return warn(concat("the labels \"", twin->second, "\" and \"", name, "\" differ only in case ",
-                       "or Unicode form, and are two classes"));
+    return warn(concat("the labels \"", twin->second, "\" and \"", name, "\" look alike, and ",
+                       "are two classes"));
   }
 }
 
@@ -55,7 +70,7 @@ bool is_number(std::string_view text) { return label_number(unwrap(trim(text))).
 
 void LabelTexts::add(std::string_view text, int64_t place) {
   const auto integer = to_integer(text);
-  const bool plain = integer && text == std::to_string(*integer);
+  const bool plain = integer && (text == "0" || text[size_t{text[0] == '-'}] != '0');
   is_text_.push_back(!plain);
   if (integer && plain) return values_.push_back(*integer);
   auto found = texts_.find(text);
@@ -118,10 +133,14 @@ Labels LabelTexts::as_classes() {
     values_[i] = texts_.emplace(std::to_string(values_[i]), next).first->second.number;
   }
   Labels labels{std::move(values_), {}};
+  std::multimap<std::string, const decltype(texts_)::value_type*> sorted;  // by one Unicode form
+  for (const auto& entry : texts_) sorted.emplace(composed(entry.first), &entry);
   std::vector<int64_t> ranks(texts_.size());
-  for (const auto& [text, seen] : texts_) {
-    ranks[seen.number] = std::ssize(labels.classes);
-    labels.classes.push_back(text);
+  const std::string* last = nullptr;
+  for (const auto& [key, entry] : sorted) {
+    if (last == nullptr || key != *last) labels.classes.push_back(entry->first);
+    ranks[entry->second.number] = std::ssize(labels.classes) - 1;
+    last = &key;
   }
   for (int64_t& value : labels.values) value = ranks[value];
   warn_of_twin_classes(labels.classes);

@@ -20,11 +20,12 @@ struct Labels {
 bool is_number(std::string_view text);
 
 // If every label is a whole number, those are the classes. If not, they are numbered in sorted
-// order.
+// order, with the Unicode forms of one text as one class.
 class LabelTexts {
  public:
   // `place` is what an error calls it by.
   void add(std::string_view text, int64_t place);
+  void reserve(size_t count) { values_.reserve(count); }
   bool has(std::string_view text) const;
 
   // Throws DataError where numbers are mixed with what is probably a slip or a gap.

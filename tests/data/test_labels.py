@@ -42,6 +42,7 @@ SAVED = {
     "dali": ("{name} {label}\n", ""),
     "tabs": ("{name}\t{label}\r\n", ""),
     "commas": ("{name}, {label}\r", ""),
+    "loose ids": ("{stem} ,+{label} \n", "file,label\n"),
     "header": ("{name},{label}\n", "file,label\n"),
     "spaced header": ("{name} {label}\n", "file label\n"),
     "semicolons": ("{name};{label},0;;\n;;;\n", "sep=;\nFile ;Label;;\n"),
@@ -193,13 +194,38 @@ def test_given_labels(labels):
     assert not dataset.labels.flags.writeable
 
 
+@settings(max_examples=200)
+@given(some.lists(some.text("aez éñÅệ한글がΐ中", min_size=1), min_size=2, max_size=2))
+def test_the_unicode_form_of_text_changes_no_number(texts):
+    labels = [unicodedata.normalize(form, text) for form in ("NFD", "NFC") for text in texts]
+    dataset = st.Dataset(files=["2.npy"] * 4, labels=labels)
+    assert dataset.labels.tolist() == [sorted(set(texts)).index(text) for text in texts] * 2
+
+
+@pytest.mark.parametrize("separator", [" ", "\t", ",", "|"])
+def test_plain_and_other_lines_mixed_in_a_long_list(separator):
+    names = [f"{i}{' x' * (i % 7 == 0)}.{'png' if i % 5 == 0 else 'jpg'}" for i in range(200)]
+    endings = ["\n", "\n", "\r\n", "\r", "\n\n", " \n", "\n"]
+    text = "".join(f"{n}{separator}{i - 9}{endings[i % 11 % 7]}" for i, n in enumerate(names))
+    write_files(".", names[:1])
+    Path("t.txt").write_bytes(text.encode())
+    dataset = st.Dataset.from_files(file_list="t.txt")
+    assert (listed(dataset), dataset.labels.tolist()) == (names, list(range(-9, 191)))
+    Path("t.txt").write_bytes(f"{text}a.jpg{separator}1\na.jpg{separator}NA\n".encode())
+    with pytest.raises(RuntimeError, match=f"line {len(text.splitlines()) + 2}: "):
+        st.Dataset.from_files(file_list="t.txt")
+
+
 def test_given_text(capfd):
     files = [f"{stem}.npy" for stem in STEMS]
     dataset = st.Dataset(files=files, labels=np.array(["b", "7", "B", "10"]))
     assert (dataset.classes, dataset.labels.tolist()) == (["10", "7", "B", "b"], [3, 1, 2, 0])
     assert capfd.readouterr().err == ""
     st.Dataset(files=files, labels=["cat", "Cat", "dog", "dog"])
-    assert '"Cat" and "cat" differ only in case' in capfd.readouterr().err
+    assert '"Cat" and "cat" look alike' in capfd.readouterr().err
+    for twin in ("cat.", "\uff43at"):
+        st.Dataset(files=files, labels=["cat", twin, "dog", "dog"])
+        assert "look alike" in capfd.readouterr().err
     assert st.Dataset(files=files).labels is None
 
 

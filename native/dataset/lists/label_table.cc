@@ -19,12 +19,16 @@ class TableParser {
   LabelTable parse(std::string_view text) {
     TableRows rows(text, layout_.dialect, tests_);
     std::vector<TableRow> above;
+    const auto lines = static_cast<size_t>(std::ranges::count(text, '\n')) + 1;
+    names_.reserve(lines, layout_.width == 2 ? text.size() : 0);
+    labels_.reserve(lines);
     for (TableRow row; rows.next(row); allow_interrupt()) {
       try {
         if (row.line <= layout_.header.line) {
           above.push_back(row);
         } else if (!is_comment(row) && row.cells != layout_.header.cells) {  // Tables get joined.
           add(row);
+          add_plain_lines_like(names_[names_.size() - 1], rows);
         }
       } catch (const DataError& error) {
         throw DataError("line ", row.line, ": ", error.what());
@@ -69,10 +73,23 @@ class TableParser {
     labels_.add(label, row.line);
   }
 
+  // The same as add() for a run of lines whose names end alike, and several times as fast.
+  void add_plain_lines_like(std::string_view last, TableRows& rows) {
+    if (layout_.name != 0 || layout_.label != 1 || !is_usual(last)) return;
+    const std::string extension(extension_of(last));
+    while (const auto pair = rows.peek_plain_pair()) {
+      if (!pair->first.ends_with(extension) || pair->second.ends_with(extension)) return;
+      names_.add(pair->first);
+      labels_.add(pair->second, pair->line);
+      rows.skip(*pair);
+    }
+  }
+
+  bool is_usual(std::string_view name) const {
+    return extensions_seen_.contains(extension_of(name)) || tests_.has_extension(name);
+  }
+
   std::string file_named(std::string_view cell) {
-    const auto is_usual = [this](std::string_view name) {
-      return extensions_seen_.contains(extension_of(name)) || tests_.has_extension(name);
-    };
     if (is_plain_name(cell) && is_usual(cell)) return std::string(cell);
     if (auto name = existing_name(cell, tests_)) {
       // Beyond the usual ones, "12.5" or "a.b" may well be an id, but ".mp3" is an extension.

@@ -19,6 +19,13 @@ bool mentions_an_array(std::string text) {
   return text.find(".npy") != std::string::npos || text.find(".npz") != std::string::npos;
 }
 
+bool starts_like_a_table(std::string_view text) {
+  constexpr size_t kShortestLine = 5;
+  const std::string_view line = take_line(text);
+  return line.size() >= kShortestLine && !text.empty() && printable(line) == line &&
+         line.find_first_of(",;| ") != std::string_view::npos;
+}
+
 void refuse_other_kinds(const Source& list) {
   const std::string start = list.read_string(0, std::min(list.size(), kTellingBytes));
   if (start.starts_with("\x93NUMPY") || is_zip(list)) {
@@ -30,7 +37,7 @@ void refuse_other_kinds(const Source& list) {
   if (const auto known = foreign_format(start)) throw DataError(*known);
   const bool marked = start.starts_with("\xFF\xFE") || start.starts_with("\xFE\xFF") ||
                       start.starts_with("\0\0\xFE\xFF"sv);
-  if (is_binary(start) && !marked && !mentions_an_array(start)) {
+  if (is_binary(start) && !marked && !mentions_an_array(start) && !starts_like_a_table(start)) {
     throw DataError("it is not a list of files, and ", why_not_npy(start));
   }
 }

@@ -7,11 +7,15 @@
 
 namespace sampletrack {
 
-bool is_plain_name(std::string_view text) {
-  return std::ranges::all_of(text, [](char c) {
-    return c > ' ' && c < 0x7F && c != '\\' && c != '"' && c != '\'' && c != ',' && c != ';' &&
-           c != '#';
-  });
+size_t plain_length(std::string_view text) {
+  static constexpr auto kPlain = [] {
+    std::array<bool, 256> plain{};
+    for (size_t c = '!'; c <= '~'; c++) plain[c] = true;
+    for (const char c : std::string_view("\\\"',;|#")) plain[static_cast<uint8_t>(c)] = false;
+    return plain;
+  }();
+  const auto is_plain = [](char c) { return kPlain[static_cast<uint8_t>(c)]; };
+  return std::ranges::find_if_not(text, is_plain) - text.begin();
 }
 
 std::string cleaned_name(std::string_view text) {

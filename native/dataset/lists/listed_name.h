@@ -16,8 +16,9 @@ struct NameTests {
   std::function<std::optional<std::string>(const std::string& id)> complete;
 };
 
-// Whether it has only one reading.
-bool is_plain_name(std::string_view text);
+// How much of the start of `text` has only one reading, whatever the separator.
+size_t plain_length(std::string_view text);
+inline bool is_plain_name(std::string_view text) { return plain_length(text) == text.size(); }
 
 // In UTF-8, without blanks and quotes, and with forward slashes.
 std::string cleaned_name(std::string_view text);

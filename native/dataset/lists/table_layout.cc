@@ -127,6 +127,16 @@ TableLayout layout_around(const Rows& rows, Rows::const_iterator first, Dialect 
   return layout;
 }
 
+// "a.jpg, 3" is not two words, though a name is cleaned of a comma and ",3" is a number.
+bool is_split_wrongly(const TableRow& row, Dialect dialect) {
+  if (dialect != Dialect::kPairs && dialect != Dialect::kWords) return false;
+  return std::ranges::any_of(row.cells, [](std::string_view cell) {
+    cell = trim(cell);
+    return !cell.empty() &&
+           std::string{cell.front(), cell.back()}.find_first_of(",;|") != std::string::npos;
+  });
+}
+
 std::optional<TableLayout> layout_by_files(std::string_view text, const ColumnChoice& choice,
                                            const NameTests& tests, const CellTest& is_file) {
   const auto names_in = [&](const TableRow& row) -> Columns {
@@ -139,7 +149,7 @@ std::optional<TableLayout> layout_by_files(std::string_view text, const ColumnCh
     const Rows rows = first_rows(text, dialect, tests);
     for (auto row = rows.begin(); row != rows.end(); ++row) {
       const Columns names = names_in(*row);
-      if (names.empty()) continue;
+      if (names.empty() || is_split_wrongly(*row, dialect)) continue;
       if (numbered && !is_number(row->cell(1))) break;
       return layout_around(rows, row, dialect, names, choice, tests);
     }
@@ -160,17 +170,12 @@ std::optional<TableLayout> layout_by_files(std::string_view text, const ColumnCh
 TableLayout find_layout(std::string_view text, const ColumnChoice& choice, const NameTests& tests) {
   if (choice.headings) return layout_by_headings(text, *choice.headings, tests);
   const CellTest ends_right = [&](auto cell) { return tests.has_extension(cleaned_name(cell)); };
-  // A cell that exists only once it is cleaned of a separator was split in the wrong place.
-  const CellTest is_whole = [](std::string_view cell) {
-    return !trim(cell).ends_with(',') && !trim(cell).ends_with(';');
-  };
   const CellTest exists = [&](auto cell) { return existing_name(cell, tests).has_value(); };
   const CellTest is_id = [&](auto cell) { return tests.complete(cleaned_name(cell)).has_value(); };
   // From the surest sign to the weakest. A column of URLs ends right too, and is not on disk.
   const CellTest surely = [&](auto cell) { return ends_right(cell) && exists(cell); };
   for (const CellTest& sign : {surely, exists, is_id, ends_right}) {
-    const auto is_file = [&](auto cell) { return is_whole(cell) && sign(cell); };
-    if (auto layout = layout_by_files(text, choice, tests, is_file)) return std::move(*layout);
+    if (auto layout = layout_by_files(text, choice, tests, sign)) return std::move(*layout);
   }
   const Rows lines = first_rows(text, Dialect::kPairs, tests);
   const auto first = std::ranges::find(lines, false, &TableRow::commented);

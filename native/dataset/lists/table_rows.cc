@@ -23,6 +23,25 @@ bool TableRows::next(TableRow& row) {
   return !row.cells.empty();
 }
 
+std::optional<PlainPair> TableRows::peek_plain_pair() const {
+  const size_t split = plain_length(rest_);
+  if (split == 0 || split == rest_.size()) return std::nullopt;
+  const bool blanks = dialect_ == Dialect::kPairs || dialect_ == Dialect::kWords;
+  const char between = rest_[split];
+  if (blanks ? between != ' ' && between != '\t' : between != static_cast<char>(dialect_))
+    return {};
+  const std::string_view after = rest_.substr(split + 1);
+  const size_t end = plain_length(after);
+  if (end == 0 || end == after.size() || (after[end] != '\n' && after[end] != '\r')) return {};
+  return PlainPair{line_ + 1, rest_.substr(0, split), after.substr(0, end)};
+}
+
+void TableRows::skip(const PlainPair& pair) {
+  rest_.remove_prefix(pair.first.size() + 1 + pair.second.size());
+  take_line(rest_);
+  line_++;
+}
+
 void TableRows::split_cells(std::vector<std::string>& cells) {
   const bool words = dialect_ == Dialect::kWords;
   const auto ends_cell = [&](char c) {

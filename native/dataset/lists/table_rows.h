@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -31,6 +32,13 @@ struct TableRow {
   }
 };
 
+// A line of two plain cells, which nearly all lines of a long list are.
+struct PlainPair {
+  int64_t line = 0;
+  std::string_view first;
+  std::string_view second;
+};
+
 class TableRows {
  public:
   TableRows(std::string_view text, Dialect dialect, const NameTests& tests)
@@ -38,6 +46,10 @@ class TableRows {
 
   // False at the end. It passes over blank rows. Throws DataError, which names the line.
   bool next(TableRow& row);
+
+  // The next line, if it is one. It stays the next until skip() is given it.
+  std::optional<PlainPair> peek_plain_pair() const;
+  void skip(const PlainPair& pair);
 
  private:
   void split_cells(std::vector<std::string>& cells);
