@@ -75,7 +75,7 @@ def sparse_rows(data: Path, count: int) -> tuple[float, float]:
 
 def many_files(data: Path, count: int, extension: str = "npy") -> str:
     """A thousand files to a folder. They are hard links, which list and open like any file."""
-    root = data / f"files-{count}-{extension}"
+    root = data / f"files-{count}"
     if not (root / "complete").exists():
         np.save(contents := io.BytesIO(), np.zeros(3072, np.uint8))
         for index in range(count):

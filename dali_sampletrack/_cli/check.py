@@ -96,7 +96,7 @@ def _check_headers(
         try:
             if survey := dataset.survey(number, file):
                 summary.add(file, survey)
-                warnings += survey.warnings
+                warnings += survey.warnings + survey.doubts
         except RuntimeError as error:
             problems.append(str(error))
     return summary

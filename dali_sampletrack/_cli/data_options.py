@@ -55,3 +55,15 @@ def given_options(args: argparse.Namespace) -> dict[str, Any]:
 
 def flag(option: str) -> str:
     return f"--{option.replace('_', '-')}"
+
+
+def as_options(message: str) -> str:
+    """Adds how a command spells the arguments that an error advises."""
+    spellings = {
+        "columns=": "--columns NAMES LABEL",
+        'labels="folder"': "--labels folder",
+        "file_filters": "--file-filter GLOB",
+        "file_list=": "the list itself as the path",
+    }
+    found = [option for argument, option in spellings.items() if argument in message]
+    return f"{message} (here: {', or '.join(found)})" if found else message

@@ -15,48 +15,58 @@ from .._base.binding import native
 from .._data import kinds
 from .._data.pack import packed_fields
 from .._data.spec import DatasetSpec
+from . import lists
 from .data_options import OPTIONS_OF, flag, given_options
-from .recognise import has_columns, is_media, is_stack, recognise
+from .recognise import is_media, is_stack, recognise
 
 _MOST_EXTENSIONS = 30
 
 
-def describe(paths: Sequence[str], args: argparse.Namespace, *, whole: bool = True) -> DatasetSpec:
-    """Without `whole`, it may lack the fields that only later archives have."""
+def describe(paths: Sequence[str], args: argparse.Namespace) -> DatasetSpec:
     options = given_options(args)
     kind = recognise(paths[0], options)
     options.pop("format", None)
-    if misplaced := [name for name in options if name not in OPTIONS_OF[kind]]:
-        raise ValueError(f"{paths[0]}: {flag(misplaced[0])} does not apply to --format {kind}")
+    if misplaced := [name for name in options if name not in OPTIONS_OF[kind or "npy"]]:
+        what = f"--format {kind}" if kind else "a file list"
+        raise ValueError(f"{paths[0]}: {flag(misplaced[0])} does not apply to {what}")
     if kind == "recordio":
         return kinds.recordio_spec(paths, **options)
     if kind == "webdataset":
         archives = kinds.container_paths(paths, ".tar")
-        ext = options.pop("ext", None) or _extensions(archives if whole else archives[:1])
+        ext = options.pop("ext", None) or _extensions(archives)
         return kinds.webdataset_spec(archives, ext, **options)
     path, *others = paths
     if others:
         raise ValueError(f"{others[0]}: only WebDataset and RecordIO take several paths")
-    is_list = os.path.exists(path) and not os.path.isdir(path) and not is_stack(path)
-    if "file_root" in options and not is_list:
+    if os.path.exists(path) and not os.path.isdir(path) and not is_stack(path):
+        return lists.choose(_readings(path, kind, options))
+    if "file_root" in options:
         raise ValueError(f"{path} is not a file list, so --file-root does not apply")
-    options["file_list" if is_list else "file_root"] = path
     if kind == "files":
-        filters = {f"{name}s": options.pop(name, None) for name in ("file_filter", "dir_filter")}
-        return kinds.files_spec(**filters, **options)
-    return _arrays(path, options)
-
-
-def _arrays(path: str, options: dict[str, Any]) -> DatasetSpec:
-    options["file_filter"] = options.get("file_filter", [None])[-1]
-    if "file_list" in options:
-        spec = DatasetSpec.of(**options)
-        is_table = not spec.labels_from and has_columns(path)
-        return dataclasses.replace(spec, labels_from="table") if is_table else spec
+        return _files(file_root=path, **options)
     if "://" not in path and not os.path.isdir(path) and is_stack(path):
-        stack = Path(path)
-        return DatasetSpec.of(**{"fields": [stack.name], **options, "file_root": stack.parent})
-    return DatasetSpec.of(**{**options, "fields": options.get("fields") or packed_fields(path)})
+        return _arrays(**{"fields": [Path(path).name], **options}, file_root=Path(path).parent)
+    return _arrays(
+        **{**options, "fields": options.get("fields") or packed_fields(path)}, file_root=path
+    )
+
+
+def _arrays(*, file_filter: Sequence[str | None] = (None,), **given: Any) -> DatasetSpec:
+    return DatasetSpec.of(file_filter=file_filter[-1], **given)
+
+
+def _files(*, file_filter: Any = None, dir_filter: Any = None, **given: Any) -> DatasetSpec:
+    return kinds.files_spec(file_filters=file_filter, dir_filters=dir_filter, **given)
+
+
+def _readings(path: str, kind: str | None, options: dict[str, Any]) -> list[DatasetSpec]:
+    """In each format that may apply: as names alone, and then with labels."""
+    specs = [] if kind == "files" else [_arrays(file_list=path, **options)]
+    if kind != "npy" and set(options) <= set(OPTIONS_OF["files"]):
+        specs.append(_files(file_list=path, **options))
+    if "labels" in options or "columns" in options:
+        return specs
+    return [dataclasses.replace(one, labels_from=how) for one in specs for how in ("", "table")]
 
 
 def _extensions(archives: list[str]) -> list[str]:

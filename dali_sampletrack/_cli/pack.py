@@ -2,6 +2,7 @@
 
 import argparse
 import dataclasses
+import os
 import sys
 import warnings
 from collections.abc import Callable, Iterator
@@ -47,13 +48,16 @@ def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
 def _pack(args: argparse.Namespace) -> int:
     from tqdm import tqdm
 
+    if os.path.isfile(args.out) and args.out.lower().endswith((".tar", ".rec")):
+        raise ValueError(f"{args.out} is data; the last argument is the folder to create")
     spec = describe(args.source, args)
     titles = spec.field_titles()
     names = _checked(args.names or default_names(titles), len(titles))
     dataset = open_dataset(spec)
     holds_arrays = spec.format == "recordio" and dataset[0][0].tobytes().startswith(NPY_MAGIC)
-    if holds_arrays:
-        dataset = open_dataset(dataclasses.replace(spec, scalar_labels=True))
+    if holds_arrays:  # Every record, whatever an index beside the file lists.
+        whole = dataclasses.replace(spec, scalar_labels=True, index_paths=spec.index_paths or [])
+        dataset = open_dataset(whole)
 
     def name_of(index: int) -> str:
         return f"{dataset.source_info(index)} (sample {index})"

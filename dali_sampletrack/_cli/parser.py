@@ -9,6 +9,7 @@ from collections.abc import Sequence
 
 from .._dali.plugin import package_version
 from . import check, doctor, pack, report
+from .data_options import as_options
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -33,5 +34,5 @@ def main(argv: Sequence[str] | None = None) -> int:
     except BrokenPipeError:
         return 141
     except (ValueError, OSError, RuntimeError, ImportError) as error:
-        print(f"sampletrack: {error}", file=sys.stderr)
+        print(f"sampletrack: {as_options(str(error))}", file=sys.stderr)
         return 2

@@ -2,114 +2,94 @@
 
 from __future__ import annotations
 
-import fnmatch
 import os
-import re
 import sys
 from collections.abc import Mapping
 from typing import Any
 
 from .._base.binding import native
-from .._data.kinds import container_paths
+from .._data.kinds import COMPRESSED_TARS, container_paths
 from .data_options import OPTIONS_OF
 
 _GLANCE = 5000
-_TAR_ENDINGS = (".tar", ".tgz", ".tar.gz", ".tar.bz2", ".tar.xz", ".tar.zst")
+# Besides those that DALI looks for.
+_OTHER_MEDIA = (".gif", ".jfif", ".heic", ".heif", ".avif", ".mp3", ".m4a", ".opus")
 
 
-def recognise(path: str, options: Mapping[str, Any]) -> str:
+def recognise(path: str, options: Mapping[str, Any]) -> str | None:
+    """None for a list, which says what it is only once it is read."""
     if "format" in options:
         return str(options["format"])
+    fitting = [kind for kind, own in OPTIONS_OF.items() if set(options) <= set(own)] or ["npy"]
     if os.path.isdir(path):
-        return _of_folder(path, options)
+        return _of_folder(path, fitting, options.get("file_filter"))
     first = container_paths(path, "")[0]
-    start = _start(first)
+    start, name = start_of(first), first.lower()
     if is_stack(first):
         return "npy"
-    if start.startswith(b"\x0a\x23\xd7\xce") or first.lower().endswith(".rec"):
+    if start.startswith(b"\x0a\x23\xd7\xce") or name.endswith(".rec"):
         return "recordio"
-    if start[257:262] == b"ustar" or first.lower().endswith(_TAR_ENDINGS):
+    if start[257:262] == b"ustar" or name.endswith((".tar", *COMPRESSED_TARS)):
         return "webdataset"
-    return _of_list(path, start, options)
+    if name.endswith((".tfr", ".tfrec", ".tfrecord", ".tfrecords")):
+        raise ValueError(f"{first}: read TFRecord files with DALI, and SourceIndex.from_tfrecord")
+    return None if os.path.exists(path) else fitting[0]
 
 
 def is_stack(path: str) -> bool:
     named = path.lower().endswith((".npy", ".npz")) or ".npz:" in path.lower()
-    return named or _start(path).startswith((b"\x93NUMPY", b"PK\3\4"))
-
-
-def has_columns(path: str) -> bool:
-    """Whether a list of arrays goes on after a name, as a table does."""
-    after = rb"\.np[yz][\"']?[ \t]*[,;|\t ][ \t,;|]*[^\s,;|]"
-    before = rb"[,;|\t]\s*[\"']?[^\r\n,;|\t]+\.np[yz]"
-    lines = [line for line in _start(path).replace(b"\0", b"").lower().splitlines() if line.strip()]
-    lines = [line for line in lines if not line.lstrip(b"\xef\xbb\xbf\xff\xfe ").startswith(b"#")]
-    named = [line for line in lines if re.search(rb"\.np[yz]", line)]
-    if not named:  # Names without their extensions.
-        return bool(lines) and all(re.search(rb"[,;|\t]\s*[^\s,;|]", line) for line in lines[-3:-1])
-    # With a name last on its line, only a header tells a column from a comma in the name.
-    headed = lines[0] not in named and re.search(rb"\w[\"']?\s*[,;|\t]\s*[\"']?\w", lines[0])
-    return all(re.search(after, one) or (headed and re.search(before, one)) for one in named[:2])
+    return named or start_of(path).startswith((b"\x93NUMPY", b"PK\3\4"))
 
 
 def is_media(name: str) -> bool:
-    return any(fnmatch.fnmatchcase(name.lower(), pattern) for pattern in native.media_filters())
+    usual = (pattern.removeprefix("*") for pattern in native.media_filters())
+    return name.lower().endswith((*usual, *_OTHER_MEDIA))
 
 
-def _start(path: str) -> bytes:
-    if not os.path.isfile(path):
+def start_of(path: str) -> bytes:
+    if not os.path.isfile(path) or not os.access(path, os.R_OK):
         return b""
     with open(path, "rb") as file:
         return file.read(1 << 16)
 
 
-def _find(folder: str, patterns: list[str], most_entries: int = _GLANCE) -> list[str]:
+def _find(folder: str, patterns: list[str], most_entries: int = sys.maxsize) -> list[str]:
     try:
-        return list(
-            map(os.fsdecode, native.list_files(os.fsencode(folder), patterns, most_entries))
-        )
+        found = native.list_files(os.fsencode(folder), patterns, most_entries)
     except (RuntimeError, ValueError):  # Opening the dataset will say so, with more care.
         return []
+    return [os.fsdecode(name) for name in found]
 
 
-def _of_folder(folder: str, options: Mapping[str, Any]) -> str:
-    if filters := options.get("file_filter"):
-        return "files" if all(map(is_media, filters)) or "dir_filter" in options else "npy"
-    found = _find(folder, [*native.media_filters(), "*.tar", "*.rec"])
-    direct = {os.path.splitext(name)[1].lower() for name in found if "/" not in name}
-    signs = {
-        "files": any("/" in name and is_media(name) for name in found),
-        "webdataset": ".tar" in direct,
-        "recordio": ".rec" in direct,
-    }
-    if not any(signs.values()):
-        signs["files"] = any(map(is_media, found))
-    fitting = [kind for kind, own in OPTIONS_OF.items() if set(options) <= set(own)]
-    others = [kind for kind, sign in signs.items() if sign and kind in fitting]
-    if not others:
-        return fitting[0] if fitting else "npy"
-    # Arrays come first, as they always have.
-    if "npy" in fitting and _find(folder, ["*.npy"], sys.maxsize):
-        others.insert(0, "npy")
-    if len(others) > 1:
+def _of_folder(folder: str, fitting: list[str], filters: list[str] | None) -> str:
+    if len(fitting) == 1:
+        return fitting[0]
+    if filters:
+        found = _find(folder, filters, _GLANCE) or _find(folder, filters)
+        is_arrays = any(is_stack(os.path.join(folder, name)) for name in found[:20])
+        return "files" if not is_arrays and any(map(is_media, found or filters)) else "npy"
+    has_arrays = "npy" in fitting and (
+        _find(folder, ["*.npy"], _GLANCE) or _find(folder, ["*.npy"])
+    )
+    patterns = [*native.media_filters(), "*.rec", "*.tar", *(f"*{end}" for end in COMPRESSED_TARS)]
+    found = _find(folder, patterns, _GLANCE if has_arrays else sys.maxsize)
+    direct = [name.lower() for name in found if "/" not in name]
+    signs = [
+        ("npy", bool(has_arrays)),  # Arrays come first, as they always have.
+        ("files", any("/" in name and is_media(name) for name in found)),
+        ("webdataset", any(name.endswith(".tar") for name in direct)),
+        ("recordio", any(name.endswith(".rec") for name in direct)),
+    ]
+    kinds = [kind for kind, sign in signs if sign and kind in fitting]
+    if len(kinds) > 1:
         print(
-            f"sampletrack: {folder} is read with --format {others[0]}, but also holds data for "
-            f"--format {others[1]}",
+            f"sampletrack: {folder} is read with --format {kinds[0]}, but also holds data for "
+            f"--format {kinds[1]}",
             file=sys.stderr,
         )
-    return others[0]
-
-
-def _of_list(path: str, start: bytes, options: Mapping[str, Any]) -> str:
-    text = start.replace(b"\0", b"").lower()
-    if re.search(rb"\.np[yz]", text) or not set(options) <= set(OPTIONS_OF["files"]):
-        return "npy"
-    if any(pattern[1:].encode() in text for pattern in native.media_filters()):
-        return "files"
-    # Its names have other extensions, or none.
-    root = options.get("file_root") or os.path.dirname(path) or "."
-    if "columns" in options or has_columns(path) or re.search(rb"(?m)\S[ \t]+\d+\s*$", text):
-        stems = set(re.findall(rb"[^\s,;|\"'/\\]+", text))
-        names = (os.fsencode(name).lower() for name in _find(root, ["*.npy", "*.npz"]))
-        return "npy" if any(os.path.basename(name)[:-4] in stems for name in names) else "files"
-    return "npy"
+    # These lead to the error that says most.
+    near_misses = [
+        ("files", any(map(is_media, direct))),
+        ("webdataset", any(name.endswith(COMPRESSED_TARS) for name in direct)),
+    ]
+    return (kinds or [kind for kind, sign in near_misses if sign and kind in fitting] or fitting)[0]

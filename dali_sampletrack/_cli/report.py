@@ -2,8 +2,12 @@
 
 import argparse
 import os
+import sys
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from .._base.binding import native
 from .._base.output import local_path, replacing
@@ -37,12 +41,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "--csv-rows",
-        type=lambda text: None if text == "all" else _count(text),
+        type=_count_or_all,
         default=100_000,
         metavar="N",
         help="samples in the CSV file, or 'all' (default: 100000)",
     )
     add_data_arguments(parser)
+    # These abbreviations were once unambiguous.
+    hidden: dict[str, Any] = {"default": argparse.SUPPRESS, "help": argparse.SUPPRESS}
+    parser.add_argument("--d", dest="data", **hidden)
+    parser.add_argument("--c", dest="csv_rows", type=_count_or_all, **hidden)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -77,6 +85,10 @@ def _count(text: str) -> int:
     return int(text)
 
 
+def _count_or_all(text: str) -> int | None:
+    return None if text == "all" else _count(text)
+
+
 def _outputs(args: argparse.Namespace) -> tuple[Path, Path]:
     table = Path(args.file)
     page = local_path(args.out) if args.out else table.with_name(f"{table.stem}-report.html")
@@ -109,17 +121,38 @@ def _subject(args: argparse.Namespace, table: Table, scores: Scores) -> Subject:
         name_of = names.__getitem__
     elif dataset is not None:
         name_of = namer_of(dataset)
-    classes = _lines(args.classes) if args.classes else (dataset and dataset.classes) or []
-    if (
-        args.classes
-        and scores.is_dynamics
-        and (top := scores.columns["label"].max()) >= len(classes)
-    ):
+    classes = _listed_classes(args, scores) if args.classes else _classes_of(dataset, scores)
+    source = args.data or args.names
+    return Subject(source and Path(os.path.abspath(source)).name, name_of, dataset, classes)
+
+
+def _listed_classes(args: argparse.Namespace, scores: Scores) -> list[str]:
+    if not scores.is_dynamics:
+        raise ValueError(f"{args.file} holds weights and no labels, so --classes does not apply")
+    classes = _lines(args.classes)
+    if (top := scores.columns["label"].max()) >= len(classes):
         raise ValueError(
             f"{args.file} has the label {top}, but {args.classes} has {len(classes)} lines"
         )
-    source = args.data or args.names
-    return Subject(source and Path(os.path.abspath(source)).name, name_of, dataset, classes)
+    return classes
+
+
+def _classes_of(dataset: Dataset | None, scores: Scores) -> list[str]:
+    """The fingerprint does not cover the numbering, which a new folder is enough to shift."""
+    if dataset is None or not scores.is_dynamics or not dataset.classes:
+        return []
+    if dataset.labels is not None:
+        recorded = scores.columns["label"][scores.seen]
+        agree = recorded == dataset.labels[scores.seen]
+        numbers = np.unique(recorded, return_inverse=True)[1]
+        if np.any(2 * np.bincount(numbers, agree) < np.bincount(numbers)):
+            print(
+                "sampletrack: training numbered the classes otherwise than the dataset now does, "
+                "so their names are left out; pass them with --classes",
+                file=sys.stderr,
+            )
+            return []
+    return dataset.classes
 
 
 def _lines(path: str) -> list[str]:
@@ -139,10 +172,8 @@ def _matching_dataset(args: argparse.Namespace, table: Table) -> Dataset | None:
         if options := given_options(args):
             raise ValueError(f"{' and '.join(map(flag, options))}: these options need --data")
         return None
-    dataset = open_dataset(describe([args.data], args, whole=False))
-    advice = (
-        "pass the dataset and the options (--fields...) that training used, or leave out --data"
-    )
+    dataset = open_dataset(describe([args.data], args))
+    advice = "pass the dataset and the data options that training used, or leave out --data"
     if len(dataset) != len(table):
         raise ValueError(
             f"{args.file} has {len(table)} samples, but {args.data} has {len(dataset)}; {advice}"

@@ -47,7 +47,9 @@ def operator_arguments(reader: str, spec: DatasetSpec, given: Mapping[str, Any])
 
 def with_stock_defaults(given: Mapping[str, Any]) -> dict[str, Any]:
     """Gives a call of `fn.readers.file` that has no seed the meaning that it had."""
-    arguments = {name: value for name, value in given.items() if (name, value) != ("seed", -1)}
+    arguments = {name: value for name, value in given.items() if value is not None}
+    if arguments.get("seed") == -1:
+        del arguments["seed"]
     own = (arguments.get(name) for name in ("seed", "shuffle_after_epoch_seed", "shuffle"))
     if any(value is not None for value in own):
         return arguments

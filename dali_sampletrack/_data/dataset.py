@@ -14,10 +14,11 @@ from numpy.typing import NDArray
 from .._base.arguments import PathLike, Paths
 from .._base.binding import native
 from .._base.mistakes import constructor
+from . import pack_extras
 from .audit import current_audit
 from .kinds import files_spec, recordio_spec, webdataset_spec
 from .labels import Columns, Labels
-from .pack_names import CLASS_NAMES, SAMPLE_NAMES, StoredNames
+from .pack_names import StoredNames
 from .spec import DatasetSpec
 
 
@@ -165,11 +166,11 @@ class Dataset:
 
     @cached_property
     def labels(self) -> NDArray[np.int64] | None:
-        """Each sample's label, if labels come from folders, a list or `labels=`. Read-only."""
-        if not self._native.has_labels:
-            return None
-        labels = self._native.labels()
-        labels.flags.writeable = False
+        """Each sample's label, if it has one from a folder, a list or `labels=`. Read-only."""
+        own = self._native
+        labels = own.labels() if own.has_labels else pack_extras.labels(self._spec, own)
+        if labels is not None:
+            labels.flags.writeable = False
         return labels
 
     @cached_property
@@ -177,8 +178,7 @@ class Dataset:
         """The name of each label number, if the labels were folders or text."""
         if (names := self._native.classes()) is not None:
             return [os.fsdecode(name) for name in names]
-        stored = _stored_names(self._spec, self._native, CLASS_NAMES)
-        return None if stored is None else [stored[number] for number in range(len(stored))]
+        return pack_extras.classes(self._spec, self._native)
 
     def shapes(self, field: int = 0) -> NDArray[np.int64]:
         """Returns a row with each sample's shape in that field. It may open every file."""
@@ -239,19 +239,9 @@ def identity_of(dataset: Dataset) -> dict[str, str]:
 
 def namer_of(dataset: Dataset) -> Callable[[int], str]:
     """From an index to the name that a person knows: in a pack, the one that it came with."""
-    spec = spec_of(dataset)
-    stored = _stored_names(spec, native_of(dataset), SAMPLE_NAMES)
-    if stored is None:
-        return dataset.source_info
-    if len(stored) != len(dataset):
-        raise RuntimeError(
-            f"{spec.file_root}/{SAMPLE_NAMES}: it has {len(stored)} names for {len(dataset)} "
-            "samples; the pack can be read without it"
-        )
-    return stored.__getitem__
+    kept = kept_names(dataset)
+    return dataset.source_info if kept is None else kept.__getitem__
 
 
-def _stored_names(spec: DatasetSpec, dataset: native.Dataset, file: str) -> StoredNames | None:
-    if spec.file_root is None or not spec.fields or any("*" in entry for entry in spec.fields):
-        return None
-    return StoredNames.read(dataset, spec.file_root, file)
+def kept_names(dataset: Dataset) -> StoredNames | None:
+    return pack_extras.sample_names(spec_of(dataset), native_of(dataset))

@@ -13,6 +13,8 @@ import numpy as np
 from .._base.arguments import paths as path_list
 from .spec import DatasetSpec
 
+COMPRESSED_TARS = (".tgz", ".tar.gz", ".tar.bz2", ".tar.xz", ".tar.zst")
+
 
 def files_spec(
     *,
@@ -73,10 +75,12 @@ def container_paths(given: Any, extension: str, name: str = "paths") -> list[str
 
 def _expanded(path: str, extension: str) -> list[str]:
     if os.path.isdir(path):
-        names = (name for name in os.listdir(path) if not name.startswith("."))
+        names = [name for name in os.listdir(path) if not name.startswith(".")]
         found = [os.path.join(path, name) for name in names if name.lower().endswith(extension)]
         if not found:
-            raise RuntimeError(f"{path}: this folder holds no {extension} file")
+            packed = any(name.lower().endswith(COMPRESSED_TARS) for name in names)
+            hint = "; decompress its archives first" * packed
+            raise RuntimeError(f"{path}: this folder holds no {extension} file{hint}")
     elif os.path.lexists(path):
         return [path]
     elif numbered := re.fullmatch(r"(.*?)\{(\d+)\.\.(\d+)\}(.*)", path, re.DOTALL):

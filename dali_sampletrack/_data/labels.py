@@ -51,28 +51,30 @@ def _columns(columns: Any) -> dict[str, Any]:
 def _values(labels: Any) -> dict[str, Any]:
     if isinstance(labels, (Mapping, set, frozenset, bytes)):
         raise TypeError(f"labels must be in the order of files, so not a {type(labels).__name__}")
-    values: Any
-    if isinstance(labels, numbers.Real):
-        values = [labels]
-    else:
-        values = labels.tolist() if hasattr(labels, "tolist") else labels
-        try:
-            values = list(values)
-        except TypeError:
-            raise TypeError(f"labels must be a list or an array, not {labels!r}") from None
-    if values and all(isinstance(value, str) for value in values):
-        return {"label_texts": [str(value) for value in values]}
+    if hasattr(labels, "to_numpy"):  # A frame would otherwise give its headings.
+        labels = labels.to_numpy()
+    plain = labels.tolist() if hasattr(labels, "tolist") else labels
+    try:
+        values: list[Any] = [plain] if isinstance(plain, numbers.Real) else list(plain)
+    except TypeError:
+        raise TypeError(f"labels must be a list or an array, not {labels!r}") from None
     if set(map(type, values)) == {int} and max(map(abs, values)) < 1 << 63:
         return {"labels": values}
-    return {"labels": [_class_number(position, value) for position, value in enumerate(values)]}
+    values = [_single(value) for value in values]
+    are_text = any(isinstance(value, str) for value in values)
+    for position, value in enumerate(values):
+        if not (isinstance(value, str) if are_text else _is_class_number(value)):
+            raise ValueError(
+                f"labels[{position}] is {value!r:.60}; labels must all be class numbers, or all be "
+                "text"
+            )
+    return {"label_texts": values} if are_text else {"labels": [int(value) for value in values]}
 
 
-def _class_number(position: int, value: Any) -> int:
-    number = value.tolist() if hasattr(value, "tolist") else value
-    if isinstance(number, list) and len(number) == 1:  # A column.
-        (number,) = number
-    if isinstance(number, (int, float)) and abs(number) < 1 << 63 and number == int(number):
-        return int(number)
-    raise ValueError(
-        f"labels[{position}] is {value!r:.60}; labels must all be class numbers, or all be text"
-    )
+def _single(value: Any) -> Any:
+    plain = value.tolist() if hasattr(value, "tolist") else value
+    return plain[0] if isinstance(plain, list) and len(plain) == 1 else plain  # Of a column.
+
+
+def _is_class_number(value: Any) -> bool:
+    return isinstance(value, (int, float)) and abs(value) < 1 << 63 and value == int(value)

@@ -206,7 +206,7 @@ class _Names:
         try:
             name = next(self._left)
         except StopIteration:
-            raise ValueError("names has run out") from None
+            raise ValueError("names has run out; it takes one for each sample") from None
         self._file.write(pack_names.encoded(name))
 
     def finish(self, count: int) -> None:

@@ -43,7 +43,7 @@ class SourceIndex:
         """
         return cls(lmdb_names(paths("path", path) or [], keys))
 
-    @property
+    @cached_property
     def names(self) -> list[str]:
         """By position."""
         return list(self._positions)

@@ -10,6 +10,8 @@
 namespace sampletrack {
 namespace {
 
+thread_local int silences = 0;
+
 // The length of the well-formed character that starts `text`, or 0.
 size_t character_length(std::string_view text) {
   const auto lead = static_cast<uint8_t>(text[0]);
@@ -57,7 +59,11 @@ std::string printable(std::string_view text) {
 
 std::string errno_text(int code) { return std::generic_category().message(code); }
 
+Silence::Silence() { silences++; }
+Silence::~Silence() { silences--; }
+
 void warn(std::string_view message) {
+  if (silences > 0) return;
   std::fputs(concat("sampletrack: ", printable(message), "\n").c_str(), stderr);
 }
 

@@ -28,6 +28,15 @@ std::string errno_text(int code);
 // One line on standard error.
 void warn(std::string_view message);
 
+// While it lives, this thread's warnings are dropped: for a trial that will be made again.
+class Silence {
+ public:
+  Silence();
+  Silence(const Silence&) = delete;
+  Silence& operator=(const Silence&) = delete;
+  ~Silence();
+};
+
 // The caller asked for something that no data could satisfy.
 class ArgumentError : public std::invalid_argument {
  public:

@@ -150,6 +150,7 @@ void bind_survey(nb::module_& module) {
       .def_ro("has_checksum", &FileSurvey::has_checksum)
       .def_ro("reading_verifies", &FileSurvey::reading_verifies)
       .def_ro("warnings", &FileSurvey::warnings)
+      .def_ro("doubts", &FileSurvey::doubts)
       .def("read_piece", &FileSurvey::read_piece, Unlocked());
 }
 

@@ -2,6 +2,8 @@
 #include "base/unicode.h"
 #include "binding/binding.h"
 #include "dataset/class_folders.h"
+#include "dataset/given_files.h"
+#include "dataset/root.h"
 #include "formats/containers/tar.h"
 #include "formats/foreign.h"
 #include "formats/text_file.h"
@@ -22,6 +24,13 @@ auto with_file(const nb::bytes& given, const Read& read) {
   }
 }
 
+std::vector<nb::bytes> first_names(const Names& names, int64_t most) {
+  std::vector<nb::bytes> found;
+  found.reserve(std::min(most, names.size()));
+  for (int64_t i = 0; i < std::min(most, names.size()); i++) found.emplace_back(names[i]);
+  return found;
+}
+
 std::vector<nb::bytes> tar_members(const nb::bytes& location) {
   const TarListing listing = with_file(location, [](const File& file) { return list_tar(file); });
   std::vector<nb::bytes> names;
@@ -39,15 +48,25 @@ std::vector<nb::bytes> list_files(const nb::bytes& folder, const std::vector<std
     return store->list([&wanted](const std::string& name) { return wanted.match(name); },
                        {.warns = false, .most_entries = most_entries});
   }();
-  std::vector<nb::bytes> found;
-  found.reserve(names.size());
-  for (int64_t i = 0; i < names.size(); i++) found.emplace_back(names[i]);
-  return found;
+  return first_names(names, INT64_MAX);
+}
+
+std::vector<nb::bytes> first_listed(const nb::dict& arguments, int64_t most) {
+  const DatasetSpec spec = dataset_spec(arguments);
+  const Names names = [&spec] {
+    const Interruptible unlocked;
+    const Silence on_trial;
+    const auto store = open_root(spec);
+    Spellings spellings(*store);
+    return given_files(spec, *store, spellings).names.value_or(Names());
+  }();
+  return first_names(names, most);
 }
 
 }  // namespace
 
 void bind_files(nb::module_& module) {
+  module.def("first_listed", &first_listed, "arguments"_a, "most"_a);
   module.def("list_files", &list_files, "folder"_a, "filters"_a, "most_entries"_a);
   module.def("media_filters", &NameFilters::usual);
   module.def("tar_members", &tar_members, "location"_a);

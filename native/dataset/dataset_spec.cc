@@ -45,16 +45,16 @@ void validate_columns(const DatasetSpec& spec) {
 void validate_labels(const DatasetSpec& spec) {
   const LabelSource source = spec.label_source();
   if (source == LabelSource::kTable) validate_columns(spec);
-  const bool by_position = source == LabelSource::kGiven || source == LabelSource::kPosition;
-  if (by_position && !spec.files && !spec.file_list) {
-    throw ArgumentError("labels go with files, one for each, so give files too; or pass ",
-                        "labels=\"folder\", or file_list and columns");
-  }
   const auto is_pattern = [](const std::string& entry) { return FieldSpec(entry).is_pattern(); };
   if (source != LabelSource::kNone && spec.fields &&
       std::ranges::none_of(*spec.fields, is_pattern)) {
     throw ArgumentError("labels go with the files that a pattern matches, and fields has no entry ",
-                        "with a *");
+                        "with a *; for the rows of an array, save their labels as another array");
+  }
+  const bool by_position = source == LabelSource::kGiven || source == LabelSource::kPosition;
+  if (by_position && !spec.files && !spec.file_list) {
+    throw ArgumentError("labels go with files, one for each, so give files too; or pass ",
+                        "labels=\"folder\", or file_list and columns");
   }
 }
 

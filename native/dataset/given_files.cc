@@ -64,7 +64,7 @@ class StoreNames {
     if (!added) return place->second;
     try {
       for (const auto& [name, kind] : store_.entries(folder)) {
-        if (!has_extension(name)) continue;
+        if (!has_extension(name) && !wanted_.match(name)) continue;
         const std::string_view extension = extension_of(name);
         place->second.emplace(decomposed(name.substr(0, name.size() - extension.size())),
                               extension);
@@ -78,6 +78,7 @@ class StoreNames {
   const Store& store_;
   Spellings& spellings_;
   NameFilters media_{NameFilters::usual(), false};
+  NameFilters wanted_{spec_.filters.files.value_or(std::vector<std::string>()), false};
   std::map<std::string, Stems> folders_;
 };
 

@@ -4,6 +4,7 @@
 #include <array>
 #include <charconv>
 #include <cmath>
+#include <set>
 #include <utility>
 
 #include "base/error.h"
@@ -26,6 +27,21 @@ std::optional<double> label_number(std::string_view text) {
   return value;
 }
 
+// Such as "0 1 2", "0|1" or "[0, 1]".
+bool is_list_of_numbers(std::string_view text) {
+  if (text.find_first_of(" \t|;,[") == std::string_view::npos) return false;
+  std::string spaced(text);
+  std::ranges::replace_if(
+      spaced, [](char c) { return std::string_view("|;,[]").find(c) != std::string_view::npos; },
+      ' ');
+  std::string_view rest = trim(spaced);
+  if (rest.empty()) return false;
+  while (!rest.empty()) {
+    if (!label_number(take_word(rest))) return false;
+  }
+  return true;
+}
+
 bool marks_a_gap(std::string_view text) {
   constexpr auto kMarks = std::to_array<std::string_view>(
       {"na", "n/a", "#n/a", "<na>", "nan", "null", "none", "?", "-", "inf", "-inf"});
@@ -38,7 +54,7 @@ bool may_have_thousands(std::string_view text) {
          to_integer(text.substr(text.size() - 3)) && text[0] != '0';
 }
 
-// In lower case and with no full-width letters, nor spaces, dots and underscores.
+// In lower case and with no full-width letters, nor spaces and marks that slip in.
 std::string loosely_spelled(std::string_view name) {
   std::string out;
   for (const std::string text = decomposed(name); const char c : text) {
@@ -49,7 +65,7 @@ std::string loosely_spelled(std::string_view name) {
     if (code >= 0xFF01 && code <= 0xFF5E)
       out.replace(out.size() - 3, 3, 1, static_cast<char>(code - 0xFEE0));
   }
-  std::erase_if(out, [](char c) { return c == ' ' || c == '.' || c == '_'; });
+  std::erase_if(out, [](char c) { return c == ' ' || c == '.' || c == '_' || c == '#'; });
   return lowered(out);
 }
 
@@ -64,9 +80,40 @@ void warn_of_twin_classes(const std::vector<std::string>& classes) {
   }
 }
 
+// Such as "scab rust", where "scab" and "rust" are classes.
+bool joins_classes(std::string name, const std::set<std::string_view>& classes) {
+  if (name.find_first_of(" |;,") == std::string::npos) return false;
+  std::ranges::replace_if(name, [](char c) { return c == '|' || c == ';' || c == ','; }, ' ');
+  for (std::string_view rest = name; !rest.empty();) {
+    if (!classes.contains(take_word(rest))) return false;
+  }
+  return true;
+}
+
+void warn_of_doubtful_classes(const Labels& labels) {
+  constexpr size_t kFewSamples = 20;
+  if (labels.values.size() > kFewSamples && labels.classes.size() * 10 > labels.values.size() * 9) {
+    return warn(concat("nearly every sample has a label of its own, such as \"", labels.classes[0],
+                       "\"; the labels may be from the wrong column"));
+  }
+  const std::set<std::string_view> all(labels.classes.begin(), labels.classes.end());
+  for (const std::string& name : labels.classes) {
+    const bool is_gap = marks_a_gap(name) && name.size() > 1 && lowered(name) != "none";
+    if (!is_gap && !joins_classes(name, all)) continue;
+    return warn(concat("the label \"", name, "\" counts as a class, though it looks like ",
+                       is_gap ? "a gap" : "several labels"));
+  }
+}
+
 }  // namespace
 
 bool is_number(std::string_view text) { return label_number(unwrap(trim(text))).has_value(); }
+
+bool is_error_value(std::string_view cell) {
+  constexpr auto kValues = std::to_array<std::string_view>(
+      {"#N/A", "#NAME?", "#REF!", "#VALUE!", "#DIV/0!", "#NUM!", "#NULL!"});
+  return std::ranges::count(kValues, cell) > 0;
+}
 
 void LabelTexts::add(std::string_view text, int64_t place) {
   const auto integer = to_integer(text);
@@ -92,6 +139,16 @@ bool LabelTexts::are_numbers(const std::function<std::string(int64_t)>& describe
   bool only_gaps = true;
   for (const auto& entry : texts_) {
     if (label_number(entry.first)) continue;
+    if (is_error_value(entry.first) || entry.first == "NaN" || entry.first == "<NA>") {
+      throw DataError(describe(entry.second.first_place), ": the label is \"", entry.first,
+                      "\", which marks a gap; correct it or leave that sample out");
+    }
+    if (is_list_of_numbers(entry.first) || entry.first.starts_with("['") ||
+        entry.first.starts_with("[\"")) {
+      throw DataError(describe(entry.second.first_place), ": \"", entry.first,
+                      "\" is not a single ",
+                      "label; keep several in an array, and look them up by index");
+    }
     words += entry.second.count;
     only_gaps &= marks_a_gap(entry.first);
     if (first == nullptr || entry.second.first_place < first->second.first_place) first = &entry;
@@ -110,9 +167,9 @@ Labels LabelTexts::as_numbers(const std::function<std::string(int64_t)>& describ
   std::vector<int64_t> numbers(texts_.size());
   for (const auto& [text, seen] : texts_) {
     const double value = label_number(text).value_or(0);
-    if (has_plain && may_have_thousands(text)) {
+    if (has_plain && (may_have_thousands(text) || text.find(',') != std::string::npos)) {
       throw DataError(describe(seen.first_place), ": the label \"", text,
-                      "\" may or may not be in ", "the thousands; write it with digits alone");
+                      "\" can be read in more than one way; write it with digits alone");
     }
     if (value != std::floor(value) || std::abs(value) >= kLargestExact) {
       throw DataError(describe(seen.first_place), ": the label \"", text, "\" is not a class ",
@@ -144,6 +201,7 @@ Labels LabelTexts::as_classes() {
   }
   for (int64_t& value : labels.values) value = ranks[value];
   warn_of_twin_classes(labels.classes);
+  warn_of_doubtful_classes(labels);
   return labels;
 }
 

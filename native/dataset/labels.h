@@ -19,6 +19,9 @@ struct Labels {
 // As a spreadsheet may write one, such as "3", "+3", "3.0", "3,5" or "3e+00".
 bool is_number(std::string_view text);
 
+// A spreadsheet leaves one where a formula failed, or where it took an id for a formula.
+bool is_error_value(std::string_view cell);
+
 // If every label is a whole number, those are the classes. If not, they are numbered in sorted
 // order, with the Unicode forms of one text as one class.
 class LabelTexts {

@@ -16,7 +16,8 @@ void explain_root(const std::string& root) {
   if (at.store->version(at.name.c_str())) {
     throw ArgumentError(
         "file_root must be a folder, and ", root, " is a file; ",
-        cause.value_or("to read its rows, give its folder and name it in fields=[...]"));
+        cause.value_or("to read its rows, give its folder and name it in fields=[...], and "
+                       "if it lists files, pass it as file_list"));
   }
   if (cause) throw DataError(root, ": ", *cause);
 }

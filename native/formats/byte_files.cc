@@ -1,11 +1,24 @@
 // The "bytes" format: each file is one sample, as it is, for a decoder to make sense of.
 #include <algorithm>
+#include <array>
 
+#include "base/paths.h"
 #include "formats/file_per_sample.h"
 #include "formats/foreign.h"
 
 namespace sampletrack {
 namespace {
+
+// Phones and web sites save HEIC, AVIF and GIF files under these names too.
+bool is_no_picture(std::string_view start, std::string_view name) {
+  using namespace std::string_view_literals;
+  constexpr std::array kExtensions{".jpg"sv, ".jpeg"sv, ".png"sv, ".bmp"sv,
+                                   ".tif"sv, ".tiff"sv, ".jp2"sv, ".webp"sv};
+  constexpr std::array kStarts{"\xFF\xD8"sv, "\x89PNG"sv, "BM"sv,           "II"sv,
+                               "MM"sv,       "RIFF"sv,    "\0\0\0\x0CjP"sv, "\xFF\x4F"sv};
+  return std::ranges::count(kExtensions, lowered(extension_of(name))) > 0 &&
+         std::ranges::none_of(kStarts, [start](auto magic) { return start.starts_with(magic); });
+}
 
 class ByteFiles : public FilePerSample {
  public:
@@ -18,6 +31,10 @@ class ByteFiles : public FilePerSample {
       const auto opened = store().open(files().names[file], Caching::kCached);
       const auto start = opened->read_string(0, std::min(opened->size(), kTellingBytes));
       if (const auto cause = stands_for_data(start, files().names[file])) throw DataError(*cause);
+      if (is_no_picture(start, files().names[file])) {
+        survey->doubts.emplace_back(
+            blame(file, "it does not start like any picture that DALI decodes").what());
+      }
     } catch (const DataError& error) {
       throw blame(file, error.what());
     }

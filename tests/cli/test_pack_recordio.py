@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from support.files import RECORDIO, labelled, part, unpack
+from support.media import index_text, write_records
 
 from dali_sampletrack._cli import main
 
@@ -49,6 +50,13 @@ def test_scalar_labels_padding_and_array_layouts(version):
         native = x.astype(x.dtype.newbyteorder("="))
         np.testing.assert_array_equal(unpack("out", "data")[1], native, strict=True)
         np.testing.assert_array_equal(np.load("out/label.npy"), np.float32([0.5, 0.5]), strict=True)
+
+
+def test_every_record_is_packed_whatever_the_index_beside_it_lists():
+    offsets = write_records("a.rec", [(npy(np.array(i)), 0.0) for i in range(40)])
+    Path("a.idx").write_text(index_text(offsets[:5] + offsets[6:]))
+    assert main(["pack", "a.rec", "out"]) == 0
+    assert np.load("out/data.npy").tolist() == list(range(40))
 
 
 def test_an_array_of_one_label_keeps_its_axis():

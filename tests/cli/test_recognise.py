@@ -8,6 +8,7 @@ import sys
 import tarfile
 from pathlib import Path
 
+import lmdb
 import numpy as np
 import pytest
 from support.files import make, unpack
@@ -86,6 +87,7 @@ def test_it_is_the_dataset_that_python_opens(arguments, opened, fields, capfd):
     packed = st.Dataset("out", fields=[f"{field}.npy" for field in fields.split()])
     assert [*map(namer_of(packed), range(3))] == [*map(dataset.source_info, range(3))]
     assert packed.classes == dataset.classes
+    np.testing.assert_equal(packed.labels, dataset.labels)
 
 
 def test_the_summary_of_labels(capsys):
@@ -102,6 +104,7 @@ def test_the_summary_of_labels(capsys):
     [
         ("b/2.npy 1\na/1.npy 0\n", []),
         ("label,file\nb,b/2.npy\na,a/1.npy\n", []),
+        ("My labels\nlabel,file\nb,b/2.npy\na,a/1.npy\n,\n,\n", []),
         ("id,label\nb/2,b\na/1,a\n", []),
         ("file,x,y\nb/2.npy,5,1\na/1.npy,5,0\n", ["--columns", "file", "y"]),
         ("b/2.npy\na/1.npy\n", ["--labels", "folder"]),
@@ -121,6 +124,59 @@ def test_a_list_of_names_with_separators_in_them_is_no_table(tmp_path, capsys):
     assert "labels" not in capsys.readouterr().out
 
 
+@pytest.mark.parametrize("names", [["scan 1", "scan 2"], ["a.jpg.feat"], ["a.npy (1).npy"]])
+def test_a_list_of_exact_names_of_arrays_is_no_table(names, tmp_path, capsys):
+    make(tmp_path, *names)
+    Path("list.txt").write_text("\n".join(names))
+    assert main(["check", "list.txt"]) == 0
+    assert "data         int64" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("text", "options"),
+    [
+        ("cat/1.jpg\ndog/3.png\n", []),
+        ("id,label\ncat/1,x\ndog/3,y\n", []),
+        (
+            "file,label,emb\ncat/1.jpg,x,label.npy\ndog/3.png,y,label.npy\n",
+            ["--columns", "file", "label"],
+        ),
+    ],
+)
+def test_a_list_of_pictures_with_arrays_nearby(text, options):
+    np.save("photos/label.npy", 1)
+    Path("photos/t.csv").write_text(text)
+    assert main(["pack", "photos/t.csv", "out", *options]) == 0
+    assert [x.tobytes() for x in unpack("out", "data")] == PICTURES[::2]
+
+
+def test_pictures_beyond_many_other_files_and_of_other_kinds(capsys):
+    write_files("photos/annotations", [f"{i}.xml" for i in range(5100)])
+    write_files("photos/dog", {"4.gif": picture(1, "GIF")})
+    for filters, count in [([], 3), (["*.jp*g"], 2), (["*.jpg", "*.gif"], 3)]:
+        assert main(["check", "photos", *(f"--file-filter={one}" for one in filters)]) == 0
+        assert f"samples      {count}\n" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("check lost --ext jpg", "lost: cannot open it"),
+        ("check packed", "decompress its archives first"),
+        ("check photos/cat", "the list itself as the path"),
+        ("check photos/wide.csv", "here: --columns NAMES LABEL"),
+        ("check a.tfrecord", "SourceIndex.from_tfrecord"),
+        ("check db", "SourceIndex.from_lmdb"),
+        ("pack shards/0.tar shards/1.tar", "the last argument is the folder to create"),
+    ],
+)
+def test_errors_speak_of_what_was_meant(command, message, capsys):
+    write_files(".", {"packed/0.tar.gz": b"x", "photos/wide.csv": b"f,a,b\ncat/1.jpg,1,2\n"})
+    lmdb.open("db").close()
+    assert main(command.split()) != 0
+    assert message in "".join(capsys.readouterr())
+
+
 def test_arrays_come_first_unless_a_format_is_given(capsys):
     np.save("photos/mean.npy", np.zeros(3))
     assert main(["check", "photos"]) == 0
@@ -135,8 +191,10 @@ def test_arrays_come_first_unless_a_format_is_given(capsys):
 def test_check_lists_every_bad_file(capsys):
     bad = {"e.jpg": b"", "._1.jpg": b"\0\5\x16\7", "web.jpg": b"<!DOCTYPE html><p>404"}
     write_files("photos/cat", bad)
+    write_files("photos/dog", {"gif.jpg": picture(1, "GIF")})
     assert main(["check", "photos"]) == 1
-    listed = capsys.readouterr().out.partition("problems     3\n")[2]
+    warned, _, listed = capsys.readouterr().out.partition("problems     3\n")
+    assert "warnings     1\n  dog/gif.jpg (sample 6): it does not start like any picture" in warned
     assert re.search(r"(?s)\._1\.jpg.*macOS.*e\.jpg.*is empty.*web\.jpg.*a web page", listed)
 
     os.truncate("shards/0.tar", 2000)
@@ -149,9 +207,9 @@ def test_check_lists_every_bad_file(capsys):
 def test_check_holds_every_entry_of_an_index_against_the_archive(capsys):
     members = {f"{i:02}.jpg": b"x" * 9 for i in range(20)}
     dali_tool("wds2idx", write_tar("a.tar", members))
-    write_tar("a.tar", {**members, "01.jpg": b"shorter"})
+    write_tar("a.tar", {**members, "02.jpg": b"shorter"})
     assert main(["check", "a.tar"]) == 1
-    assert "01.jpg was listed with 9 bytes at byte 1536" in capsys.readouterr().out
+    assert "02.jpg was listed with 9 bytes at byte 2560" in capsys.readouterr().out
     assert main(["pack", "a.tar", "out"]) == 2 and not os.path.exists("out")
 
 

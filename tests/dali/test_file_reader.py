@@ -144,6 +144,7 @@ def test_seeds():
         return build(graph, 7).run()[2].as_array().tolist()
 
     shuffled = st.order(7, 5).tolist()
+    assert first(shard_id=None, num_shards=None, seed=None) == first()
     assert first() == first(seed=5, random_shuffle=False) == list(range(7))
     assert first(seed=5) == first(seed=5, random_shuffle=True) == shuffled
     assert first(shuffle_after_epoch=True, shuffle_after_epoch_seed=5) == shuffled

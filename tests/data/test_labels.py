@@ -79,7 +79,7 @@ def test_a_table_as_it_is_saved(form, encoding):
 
 @settings(max_examples=80)
 @given(
-    some.lists(some.text('ab,;"| é\n', min_size=1).map(lambda x: f"c{x}z"), min_size=4, max_size=4),
+    some.lists(some.text('ab,;"| é', min_size=1).map(lambda x: f"c{x}z"), min_size=4, max_size=4),
     some.sampled_from(",;\t|"),
     some.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
     some.permutations(["file", "kind", "other"]),
@@ -89,7 +89,7 @@ def test_whatever_the_csv_module_writes(labels, delimiter, quoting, order):
     writer = csv.DictWriter(text, order, delimiter=delimiter, quoting=quoting)
     writer.writeheader()
     for stem, label in zip(STEMS, labels, strict=True):
-        writer.writerow({"file": f"{stem}.npy", "kind": label, "other": label[::-1]})
+        writer.writerow({"file": f"{stem}.npy", "kind": label, "other": label[::-1] + "\nmore"})
     Path("t.csv").write_text(text.getvalue())
     dataset = st.Dataset(file_list="t.csv", columns=("file", "kind"))
     assert dataset.classes == sorted(set(labels))
@@ -129,29 +129,83 @@ def test_text_with_spaces_and_positions():
         ("f,l\n2.jpg,1\n10.jpg,NA\n", None, 'line 3: the label "NA" is not a number'),
         ("2.jpg 1\n2.jpg 2\n10.jpg 1O\n", None, 'line 3: the label "1O" is not a number'),
         ("f,l\n2.jpg,0.5\n", None, 'line 2: the label "0.5" is not a class number'),
-        ("f;l\n2.jpg;7\n10.jpg;1.000\n", None, "line 3: .* in the thousands"),
-        ("2.jpg 1 2\n", None, "line 1: .* more than one label"),
+        ("f;l\n2.jpg;7\n10.jpg;1.000\n", None, "line 3: .* in more than one way"),
+        ("2.jpg 1 2\n", None, "line 1: it is not clear which"),
         ("f,l\n2.jpg,a\n10.jpg,b,c\n", None, "line 3: it has 3 cells, and the table has 2"),
         ("f,l\n2.jpg,1\nTotal,1\n", None, 'line 3: "Total" is not a file'),
         ("f,l\n2.jpg,1\n,1\n", None, "line 3: it has no file name"),
         ("lost,cat\n2,cat\n", None, 'line 1: "lost" is not a file'),
+        ("x.mp3,bird\ns.mp3,cat\n", None, r'line 1: "x\.mp3" is not a file'),
         ("lost,5\n2,7\n", None, 'line 1: "lost" is not a file'),
         ('f,l\n2.jpg,1\n10.jpg,"a\n', None, "line 3: a quotation mark is never closed"),
         ("f,a,b\n2.jpg,1,2\n", None, 'not clear which of "f", "a", "b" is the label'),
         ("2.jpg,1,2\n", None, "two positions from 0"),
-        ("f,mask,label\n2.jpg,10.jpg,1\n", None, "several columns name files"),
+        ("f,mask,label\n2.jpg,10.jpg,1\n", None, "not clear which column names the files"),
         ("2.jpg\n10.jpg\n", None, 'names alone, pass labels="folder"'),
         ("f,l\n2.jpg,1\n", ("f", "label"), 'line 1 has "f", "l"'),
         ("f,l,l\n2.jpg,1,2\n", ("f", "l"), '2 columns are headed "l"'),
+        (
+            'f,note,label\n2.jpg,"Hi,0\n10.jpg,bye",1\n',
+            None,
+            "line 2: a quotation mark here is not",
+        ),
+        ('f,l\n2.jpg,"a\n10.jpg,b"\n', None, "line 2: a quotation mark here is not"),
+        ("l,f\n1,2.jpg\n#N/A,10.jpg\n", None, 'line 3: the label is "#N/A"'),
+        ("f,l\n2.jpg,cat\n10.jpg,#N/A\n2.jpg,dog\n", None, 'line 3: the label is "#N/A"'),
+        ("id,label\n2,a\n#NAME?,b\n", None, r'line 3: "#NAME\?" is not a file'),
+        ("2.jpg,1\nf,l\n10.jpg,3\n", ("f", "l"), 'line 1: "2.jpg" stands above the header'),
+        ("2.jpg cat train\n10.jpg cat val\n", None, "not clear which"),
+        ("id,label\n100,2\n10,2\n", None, 'line 2: "100" is not a file'),
+        ("lost 2\ngone 10\n", None, "not clear which column names the files"),
+        ("id,file\n7,2.jpg\n", None, "not clear which"),
+        ("f,l\n2.jpg,0|1\n10.jpg,1\n", None, "line 2: .* not a single label"),
+        ('f,l\n2.jpg,"1,0"\n10.jpg,1\n', None, "line 2: .* in more than one way"),
+        ("""f,l\n2.jpg,"['a', 'b']"\n""", None, "line 2: .* not a single label"),
+        ("2.jpg # a note\n10.jpg cat\n", None, "line 1: .* followed by a comment"),
         ("f,l\n", ("f", "l"), "it lists no files"),
         ("", None, "it lists no files"),
     ],
     ids=lambda value: "" if not isinstance(value, str) or "\n" in value else repr(value),
 )
 def test_a_table_that_cannot_be_trusted(text, columns, message):
+    write_files(".", ["s.mp3"])
     Path("t.csv").write_text(text)
     with pytest.raises(RuntimeError, match=rf"t\.csv: .*{message}"):
         st.Dataset.from_files(file_list="t.csv", columns=columns)
+
+
+@pytest.mark.parametrize(
+    ("text", "arguments", "names", "labels", "warning"),
+    [
+        (
+            'file\ts\tlabel\n2.jpg\t"Hi, he said\t0\n10.jpg\tbye."\t1\n',
+            {},
+            "2.jpg 10.jpg",
+            [0, 1],
+            "",
+        ),
+        ("c,file,label\n#f00,2.jpg,0\n# c,10.jpg,1\n", {}, "2.jpg", [0], ""),
+        ("id,label\n10,2\n#2,0\n#a note,really\n", {}, "10.jpg #2.jpg", [2, 0], ""),
+        ("#2.jpg 5\n#10.jpg 6\n", {}, "#2.jpg", [5], ""),
+        ("2.jpg 1 0.5\n10.jpg 0 0.7\n", dict(columns=(0, 1)), "2.jpg 10.jpg", [1, 0], ""),
+        ("file label split\n2.jpg b train\n10.jpg a val\n", {}, "2.jpg 10.jpg", [1, 0], ""),
+        ("x/2.jpg 10\nx/10.jpg 2\n", {}, "x/2.jpg x/10.jpg", [10, 2], ""),
+        ("id,url,label\n2,https://host/a.jpg,10\n", {}, "2.jpg", [10], ""),
+        ("s,cat\n", dict(file_filters="*.mp3"), "s.mp3", [0], ""),
+        ("lost,bird\n2,cat\n", {}, "2.jpg", [0], "taken for a header"),
+        ("0,1\n2,7\n", dict(columns=(0, 1)), "0.jpg 2.jpg", [1, 7], "if pandas wrote it"),
+        ("2,a\n10,b\n2,a b\n", {}, "2.jpg 10.jpg 2.jpg", [0, 2, 1], "looks like several labels"),
+        ("2,a\n10,NA\n", {}, "2.jpg 10.jpg", [1, 0], "looks like a gap"),
+    ],
+    ids=lambda value: value if isinstance(value, str) and "\n" in value else "",
+)
+def test_a_table_that_is_easily_misread(text, arguments, names, labels, warning, capfd):
+    write_files(".", ["#2.jpg", "0.jpg", "s.mp3"])
+    Path("t.csv").write_text(text)
+    dataset = st.Dataset.from_files(file_list="t.csv", **arguments)
+    assert (listed(dataset), dataset.labels.tolist()) == (names.split(), labels)
+    warned = capfd.readouterr().err
+    assert warning in warned and bool(warned) == bool(warning)
 
 
 def test_a_workbook_is_no_table():
@@ -182,6 +236,8 @@ def test_an_id_with_two_files_and_a_file_that_is_missing():
         torch.tensor(NUMBERS),
         list(torch.tensor(NUMBERS)),
         pd.Series(NUMBERS, index=[3, 2, 1, 0]),
+        pd.DataFrame({"label": NUMBERS}),
+        np.array(NUMBERS, str)[:, None],
         list(map(str, NUMBERS)),
     ],
     ids=lambda labels: type(labels).__name__,
@@ -234,7 +290,8 @@ def test_given_text(capfd):
     [
         (dict(labels=[1, 0.5]), ValueError, r"labels\[1\] is 0.5"),
         (dict(labels=[1, float("nan")]), ValueError, r"labels\[1\] is nan"),
-        (dict(labels=["a", None]), ValueError, "all be class numbers, or all be text"),
+        (dict(labels=["a", None]), ValueError, r"labels\[1\] is None; .* or all be text"),
+        (dict(labels=pd.DataFrame({"x": [1, 2], "y": [3, 4]})), ValueError, r"labels\[0\]"),
         (dict(labels=["a", ""]), ValueError, r"labels\[1\] is empty"),
         (dict(labels=np.eye(2)), ValueError, r"labels\[0\]"),
         (dict(labels=[1, 2**63]), ValueError, r"labels\[1\]"),

@@ -49,6 +49,16 @@ def test_a_dataset_is_packed_as_version_1_was_and_that_still_opens():
     assert contents(Path("again")) == contents(STORED)
 
 
+def test_another_array_in_a_packs_folder_is_not_given_its_names():
+    np.save(Path(shutil.copytree(STORED, "out"), "extra.npy"), np.zeros(3))
+    other = st.Dataset("out", fields="extra.npy")
+    assert (names_in("out", "extra.npy")[0], other.classes, other.labels) == (
+        "extra.npy[0]",
+        None,
+        None,
+    )
+
+
 def test_given_names():
     st.pack([{"data": 1}] * 3, "out", names=map(Path, NAMES))
     assert names_in("out") == NAMES

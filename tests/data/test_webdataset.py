@@ -165,6 +165,31 @@ def test_a_stale_index_never_gives_wrong_samples(now, capfd):
             st.Dataset.from_webdataset("a.tar", "jpg", index_paths="a.idx")
 
 
+def test_one_stale_entry_is_an_error_when_it_is_read():
+    dali_tool("wds2idx", write_tar("a.tar", pairs(20)))
+    write_tar("a.tar", {**pairs(20), "3.cls": b"10"})
+    dataset = st.Dataset.from_webdataset("a.tar", "cls")
+    assert dataset[2].tobytes() == b"\2"
+    with pytest.raises(RuntimeError, match=r"3\.cls \(sample 3\): .*index_paths=\[\]"):
+        dataset[3]
+
+
+def test_the_wrong_offsets_that_wds2idx_gives_long_gnu_names_are_not_used():
+    members = {f"{i:02}{'n' * 120 * (i in (5, 20))}.jpg": bytes([i]) * 9 for i in range(40)}
+    dali_tool("wds2idx", write_tar("a.tar", members, tarfile.GNU_FORMAT))
+    assert contents(st.Dataset.from_webdataset("a.tar", "jpg")) == [(x,) for x in members.values()]
+
+
+@pytest.mark.parametrize("kept", [range(5, 20), [*range(4), *range(5, 20)], [0, 0, 1]], ids=str)
+def test_an_index_of_some_samples_counts_only_if_it_is_named(kept):
+    dali_tool("wds2idx", write_tar("a.tar", pairs(20)))
+    lines = Path("a.idx").read_text().splitlines()[1:]
+    Path("a.idx").write_text("\n".join([f"v1.2 {len(kept)}", *(lines[i] for i in kept)]))
+    assert len(st.Dataset.from_webdataset("a.tar", "cls")) == 20
+    named = st.Dataset.from_webdataset("a.tar", "cls", index_paths="a.idx")
+    assert contents(named) == [(bytes([i]),) for i in kept]
+
+
 @pytest.mark.parametrize("indexed", [False, True])
 def test_every_cut_is_an_error(indexed):
     whole = Path(write_tar("a.tar", {LONG + ".jpg": b"x" * 600, "b.jpg": b"y"})).read_bytes()
@@ -231,6 +256,8 @@ def test_what_is_passed_over_is_warned_of(capfd):
     assert warned("a.tar", ["jpg", "cls"]) == ""
     assert 'no member has the extension "json"' in warned("a.tar", ["jpg", "json"])
     assert "0.cls is not read, since an earlier member" in warned("a.tar", "jpg;cls")
+    write_tar("b.tar", {"1.jpg": b"x", "2.JPG": b"x"})
+    assert 'such as 2, have no member with the extension "jpg"' in warned("b.tar", "jpg")
     Path("a.tar").write_bytes(one * 2)
     assert "several archives joined by cat" in warned("a.tar", "jpg")
     write_tar("a.tar", sorted(pairs(3).items(), key=lambda member: member[0][-1]))

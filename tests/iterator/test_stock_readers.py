@@ -119,3 +119,6 @@ def test_an_error_points_to_what_reads_the_same_data(reader, arguments, offered)
         loader(sources=sources, sampler=lambda ctx: np.array([0]))
     with pytest.raises(RuntimeError, match=f"needs a seek.*{offered}"):
         loader(sources=sources).set_epoch(3)
+    state = {**loader(sources=sources).state_dict(), "epoch": 2}
+    with pytest.raises(RuntimeError, match=f"needs a seek.*{offered}"):
+        loader(sources=sources).load_state_dict(state)

@@ -4,6 +4,7 @@ import csv
 import re
 from pathlib import Path
 
+from support.media import picture, write_files
 from support.pipelines import python
 from support.places import ROOT
 
@@ -21,9 +22,12 @@ def test_the_report_shows_the_mislabelled_photos(tmp_path, monkeypatch):
         if not path.stem.endswith(f"-{path.parent.name}")
     }
     assert len(flipped) > 100
-    Path("fashion/bag/empty.jpg").touch()
+    bad = {"empty.jpg": b"", "web.jpg": b"<html>", "cut.jpg": picture(9, size=(99, 99))[:-60]}
+    write_files("fashion/bag", {**bad, "._1.jpg": b"\0\5\x16\7", "a.wav": b"RIFF"})
+    write_files("fashion/.ipynb_checkpoints", {"1.jpg": picture(9)})
     done = example("photos.py", "fashion", "--side", 32, "--epochs", 5)
-    assert "masked bag/empty.jpg" in done.stderr
+    assert set(re.findall(r"Left out 'bag/(.*)'", done.stdout)) == set(bad)
+    assert "5,000 photos in 10 classes" in done.stdout
     assert float(re.findall(r"([\d.]+)% agree", done.stdout)[-1]) > 75
 
     page = Path("photos-output/dynamics-report.html").read_text()
@@ -32,7 +36,7 @@ def test_the_report_shows_the_mislabelled_photos(tmp_path, monkeypatch):
     assert re.search(r'id="confusions">.*<td>shirt</td>', page, re.DOTALL)
     with open("photos-output/dynamics-report.csv") as file:
         rows = list(csv.DictReader(file))
-    assert all(row["name"].startswith(row["label_name"] + "/") for row in rows[:-1])
+    assert all(row["name"].startswith(row["label_name"] + "/") for row in rows)
     assert len(flipped.intersection(row["name"] for row in rows[: 2 * len(flipped)])) > 0.8 * len(
         flipped
     )
@@ -41,3 +45,4 @@ def test_the_report_shows_the_mislabelled_photos(tmp_path, monkeypatch):
 def test_a_folder_without_classes_is_explained(tmp_path):
     (tmp_path / "1.jpg").touch()
     assert "lie in the root itself" in example("photos.py", tmp_path, succeeds=False).stderr
+    assert "would become a class" in example("photos.py", ".", cwd=tmp_path, succeeds=False).stderr

@@ -59,6 +59,18 @@ def test_names_pictures_classes_and_confusions(packed):
     assert first["predicted_name"] == "'=dog;'=1"
 
 
+def test_class_names_are_left_out_once_the_numbering_has_shifted(capsys):
+    os.mkdir("photos/new")
+    assert "Label 2, predicted 2" in report("--d", "photos", "--c", "3").cards[6]["text"]
+    assert "numbered the classes otherwise" in capsys.readouterr().err and len(rows()) == 3
+
+
+def test_pictures_whose_extension_changes_between_archives():
+    for shard, (extension, numbers) in enumerate({"jpg": range(3), "png": range(3, 7)}.items()):
+        write_tar(f"{shard}.tar", {f"{i}.{extension}": PICTURES[i] for i in numbers})
+    assert_shows_the_pictures(report("--data", "*.tar"))
+
+
 def test_archives_and_records():
     write_tar(
         "a.tar", {f"{i}.{e}": x for i in range(7) for e, x in [("cls", b"1"), ("jpg", PICTURES[i])]}

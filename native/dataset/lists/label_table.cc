@@ -1,6 +1,7 @@
 #include "dataset/lists/label_table.h"
 
 #include <algorithm>
+#include <array>
 #include <set>
 #include <utility>
 
@@ -11,6 +12,17 @@
 
 namespace sampletrack {
 namespace {
+
+bool has_a_usual_heading(const TableRow& row) {
+  constexpr auto kParts = std::to_array<std::string_view>(
+      {"file", "name", "path", "image", "img", "label", "class", "target", "categor"});
+  return std::ranges::any_of(row.cells, [&](const std::string& cell) {
+    const std::string heading = lowered(trim(cell));
+    return heading == "id" || heading.ends_with("_id") ||
+           std::ranges::any_of(kParts,
+                               [&](auto part) { return heading.find(part) != std::string::npos; });
+  });
+}
 
 class TableParser {
  public:
@@ -40,34 +52,80 @@ class TableParser {
   }
 
  private:
-  bool is_comment(const TableRow& row) const {
-    if (!row.commented) return false;
-    const std::string_view first = row.cells[0];
-    if (layout_.name != 0) return true;
-    if (existing_name(first, tests_)) return false;
-    return first.starts_with("# ") || !tests_.has_extension(cleaned_name(first)) ||
-           existing_name(first.substr(1), tests_);
+  bool names_a_file(std::string_view cell) const {
+    const std::string cleaned = cleaned_name(cell);
+    return !cleaned.empty() &&
+           (is_usual(cleaned) || existing_name(cell, tests_) || tests_.complete(cleaned));
   }
 
+  bool is_comment(const TableRow& row) const {
+    const std::string_view first = row.cells[0];
+    if (!first.starts_with('#')) return false;
+    if (layout_.name == 0 && existing_name(first, tests_)) return false;
+    if (row.is_comment() || (layout_.name == 0 && existing_name(first.substr(1), tests_)))
+      return true;
+    return !is_error_value(first) && !names_a_file(row.cell(layout_.name));
+  }
+
+  // For the header and the rows above it.
   void require_no_sample(const TableRow& row) const {
-    if (row.commented || !layout_.header_is_guessed) return;
-    if (!labels_.has(as_utf8(unwrap(trim(row.cell(layout_.label)))))) return;
-    throw DataError("line ", row.line, ": \"", row.cell(layout_.name), "\" is not a file");
+    if (row.is_comment() || row.cells.size() < 2 || is_comment(row)) return;
+    const bool is_header = row.line == layout_.header.line;
+    const std::string_view name = row.cell(layout_.name);
+    if (!is_header && names_a_file(name)) {
+      throw DataError("line ", row.line, ": \"", name, "\" stands above the header, which is line ",
+                      layout_.header.line);
+    }
+    if (!layout_.header_is_guessed) return;
+    if (labels_.has(as_utf8(unwrap(trim(row.cell(layout_.label)))))) {
+      throw DataError("line ", row.line, ": \"", name, "\" is not a file");
+    }
+    if (is_header && !has_a_usual_heading(row)) {
+      warn(concat("the row ", quoted_list(row.cells),
+                  " is taken for a header, since it names no file; ",
+                  "passing its headings as columns silences this"));
+    }
+  }
+
+  // Between two stray marks, rows become one cell, and a file gets another's label.
+  void refuse_swallowed_rows(const TableRow& row) const {
+    for (size_t column = 0; column < row.cells.size(); column++) {
+      const std::string_view rest = row.cells[column];
+      if (rest.find_first_of("\r\n") == std::string_view::npos) continue;
+      bool holds_rows = column == layout_.label;
+      TableRow inner;
+      std::string unquoted(rest);
+      std::erase(unquoted, '"');
+      for (TableRows rows(unquoted, layout_.dialect, tests_); !holds_rows && rows.next(inner);) {
+        holds_rows =
+            inner.cells.size() > 1 &&
+            ((inner.line > 1 && names_a_file(inner.cell(layout_.name))) ||
+             std::ranges::any_of(inner.cells, [this](const auto& cell) { return is_usual(cell); }));
+      }
+      if (holds_rows)
+        throw DataError(
+            "a quotation mark here is not closed until a later line; double it, or remove it");
+    }
   }
 
   void add(const TableRow& row) {
+    refuse_swallowed_rows(row);
     if (row.cells.size() > layout_.width) {
       throw DataError("it has ", row.cells.size(), " cells, and the table has ", layout_.width,
                       " columns; put quotation marks around a cell that holds the separator");
     }
     const std::string name = file_named(row.cell(layout_.name));
+    if (names_.empty() && layout_.header.line == 0 && row.cell(0) == "0" && row.cell(1) == "1") {
+      warn(
+          "the row 0, 1 is taken for a sample; if pandas wrote it as a header, pass "
+          "columns=(\"0\", \"1\")");
+    }
     const std::string recoded = as_utf8(row.cell(layout_.label));
     const std::string_view label = unwrap(trim(recoded));
     if (label.empty()) throw DataError(name, " has no label");
-    if (const size_t blank = label.find_first_of(" \t"); blank != std::string_view::npos) {
-      const bool listed = is_number(label.substr(0, blank)) &&
-                          (layout_.dialect == Dialect::kPairs || is_number(label.substr(blank)));
-      if (listed) throw DataError(name, " has more than one label: \"", label, "\"");
+    if (layout_.dialect == Dialect::kPairs &&
+        (label.starts_with("# ") || label.find(" #") != std::string_view::npos)) {
+      throw DataError(name, " is followed by a comment; put that on a line of its own");
     }
     names_.add(name);
     labels_.add(label, row.line);

@@ -3,8 +3,11 @@
 #include <algorithm>
 #include <array>
 #include <functional>
+#include <set>
+#include <span>
 
 #include "base/error.h"
+#include "base/paths.h"
 #include "base/text.h"
 #include "base/unicode.h"
 #include "dataset/labels.h"
@@ -73,7 +76,7 @@ TableLayout layout_by_headings(std::string_view text, const std::vector<std::str
       if (!name || !label) continue;
       // A comment may speak of the columns just above their header.
       const auto next = row + 1;
-      if (row->commented && next != rows.end() && column_headed(*next, wanted[0])) continue;
+      if (row->is_comment() && next != rows.end() && column_headed(*next, wanted[0])) continue;
       return {dialect, *name, *label, row->cells.size(), *row};
     }
   }
@@ -83,17 +86,26 @@ TableLayout layout_by_headings(std::string_view text, const std::vector<std::str
                   ". If there is no header, give positions, such as columns=(0, 1)");
 }
 
-size_t label_column(const TableLayout& layout, const TableRow& first) {
+bool heads_labels(std::string_view cell) {
   constexpr auto kUsual = std::to_array<std::string_view>({"label", "labels", "class", "target"});
+  return std::ranges::count(kUsual, lowered(heading_of(cell))) > 0;
+}
+
+// pandas and R leave that column without a heading.
+bool numbers_the_rows(const TableRow& header, size_t column) {
+  const std::string heading = lowered(heading_of(header.cell(column)));
+  return header.line != 0 && (heading.empty() || heading == "unnamed: 0");
+}
+
+size_t label_column(const TableLayout& layout, const TableRow& first) {
   const bool headed = layout.header.line != 0;
   Columns others;
   Columns usual;
   for (size_t i = 0; i < layout.width; i++) {
-    const std::string heading = lowered(heading_of(layout.header.cell(i)));
-    // pandas and R leave the column of row numbers without a heading.
-    if (i == layout.name || (headed && (heading.empty() || heading == "unnamed: 0"))) continue;
+    const bool is_id = lowered(heading_of(layout.header.cell(i))) == "id";
+    if (i == layout.name || is_id || numbers_the_rows(layout.header, i)) continue;
     others.push_back(i);
-    if (std::ranges::count(kUsual, heading) > 0) usual.push_back(i);
+    if (heads_labels(layout.header.cell(i))) usual.push_back(i);
   }
   if (others.size() == 1) return others[0];
   if (usual.size() == 1) return usual[0];
@@ -103,28 +115,56 @@ size_t label_column(const TableLayout& layout, const TableRow& first) {
                   headed ? "headings" : "positions from 0");
 }
 
-// From the first row that has a file in it.
-TableLayout layout_around(const Rows& rows, Rows::const_iterator first, Dialect dialect,
-                          const Columns& names, const ColumnChoice& choice,
-                          const NameTests& tests) {
-  TableLayout layout{dialect, names[0], 0, first->cells.size(), {}, true};
-  for (auto row = rows.begin(); row != first; ++row) {
-    const bool has_file = tests.has_extension(cleaned_name(row->cell(layout.name)));
-    if (has_file && !row->commented) break;
-    const bool has_number = std::ranges::any_of(row->cells, is_number);
-    if (!has_file && !has_number && row->cells.size() >= first->cells.size() &&
-        (!row->commented || layout.header.line == 0)) {
-      layout.header = *row;
+// The last full row of words above the samples. One that ends like a sample's name is a sample.
+TableRow header_above(std::span<const TableRow> rows, const TableRow& first, size_t name,
+                      const NameTests& tests) {
+  const std::string extension(extension_of(cleaned_name(first.cell(name))));
+  TableRow header;
+  for (const TableRow& row : rows) {
+    const std::string own = cleaned_name(row.cell(name));
+    const bool has_file =
+        tests.has_extension(own) || (!extension.empty() && own.ends_with(extension));
+    if (has_file && !row.cell(0).starts_with('#')) break;
+    const bool has_number = std::ranges::any_of(row.cells, is_number);
+    if (!has_file && !has_number && row.cells.size() >= first.cells.size() &&
+        (!row.is_comment() || header.line == 0)) {
+      header = row;
     }
   }
-  layout.width = std::max(layout.width, layout.header.cells.size());
-  if (!choice.positions && names.size() > 1) {
-    throw DataError("line ", first->line, ": several columns name files; pass columns=(names, ",
-                    "label), as two headings or positions from 0");
+  return header;
+}
+
+// `first` is the first row that has a file in it, and `names` the columns in which any has.
+TableLayout layout_around(const Rows& rows, Rows::const_iterator first, Dialect dialect,
+                          Columns names, const ColumnChoice& choice, const NameTests& tests) {
+  TableRow header = header_above({rows.begin(), first}, *first, names[0], tests);
+  // Labels and row numbers may look like ids.
+  const auto is_otherwise = [&](size_t i) {
+    return heads_labels(header.cell(i)) || numbers_the_rows(header, i);
+  };
+  if (!choice.positions) std::erase_if(names, is_otherwise);
+  const bool is_bare = names.size() == 1 && extension_of(first->cell(names[0])).empty();
+  const bool is_a_guess = !choice.positions && header.line == 0 && is_bare && names[0] != 0;
+  if (names.size() != 1 || is_a_guess) {
+    throw DataError("line ", first->line, ": it is not clear which column names the files; check ",
+                    "file_root, and pass columns=(names, label), as two headings or positions");
   }
+  const size_t width = std::max(first->cells.size(), header.cells.size());
+  TableLayout layout{dialect, names[0], 0, width, std::move(header), true};
   layout.label = choice.positions ? (*choice.positions)[1] : label_column(layout, *first);
   layout.width = std::max(layout.width, layout.label + 1);
   return layout;
+}
+
+// If so, the words are columns, and not the parts of a label.
+bool has_three_words_throughout(const Rows& rows) {
+  size_t width = 0;
+  for (const TableRow& row : rows) {
+    if (row.is_comment()) continue;
+    if (width != 0 && row.cells.size() != width) return false;
+    width = row.cells.size();
+  }
+  return width > 2;
 }
 
 // "a.jpg, 3" is not two words, though a name is cleaned of a comma and ",3" is a number.
@@ -140,7 +180,7 @@ bool is_split_wrongly(const TableRow& row, Dialect dialect) {
 std::optional<TableLayout> layout_by_files(std::string_view text, const ColumnChoice& choice,
                                            const NameTests& tests, const CellTest& is_file) {
   const auto names_in = [&](const TableRow& row) -> Columns {
-    if (row.commented || row.cells.size() < 2) return {};
+    if (row.is_comment() || row.cells.size() < 2) return {};
     if (!choice.positions) return columns_where(row, is_file);
     const auto name = static_cast<size_t>((*choice.positions)[0]);
     return is_file(row.cell(name)) ? Columns{name} : Columns{};
@@ -148,10 +188,13 @@ std::optional<TableLayout> layout_by_files(std::string_view text, const ColumnCh
   const auto in_dialect = [&](Dialect dialect, bool numbered) -> std::optional<TableLayout> {
     const Rows rows = first_rows(text, dialect, tests);
     for (auto row = rows.begin(); row != rows.end(); ++row) {
-      const Columns names = names_in(*row);
-      if (names.empty() || is_split_wrongly(*row, dialect)) continue;
+      if (names_in(*row).empty() || is_split_wrongly(*row, dialect)) continue;
       if (numbered && !is_number(row->cell(1))) break;
-      return layout_around(rows, row, dialect, names, choice, tests);
+      std::set<size_t> names;
+      for (auto later = row; later != rows.end(); ++later) {
+        for (const size_t column : names_in(*later)) names.insert(column);
+      }
+      return layout_around(rows, row, dialect, {names.begin(), names.end()}, choice, tests);
     }
     return std::nullopt;
   };
@@ -159,32 +202,37 @@ std::optional<TableLayout> layout_by_files(std::string_view text, const ColumnCh
   // DALI's own form goes first, since its names may hold any separator.
   if (auto layout = may_pair ? in_dialect(Dialect::kPairs, true) : std::nullopt) return layout;
   for (const Dialect dialect : kDialects) {
-    if (dialect == Dialect::kPairs && !may_pair) continue;
+    if (dialect == Dialect::kPairs &&
+        (!may_pair || has_three_words_throughout(first_rows(text, Dialect::kWords, tests))))
+      continue;
     if (auto layout = in_dialect(dialect, false)) return layout;
   }
-  return std::nullopt;
+  return may_pair ? in_dialect(Dialect::kPairs, false) : std::nullopt;
 }
 
 }  // namespace
 
 TableLayout find_layout(std::string_view text, const ColumnChoice& choice, const NameTests& tests) {
   if (choice.headings) return layout_by_headings(text, *choice.headings, tests);
-  const CellTest ends_right = [&](auto cell) { return tests.has_extension(cleaned_name(cell)); };
+  const CellTest ends_right = [&](std::string_view cell) {
+    return tests.has_extension(cleaned_name(cell)) && cell.find("://") == std::string_view::npos;
+  };
   const CellTest exists = [&](auto cell) { return existing_name(cell, tests).has_value(); };
   const CellTest is_id = [&](auto cell) { return tests.complete(cleaned_name(cell)).has_value(); };
-  // From the surest sign to the weakest. A column of URLs ends right too, and is not on disk.
+  // From the surest sign to the weakest. Under a wrong root, only the labels may seem to be ids.
   const CellTest surely = [&](auto cell) { return ends_right(cell) && exists(cell); };
-  for (const CellTest& sign : {surely, exists, is_id, ends_right}) {
+  for (const CellTest& sign : {surely, exists, ends_right, is_id}) {
     if (auto layout = layout_by_files(text, choice, tests, sign)) return std::move(*layout);
   }
   const Rows lines = first_rows(text, Dialect::kPairs, tests);
-  const auto first = std::ranges::find(lines, false, &TableRow::commented);
+  const auto first = std::ranges::find(lines, false, &TableRow::is_comment);
   if (first == lines.end()) throw DataError("it lists no files");
   const auto& cells = first->cells;
   const std::string line = cells.size() == 1 ? cells[0] : cells[0] + " " + cells[1];
   throw DataError("none of its first lines has a file's name and a label; line ", first->line,
                   " is \"", line.substr(0, 200), "\". Names start from file_root, or else from ",
-                  "the list's folder. For a list of names alone, pass labels=\"folder\"");
+                  "the list's folder; ids need file_filters for an unusual extension. For a list "
+                  "of names alone, pass labels=\"folder\"");
 }
 
 }  // namespace sampletrack

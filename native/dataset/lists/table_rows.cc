@@ -12,8 +12,8 @@ bool TableRows::next(TableRow& row) {
   row.cells.clear();
   while (row.cells.empty() && !rest_.empty()) {
     row.line = ++line_;
-    row.commented = rest_[0] == '#';
     dialect_ == Dialect::kPairs ? split_pair(row.cells) : split_cells(row.cells);
+    if (row.cells.size() > 1) last_width_ = row.cells.size();
     while (!row.cells.empty() && trim(row.cells.back()).empty()) row.cells.pop_back();
   }
   const auto has_zero = [](const std::string& cell) { return cell.find('\0') != cell.npos; };
@@ -48,11 +48,11 @@ void TableRows::split_cells(std::vector<std::string>& cells) {
     return c == static_cast<char>(dialect_) || c == '\n' || c == '\r' || (words && c == '\t');
   };
   // A comment's quotes need not match.
-  const bool quotes = rest_[0] != '#';
+  const bool quotes = !rest_.starts_with("# ");
   for (bool more = true; more;) {
     std::string& cell = cells.emplace_back();
     const size_t start = std::min(rest_.find_first_not_of(words ? " \t" : " "), rest_.size());
-    const bool quoted = quotes && rest_.substr(start).starts_with('"');
+    const bool quoted = quotes && opens_a_quotation(start, cells.size() - 1);
     if (words || quoted) rest_.remove_prefix(start);
     if (quoted) take_quoted(cell);
     const std::string_view bare(rest_.begin(), std::ranges::find_if(rest_, ends_cell));
@@ -62,6 +62,16 @@ void TableRows::split_cells(std::vector<std::string>& cells) {
     if (more) rest_.remove_prefix(1);
   }
   take_line(rest_);
+}
+
+// Tab-separated text is often written with no quoting, so that a sentence may start with a mark.
+bool TableRows::opens_a_quotation(size_t start, size_t cells_before) const {
+  std::string_view text = rest_.substr(start);
+  if (!text.starts_with('"')) return false;
+  if (dialect_ != Dialect::kTab) return true;
+  const std::string_view line = take_line(text);
+  const bool is_closed = std::ranges::count(line, '"') % 2 == 0;
+  return is_closed || cells_before + std::ranges::count(line, '\t') + 1 != last_width_;
 }
 
 void TableRows::take_quoted(std::string& cell) {
@@ -78,7 +88,7 @@ void TableRows::take_quoted(std::string& cell) {
   }
 }
 
-// The name ends at the last blank that follows an extension, or else at the last blank.
+// The name ends at the last blank that follows an extension, unless a longer one exists.
 void TableRows::split_pair(std::vector<std::string>& cells) {
   std::string_view line = take_line(rest_);
   line = line.substr(0, line.find_last_not_of(",; \t") + 1);
@@ -88,7 +98,7 @@ void TableRows::split_pair(std::vector<std::string>& cells) {
   size_t split = line.find_last_of(" \t");
   for (size_t at = split; at != std::string_view::npos && at > 0;) {
     if (tests_.has_extension(unwrap(name_before(at)))) {
-      split = at;
+      if (at != split && !tests_.exists(std::string(name_before(split)))) split = at;
       break;
     }
     at = line.find_last_of(" \t", at - 1);

@@ -23,9 +23,11 @@ enum class Dialect : char {
 
 struct TableRow {
   int64_t line = 0;
-  bool commented = false;  // its line starts with #
   // Without their quotes, and without the empty ones at the end.
   std::vector<std::string> cells;
+
+  // One with no space after its # may be a comment too, or a sample.
+  bool is_comment() const { return cell(0).starts_with("# ") || cell(0) == "#"; }
 
   std::string_view cell(size_t column) const {
     return column < cells.size() ? std::string_view(cells[column]) : "";
@@ -53,6 +55,7 @@ class TableRows {
 
  private:
   void split_cells(std::vector<std::string>& cells);
+  bool opens_a_quotation(size_t start, size_t cells_before) const;
   void take_quoted(std::string& cell);
   void split_pair(std::vector<std::string>& cells);
 
@@ -60,6 +63,7 @@ class TableRows {
   Dialect dialect_;
   const NameTests& tests_;
   int64_t line_ = 0;
+  size_t last_width_ = 0;
 };
 
 }  // namespace sampletrack

@@ -73,7 +73,8 @@ bool ContainerField::prefetch(std::span<const int64_t> indices, bool with_data) 
   for (const int64_t index : sorted) {
     const char* name = files().names[file_of(index)];
     if (requests.empty() || requests.back().name != name) requests.push_back({name, nullptr, {}});
-    ranges.push_back(extent(index));
+    const Range own = extent(index);
+    ranges.push_back({own.offset - header_bytes(), own.count + header_bytes()});
     requests.back().ranges = std::span(ranges).last(requests.back().ranges.size() + 1);
   }
   store().prefetch(requests);

@@ -28,6 +28,8 @@ class ContainerField : public FieldSource {
  protected:
   // The bytes that finding and reading the sample will touch, from the offset that names it.
   virtual Range extent(int64_t index) const = 0;
+  // How many more they may touch before it.
+  virtual int64_t header_bytes() const { return 0; }
   // What tells the sample from the file's others. Users store the result.
   virtual void add_sample_to_fingerprint(int64_t index, Hash& hash) const = 0;
 

@@ -30,16 +30,19 @@ void Containers::add_all(const Store& store, Problems& problems) {
 
 Version Containers::version(const Store& store, int64_t file, bool refresh) const {
   const auto opened = refresh ? store.open(files_.names[file], Caching::kCached) : nullptr;
-  const std::scoped_lock lock(mutex_);
   State& state = states_[file];
+  const std::scoped_lock lock(state.mutex);
   if (!opened || opened->version() == state.version) return state.version;
-  if (opened->version() != state.refused) {
+  using Clock = std::chrono::steady_clock;
+  if (opened->version() != state.refused || Clock::now() > state.refused_until) {
+    const InterruptScope no_handlers_under_the_lock(nullptr);
     try {
       verify(file, *opened);
       opened->require_unchanged();
       return state.version = opened->version();
     } catch (const DataError& error) {
       state.refused = opened->version();
+      state.refused_until = Clock::now() + std::chrono::minutes(1);
       state.cause = error.what();
     }
   }

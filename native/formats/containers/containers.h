@@ -1,6 +1,8 @@
 // Files that each hold many records end to end, as they were when the dataset was listed.
 #pragma once
 
+#include <chrono>
+#include <deque>
 #include <mutex>
 #include <string>
 #include <vector>
@@ -39,17 +41,19 @@ class Containers {
 
  private:
   struct State {
+    std::mutex mutex;
     Version version;
     bool left_out = false;
     // The last version that failed, so that it is not read through again for every sample.
+    // The cause may pass, so that holds only for a while.
     std::optional<Version> refused;
+    std::chrono::steady_clock::time_point refused_until;
     std::string cause;
   };
 
   const FieldFiles& files_;
   std::vector<int64_t> starts_{0};
-  mutable std::mutex mutex_;
-  mutable std::vector<State> states_;
+  mutable std::deque<State> states_;
 };
 
 }  // namespace sampletrack

@@ -10,7 +10,7 @@ namespace {
 std::optional<std::string> index_beside(const Store& store, const std::string& container) {
   const size_t bare = container.size() - extension_of(container).size();
   for (const std::string& stem : {container.substr(0, bare), container}) {
-    const std::string name = stem + ".idx";
+    std::string name = stem + ".idx";
     if (name != container && store.version(name.c_str())) return name;
   }
   return std::nullopt;
@@ -46,7 +46,8 @@ bool IndexFile::try_to(const char* container, const std::function<void()>& use) 
     use();
     return true;
   } catch (const DataError& error) {
-    if (named) throw DataError("its index, ", name, ", does not fit it: ", error.what());
+    if (named)
+      throw DataError("its index, ", name, ", does not fit it: ", error.what(), kWithoutIndex);
     warn(concat(name, " does not fit ", container,
                 ", which is read through instead: ", error.what()));
     return false;
@@ -62,6 +63,7 @@ void IndexFile::note_unlisted(const char* container, int64_t offset) const {
 std::vector<size_t> spot_checks(size_t count) {
   constexpr size_t kChecks = 4;
   std::vector<size_t> chosen;
+  chosen.reserve(kChecks);
   for (size_t i = 0; i < std::min(count, kChecks); i++) {
     chosen.push_back(count <= kChecks ? i : i * (count - 1) / (kChecks - 1));
   }

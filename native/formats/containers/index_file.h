@@ -11,6 +11,8 @@
 
 namespace sampletrack {
 
+constexpr const char* kWithoutIndex = "; pass index_paths=[] to do without the index";
+
 struct IndexFile {
   std::string name;
   std::string text;

@@ -68,7 +68,8 @@ std::optional<std::vector<int64_t>> RecordOffsets::indexed(const Store& store, i
   // A file that is cut between two records looks whole. Only its index can tell.
   if (last != listed_.end() && (!shared || file + 1 == files().names.size())) {
     throw DataError(index_->name, " lists a record at byte ", *last - before, ", but the file ",
-                    "holds ", contents.size(), " bytes; it may be an unfinished copy");
+                    "holds ", contents.size(), " bytes; it may be an unfinished copy. If the ",
+                    "index is stale instead, delete it");
   }
   std::vector<int64_t> offsets(first, last);
   for (int64_t& offset : offsets) offset -= before;

@@ -12,8 +12,6 @@
 namespace sampletrack {
 namespace {
 
-constexpr int64_t kTarBlock = 512;
-
 bool is_zeros(std::string_view bytes) { return bytes.find_first_not_of('\0') == bytes.npos; }
 
 std::string_view until_zero(std::string_view bytes) { return bytes.substr(0, bytes.find('\0')); }
@@ -42,6 +40,7 @@ class TarHeader {
 
   bool ends_the_archive() const { return is_zeros(bytes_); }
   char type() const { return bytes_[156]; }
+  bool is_regular() const { return type() == '0' || type() == '\0' || type() == '7'; }
   int64_t size() const { return tar_number(field(124, 12)).value_or(-1); }
 
   // Some old writers added the bytes as signed numbers.
@@ -103,8 +102,9 @@ class TarWalk {
  public:
   TarWalk(const Source& archive, int64_t offset) : archive_(archive), offset_(offset) {}
 
-  TarListing run() {
+  TarListing run(int64_t until) {
     for (;; allow_interrupt()) {
+      if (offset_ >= until) return std::move(listing_);
       if (archive_.size() - offset_ < kTarBlock) cut_short("before the mark that ends an archive");
       const TarHeader header(archive_, offset_);
       if (header.ends_the_archive()) break;
@@ -142,7 +142,7 @@ class TarWalk {
     if (type == 'L') next_.name = until_zero(description(member));
     if (type == 'x' || type == 'X') next_.read_pax(description(member));
     if ((type == '1' || type == '2') && links_++ == 0) first_link_ = member.name;
-    if ((type == '0' || type == '\0' || type == '7') && !member.name.ends_with('/')) {
+    if (header.is_regular() && !member.name.ends_with('/')) {
       listing_.members.push_back(std::move(member));
     }
   }
@@ -175,8 +175,8 @@ class TarWalk {
 
 int64_t TarMember::end() const { return offset + round_up(size, kTarBlock); }
 
-TarListing list_tar(const Source& archive, int64_t offset) {
-  return TarWalk(archive, offset).run();
+TarListing list_tar(const Source& archive, int64_t offset, int64_t until) {
+  return TarWalk(archive, offset).run(until);
 }
 
 void require_tar(const Source& archive) {
@@ -196,7 +196,8 @@ bool has_its_header(const Source& archive, const TarMember& member) {
   // A header holds only some names and sizes, and an index may have escaped a name.
   const bool plain = member.name.size() < 100 && is_ascii(member.name) &&
                      member.name.find('\\') == std::string::npos;
-  return header.is_sound() && (header.size() == member.size || member.size >> 33 != 0) &&
+  return header.is_sound() && header.is_regular() &&
+         (header.size() == member.size || member.size >> 33 != 0) &&
          (!plain || header.name() == member.name);
 }
 

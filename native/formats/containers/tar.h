@@ -10,6 +10,8 @@
 
 namespace sampletrack {
 
+constexpr int64_t kTarBlock = 512;
+
 struct TarMember {
   std::string name;
   int64_t offset = 0;  // of its data
@@ -25,8 +27,9 @@ struct TarListing {
   std::vector<std::string> warnings;  // of what is passed over
 };
 
-// From the header at `offset` to the end. Throws DataError if the archive is damaged or cut short.
-TarListing list_tar(const Source& archive, int64_t offset = 0);
+// From the header at `offset` to the end, or to the last header before `until`. Throws DataError if
+// the archive is damaged or cut short.
+TarListing list_tar(const Source& archive, int64_t offset = 0, int64_t until = INT64_MAX);
 
 // Throws DataError, which says what it is instead, unless `archive` starts like a tar archive.
 void require_tar(const Source& archive);

@@ -1,6 +1,8 @@
 #include "formats/containers/tar_index.h"
 
 #include <algorithm>
+#include <set>
+#include <utility>
 
 #include "base/paths.h"
 #include "base/text.h"
@@ -38,6 +40,28 @@ void take_names_from_archive(std::vector<TarMember>& members, const Source& arch
     const auto found = std::ranges::lower_bound(all, member.offset, {}, &TarMember::offset);
     if (found != all.end() && found->offset == member.offset) member.name = found->name;
   }
+}
+
+bool is_of_a_sample(const TarMember& member) { return !MemberName(member.name).key.empty(); }
+
+// What the index leaves out shows as a gap of an unusual size. So does a long name in a GNU
+// archive, for which wds2idx gives a wrong offset.
+std::vector<size_t> telling_members(const std::vector<TarMember>& members) {
+  constexpr size_t kMostGaps = 32;
+  std::vector<size_t> chosen = spot_checks(members.size());
+  std::set<std::pair<int64_t, bool>> seen;
+  for (size_t i = 1; i < members.size() && seen.size() < kMostGaps; i++) {
+    const bool is_long = members[i].name.size() >= 100;
+    if (seen.emplace(members[i].offset - members[i - 1].end(), is_long).second) chosen.push_back(i);
+  }
+  return chosen;
+}
+
+void require_none_between(const Source& archive, int64_t from, const TarMember& next) {
+  std::vector<TarMember> found = list_tar(archive, from, next.offset).members;
+  std::erase_if(found,
+                [&](const auto& one) { return one.offset == next.offset || !is_of_a_sample(one); });
+  if (!found.empty()) throw DataError("it leaves out ", found[0].name);
 }
 
 }  // namespace
@@ -86,14 +110,15 @@ std::vector<TarMember> indexed_members(const IndexFile& index, const Source& arc
     }
     end = std::max(end, member.end());
   }
-  for (const size_t i : spot_checks(members.size())) {
-    if (has_its_header(archive, members[i])) continue;
-    throw DataError("it lists ", members[i].name, " at byte ", members[i].offset,
-                    ", where the archive has something else; make it again with wds2idx");
+  for (const size_t i : telling_members(members)) {
+    if (!has_its_header(archive, members[i])) {
+      throw DataError("it lists ", members[i].name, " at byte ", members[i].offset,
+                      ", where the archive has something else");
+    }
+    if (!index.named) require_none_between(archive, i == 0 ? 0 : members[i - 1].end(), members[i]);
   }
   const TarListing rest = list_tar(archive, end);
-  const auto is_sample = [](const TarMember& one) { return !MemberName(one.name).key.empty(); };
-  if (std::ranges::any_of(rest.members, is_sample)) index.note_unlisted(archive_name, end);
+  if (std::ranges::any_of(rest.members, is_of_a_sample)) index.note_unlisted(archive_name, end);
   for (const std::string& warning : rest.warnings) warn(concat(archive_name, ": ", warning));
   return members;
 }

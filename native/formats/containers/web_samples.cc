@@ -1,6 +1,7 @@
 #include "formats/containers/web_samples.h"
 
 #include <algorithm>
+#include <atomic>
 #include <sstream>
 #include <utility>
 
@@ -49,22 +50,39 @@ void WebSamples::append_name(int64_t index, size_t output, std::string& out) con
   out.append(key(index)).append(endings_[component(index, output).ending]);
 }
 
-std::vector<TarMember> WebSamples::members_of(const Store& store, int64_t file,
-                                              const Source& contents) const {
+TarMember WebSamples::member(int64_t index, size_t output) const {
+  TarMember listed{"", component(index, output).offset, component(index, output).size};
+  append_name(index, output, listed.name);
+  return listed;
+}
+
+void WebSamples::confirm(const Store& store, int64_t index, size_t output,
+                         const Version& version) const {
+  const std::atomic_ref on_trust(component(index, output).on_trust);
+  if (!on_trust) return;
+  const auto archive = store.open(files().names[file_of(index)], Caching::kCached);
+  const bool fits = has_its_header(*archive, member(index, output));
+  archive->require_unchanged(version);
+  if (!fits) throw DataError("the archive has something else where its index says", kWithoutIndex);
+  on_trust = false;
+}
+
+std::pair<std::vector<TarMember>, bool> WebSamples::members_of(const Store& store, int64_t file,
+                                                               const Source& contents) const {
   require_tar(contents);
   const char* name = files().names[file];
   std::vector<TarMember> members;
   const auto index = IndexFile::of(store, name, options_, file);
   if (index && index->try_to(name, [&] { members = indexed_members(*index, contents, name); })) {
-    return members;
+    return {std::move(members), true};
   }
   TarListing listing = list_tar(contents);
   for (const std::string& warning : listing.warnings) warn(concat(name, ": ", warning));
-  return std::move(listing.members);
+  return {std::move(listing.members), false};
 }
 
 int64_t WebSamples::add(const Store& store, int64_t file, const Source& contents) {
-  std::vector<TarMember> members = members_of(store, file, contents);
+  auto [members, indexed] = members_of(store, file, contents);
   const auto key_of = [](const TarMember& member) { return MemberName(member.name).key; };
   std::erase_if(members, [&](const TarMember& member) { return key_of(member).empty(); });
   std::vector<std::string_view> keys;
@@ -72,7 +90,9 @@ int64_t WebSamples::add(const Store& store, int64_t file, const Source& contents
   std::set<std::string_view> incomplete;
   for (auto first = members.begin(), last = first; first != members.end(); first = last) {
     const std::string_view key = key_of(*first);
-    last = std::find_if(first, members.end(), [&](const auto& one) { return key_of(one) != key; });
+    // An index may repeat a line.
+    last = first + 1;
+    while (last != members.end() && key_of(*last) == key && last->offset > first->offset) ++last;
     found.resize(found.size() + outputs_.size(), {first->offset, 0, ending_of(first->name), false});
     const auto own = std::span(found).last(outputs_.size());
     sort_into_outputs(file, {first, last}, own);
@@ -93,6 +113,7 @@ int64_t WebSamples::add(const Store& store, int64_t file, const Source& contents
     }
   }
   for (const std::string_view key : keys) keys_.add(key);
+  for (Component& one : found) one.on_trust = indexed && one.present;
   components_.insert(components_.end(), found.begin(), found.end());
   return keys_.size();
 }
@@ -145,6 +166,14 @@ void WebSamples::require_outputs_found(Problems& problems) const {
     if (!usable) return problems.report(error);
     warn(error.what());
   }
+  // The first is usually the picture, and a decoder stops at an empty one.
+  for (int64_t index = 0; outputs_[0].found && index < size(); index++) {
+    if (component(index, 0).present) continue;
+    return warn(concat(files().label(file_of(index)), ": some samples, such as ", key(index),
+                       ", have no member with the extension \"", outputs_[0].text,
+                       "\", and get an ",
+                       "empty array; missing_component_behavior=\"skip\" leaves them out"));
+  }
   if (size() > 0) return;
   problems.report(DataError(where, ": no sample has a member for every entry of ext"));
 }
@@ -156,8 +185,7 @@ std::vector<std::string> WebSamples::verify(int64_t file, const Source& contents
     for (size_t output = 0; output < outputs_.size(); output++) {
       const Component& own = component(index, output);
       if (!own.present) continue;
-      TarMember listed{"", own.offset, own.size};
-      append_name(index, output, listed.name);
+      const TarMember listed = member(index, output);
       const auto now =
           std::ranges::lower_bound(listing.members, own.offset, {}, &TarMember::offset);
       if (now != listing.members.end() && *now == listed) continue;

@@ -4,6 +4,7 @@
 #include <map>
 #include <set>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "formats/containers/containers.h"
@@ -19,6 +20,8 @@ class WebSamples : public Containers {
     int64_t size = 0;
     uint32_t ending = 0;  // of its name, after the key
     bool present = false;
+    // It is from an index, and has yet to be held against its header. Threads share it.
+    mutable bool on_trust = false;
   };
 
   WebSamples(const Store& store, const FormatOptions& options, const FieldFiles& files,
@@ -32,6 +35,10 @@ class WebSamples : public Containers {
   }
   void append_name(int64_t index, size_t output, std::string& out) const;
 
+  // An index can be stale in a single entry, so each is checked when it is first read. Throws
+  // DataError if the archive, which has `version`, has something else there.
+  void confirm(const Store& store, int64_t index, size_t output, const Version& version) const;
+
   std::vector<std::string> verify(int64_t file, const Source& contents) const override;
 
  private:
@@ -43,7 +50,10 @@ class WebSamples : public Containers {
   };
 
   int64_t add(const Store& store, int64_t file, const Source& contents) override;
-  std::vector<TarMember> members_of(const Store& store, int64_t file, const Source& contents) const;
+  // And whether they are from an index.
+  std::pair<std::vector<TarMember>, bool> members_of(const Store& store, int64_t file,
+                                                     const Source& contents) const;
+  TarMember member(int64_t index, size_t output) const;
   void sort_into_outputs(int64_t file, std::span<const TarMember> members,
                          std::span<Component> components);
   bool takes(const Output& output, std::string_view name) const;

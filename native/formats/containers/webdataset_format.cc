@@ -24,6 +24,8 @@ class WebField : public ContainerField {
     return {own.offset, own.size};
   }
 
+  int64_t header_bytes() const override { return kTarBlock; }
+
   void add_sample_to_fingerprint(int64_t index, Hash& hash) const override {
     hash.add(samples_.key(index));
   }
@@ -36,6 +38,7 @@ class WebField : public ContainerField {
                       " values");
     }
     Sample sample = in_its_file(index, refresh);
+    samples_.confirm(store(), index, output_, sample.version);
     sample.view = View::flat(dtype, own.count / dtype.size, own.offset);
     return sample;
   }
