@@ -70,8 +70,11 @@ bool TableRows::opens_a_quotation(size_t start, size_t cells_before) const {
   if (!text.starts_with('"')) return false;
   if (dialect_ != Dialect::kTab) return true;
   const std::string_view line = take_line(text);
-  const bool is_closed = std::ranges::count(line, '"') % 2 == 0;
-  return is_closed || cells_before + std::ranges::count(line, '\t') + 1 != last_width_;
+  if (std::ranges::count(line, '"') % 2 == 0) return true;
+  const auto is_whole = [this](std::string_view part, size_t before) {
+    return before + std::ranges::count(part, '\t') + 1 == last_width_;
+  };
+  return !is_whole(line, cells_before) || !(text.empty() || is_whole(take_line(text), 0));
 }
 
 void TableRows::take_quoted(std::string& cell) {
