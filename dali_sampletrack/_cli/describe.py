@@ -74,9 +74,9 @@ def _extensions(archives: list[str]) -> list[str]:
     kinds_of_sample: dict[tuple[str, ...], None] = {}
     for archive in archives:
         with suppress(RuntimeError):  # Opening the dataset reports it.
-            names = map(_split, native.tar_members(os.fsencode(archive)))
-            for _, members in groupby(filter(None, names), lambda member: member[0]):
-                kinds_of_sample[tuple(extension for _, extension in members)] = None
+            names = native.tar_members(os.fsencode(archive))
+            for _, members in groupby(names, lambda member: member[0]):
+                kinds_of_sample[tuple(os.fsdecode(extension) for _, extension in members)] = None
     found = list(dict.fromkeys(one for sample in kinds_of_sample for one in sample if one))
     if len(found) > _MOST_EXTENSIONS:
         raise ValueError(
@@ -87,10 +87,3 @@ def _extensions(archives: list[str]) -> list[str]:
     if media and all(len(set(sample) & set(media)) < 2 for sample in kinds_of_sample):
         media = [";".join(media)]
     return media + [one for one in found if not is_media(f".{one}")] or ["jpg"]
-
-
-def _split(member: bytes) -> tuple[str, str] | None:
-    """The key and the extension, unless the member is hidden."""
-    folder, slash, name = os.fsdecode(member).rpartition("/")
-    stem, _, extension = name.partition(".")
-    return (folder + slash + stem, extension) if stem else None

@@ -5,10 +5,12 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Mapping
+from functools import cache
 from typing import Any
 
 from .._base.binding import native
 from .._data.kinds import COMPRESSED_TARS, container_paths
+from .._data.npy_payload import NPY_MAGIC
 from .data_options import OPTIONS_OF
 
 _GLANCE = 5000
@@ -38,12 +40,16 @@ def recognise(path: str, options: Mapping[str, Any]) -> str | None:
 
 def is_stack(path: str) -> bool:
     named = path.lower().endswith((".npy", ".npz")) or ".npz:" in path.lower()
-    return named or start_of(path).startswith((b"\x93NUMPY", b"PK\3\4"))
+    return named or start_of(path).startswith((NPY_MAGIC, b"PK\3\4"))
 
 
 def is_media(name: str) -> bool:
-    usual = (pattern.removeprefix("*") for pattern in native.media_filters())
-    return name.lower().endswith((*usual, *_OTHER_MEDIA))
+    return name.lower().endswith(_media_endings())
+
+
+@cache
+def _media_endings() -> tuple[str, ...]:
+    return (*(pattern.removeprefix("*") for pattern in native.media_filters()), *_OTHER_MEDIA)
 
 
 def start_of(path: str) -> bytes:

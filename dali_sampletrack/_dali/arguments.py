@@ -50,8 +50,7 @@ def with_stock_defaults(given: Mapping[str, Any]) -> dict[str, Any]:
     arguments = {name: value for name, value in given.items() if value is not None}
     if arguments.get("seed") == -1:
         del arguments["seed"]
-    own = (arguments.get(name) for name in ("seed", "shuffle_after_epoch_seed", "shuffle"))
-    if any(value is not None for value in own):
+    if arguments.keys() & {"seed", "shuffle_after_epoch_seed", "shuffle"}:
         return arguments
     if random := bool(arguments.pop("random_shuffle", False)):
         warnings.warn(

@@ -4,7 +4,7 @@
 #include "dataset/class_folders.h"
 #include "dataset/given_files.h"
 #include "dataset/root.h"
-#include "formats/containers/tar.h"
+#include "formats/containers/tar_index.h"
 #include "formats/foreign.h"
 #include "formats/text_file.h"
 #include "storage/locations.h"
@@ -31,11 +31,14 @@ std::vector<nb::bytes> first_names(const Names& names, int64_t most) {
   return found;
 }
 
-std::vector<nb::bytes> tar_members(const nb::bytes& location) {
+std::vector<std::pair<nb::bytes, nb::bytes>> tar_members(const nb::bytes& location) {
   const TarListing listing = with_file(location, [](const File& file) { return list_tar(file); });
-  std::vector<nb::bytes> names;
-  names.reserve(listing.members.size());
-  for (const TarMember& member : listing.members) names.push_back(to_bytes(member.name));
+  std::vector<std::pair<nb::bytes, nb::bytes>> names;
+  for (const TarMember& member : listing.members) {
+    const MemberName name(member.name);
+    if (name.key.empty()) continue;
+    names.emplace_back(to_bytes(std::string(name.key)), to_bytes(std::string(name.extension)));
+  }
   return names;
 }
 

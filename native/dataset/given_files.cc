@@ -87,16 +87,18 @@ GivenFiles read_file_list(const std::string& location, const DatasetSpec& spec,
   try {
     const StoredAt at(location);
     const auto list = open_file(*at.store, at.name.c_str());
-    GivenFiles given;
+    Names names;
+    std::optional<Labels> labels;
     if (spec.label_source() == LabelSource::kTable) {
       LabelTable table = parse_label_table(*list, {spec.columns, spec.column_positions}, tests);
-      given = {std::move(table.names), std::move(table.labels)};
+      names = std::move(table.names);
+      labels = std::move(table.labels);
+    } else {
+      names = parse_file_list(*list, tests);
     }
-    const Names& names =
-        given.names ? *given.names : given.names.emplace(parse_file_list(*list, tests));
     const bool may_have_scheme = names.text().find(':') != std::string_view::npos;
     for (int64_t i = 0; may_have_scheme && i < names.size(); i++) require_name(names[i]);
-    return given;
+    return {std::move(names), std::move(labels)};
   } catch (const DataError& error) {
     throw DataError(location, ": ", error.what());
   }

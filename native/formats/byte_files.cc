@@ -24,24 +24,16 @@ class ByteFiles : public FilePerSample {
  public:
   using FilePerSample::FilePerSample;
 
+ private:
   // A decoder would stop the run at one of these, which no `on_error` of ours can help.
-  std::unique_ptr<FileSurvey> survey(int64_t file) const override {
-    auto survey = FilePerSample::survey(file);
-    try {
-      const auto opened = store().open(files().names[file], Caching::kCached);
-      const auto start = opened->read_string(0, std::min(opened->size(), kTellingBytes));
-      if (const auto cause = stands_for_data(start, files().names[file])) throw DataError(*cause);
-      if (is_no_picture(start, files().names[file])) {
-        survey->doubts.emplace_back(
-            blame(file, "it does not start like any picture that DALI decodes").what());
-      }
-    } catch (const DataError& error) {
-      throw blame(file, error.what());
-    }
-    return survey;
+  void inspect(int64_t file, const File& opened, FileSurvey& survey) const override {
+    const auto start = opened.read_string(0, std::min(opened.size(), kTellingBytes));
+    if (const auto cause = stands_for_data(start, files().names[file])) throw DataError(*cause);
+    if (!is_no_picture(start, files().names[file])) return;
+    survey.doubts.emplace_back(
+        blame(file, "it does not start like any picture that DALI decodes").what());
   }
 
- private:
   Sample find(int64_t index, bool /*refresh*/) const override {
     Sample sample;
     const int64_t size = open(index, sample)->size();

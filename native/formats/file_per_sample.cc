@@ -52,8 +52,10 @@ std::optional<Exemplar> FilePerSample::probe(int64_t file) const {
 std::unique_ptr<FileSurvey> FilePerSample::survey(int64_t file) const {
   auto survey = std::make_unique<PlainSurvey>(
       [this, file](std::string_view cause) { return blame(file, cause); });
-  survey->open(store(), files().names[file],
-               [&](const File&) { survey->add(locate(file, true).view); });
+  survey->open(store(), files().names[file], [&](const File& opened) {
+    survey->add(locate(file, true).view);
+    inspect(file, opened, *survey);
+  });
   return survey;
 }
 

@@ -28,6 +28,9 @@ class FilePerSample : public FieldSource {
  protected:
   std::optional<Exemplar> probe(int64_t file) const override;
 
+  // Checks more for a survey than find() does for the reader. It may throw DataError.
+  virtual void inspect(int64_t /*file*/, const File& /*opened*/, FileSurvey& /*survey*/) const {}
+
   // How much of a file to prefetch, since its size is not known before it is opened.
   virtual int64_t likely_file_bytes() const { return 2 * exemplar().view.bytes(); }
 

@@ -96,4 +96,6 @@ std::string_view unwrap(std::string_view text) {
   return text;
 }
 
+std::string bare_text(std::string_view cell) { return std::string(unwrap(trim(as_utf8(cell)))); }
+
 }  // namespace sampletrack

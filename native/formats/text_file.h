@@ -20,4 +20,7 @@ std::string_view trim(std::string_view text);
 // Without quotes, straight or curled, nor the separators that a spreadsheet ends a row with.
 std::string_view unwrap(std::string_view text);
 
+// A cell as it is meant: in UTF-8, trimmed and unwrapped.
+std::string bare_text(std::string_view cell);
+
 }  // namespace sampletrack

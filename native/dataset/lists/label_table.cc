@@ -77,7 +77,7 @@ class TableParser {
                       layout_.header.line);
     }
     if (!layout_.header_is_guessed) return;
-    if (labels_.has(as_utf8(unwrap(trim(row.cell(layout_.label)))))) {
+    if (labels_.has(bare_text(row.cell(layout_.label)))) {
       throw DataError("line ", row.line, ": \"", name, "\" is not a file");
     }
     if (is_header && !has_a_usual_heading(row)) {
@@ -120,8 +120,7 @@ class TableParser {
           "the row 0, 1 is taken for a sample; if pandas wrote it as a header, pass "
           "columns=(\"0\", \"1\")");
     }
-    const std::string recoded = as_utf8(row.cell(layout_.label));
-    const std::string_view label = unwrap(trim(recoded));
+    const std::string label = bare_text(row.cell(layout_.label));
     if (label.empty()) throw DataError(name, " has no label");
     if (layout_.dialect == Dialect::kPairs &&
         (label.starts_with("# ") || label.find(" #") != std::string_view::npos)) {

@@ -19,9 +19,8 @@ size_t plain_length(std::string_view text) {
 }
 
 std::string cleaned_name(std::string_view text) {
-  const std::string recoded = as_utf8(text);
   std::string slashed;
-  for (const char c : unwrap(trim(recoded))) {
+  for (const char c : bare_text(text)) {
     const bool doubled = c == '\\' && slashed.ends_with('/');
     if (!doubled) slashed += c == '\\' ? '/' : c;
   }
@@ -29,9 +28,9 @@ std::string cleaned_name(std::string_view text) {
 }
 
 std::optional<std::string> existing_name(std::string_view text, const NameTests& tests) {
-  const std::string recoded = as_utf8(text);
+  const std::string bare = bare_text(text);
   const std::string cleaned = cleaned_name(text);
-  const std::array readings{text, trim(text), unwrap(trim(text)), unwrap(trim(recoded)),
+  const std::array readings{text, trim(text), unwrap(trim(text)), std::string_view(bare),
                             std::string_view(cleaned)};
   for (size_t i = 0; i < readings.size(); i++) {
     if (readings[i].empty() || (i > 0 && readings[i] == readings[i - 1])) continue;

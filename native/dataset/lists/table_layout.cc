@@ -44,8 +44,8 @@ Columns columns_where(const TableRow& row, const CellTest& test) {
 
 // np.savetxt puts "# " before a header.
 std::string heading_of(std::string_view cell) {
-  const std::string text = as_utf8(cell);
-  const std::string_view bare = unwrap(trim(text));
+  const std::string text = bare_text(cell);
+  const std::string_view bare = text;
   return decomposed(bare.starts_with('#') ? trim(bare.substr(1)) : bare);
 }
 

@@ -18,10 +18,6 @@ ContainerField::ContainerField(const FieldContext& context,
       leads_(leads),
       separator_(separator) {}
 
-int64_t ContainerField::samples_in(int64_t file) const {
-  return containers_->start(file + 1) - containers_->start(file);
-}
-
 void ContainerField::write_source_info(int64_t index, std::string& out) const {
   out = files().label(file_of(index));
   out.append(separator_).append(std::to_string(extent(index).offset));

@@ -18,7 +18,7 @@ class ContainerField : public FieldSource {
 
   int64_t size() const override { return containers_->size(); }
   int64_t file_of(int64_t index) const override { return containers_->file_of(index); }
-  int64_t samples_in(int64_t file) const override;
+  int64_t samples_in(int64_t file) const override { return containers_->samples_in(file); }
   void write_source_info(int64_t index, std::string& out) const override;
   std::optional<int64_t> index_of(std::string_view source_info) const override;
   void add_to_fingerprint(Hash& hash, bool rooted) const override;

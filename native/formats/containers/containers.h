@@ -22,6 +22,7 @@ class Containers {
   int64_t file_of(int64_t index) const;
   // The samples of a file run from its start to the next one's.
   int64_t start(int64_t file) const { return starts_[file]; }
+  int64_t samples_in(int64_t file) const { return starts_[file + 1] - starts_[file]; }
   bool is_left_out(int64_t file) const { return states_[file].left_out; }
 
   // The version of the file for which the records' places hold. With `refresh`, a file that has

@@ -39,7 +39,7 @@ RecordOffsets::RecordOffsets(const Store& store, const FormatOptions& options,
   }
   add_all(store, problems);
   index_.reset();
-  listed_ = {};
+  listed_ = std::vector<int64_t>();  // Assigning {} would keep its memory.
 }
 
 Range RecordOffsets::extent(int64_t index) const {
@@ -93,7 +93,7 @@ std::vector<std::string> RecordOffsets::verify(int64_t file, const Source& conte
     if (std::ranges::binary_search(all, offsets_[index])) continue;
     throw DataError("a record was listed at byte ", offsets_[index], ", where none starts");
   }
-  const int64_t unlisted = std::ssize(all) - (start(file + 1) - start(file));
+  const int64_t unlisted = std::ssize(all) - samples_in(file);
   if (unlisted == 0) return {};
   return {concat(unlisted, " of its records are not in its index, and so are not read")};
 }
