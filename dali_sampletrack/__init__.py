@@ -7,7 +7,13 @@ from ._data.order import order
 from ._data.pack import pack
 from ._data.sources import SourceIndex
 from ._iterator import Iterator
-from ._samplers import BalancedSampler, BucketSampler, PruningSampler, WeightedSampler
+from ._samplers import (
+    BalancedSampler,
+    BucketSampler,
+    MixtureSampler,
+    PruningSampler,
+    WeightedSampler,
+)
 from ._tables.dynamics import Dynamics
 from ._tables.weights import SampleWeights
 
@@ -17,6 +23,7 @@ __all__ = [
     "Dataset",
     "Dynamics",
     "Iterator",
+    "MixtureSampler",
     "PruningSampler",
     "SampleWeights",
     "SourceIndex",

@@ -42,7 +42,9 @@ class Dataset:
     def index_of(self, name: bytes) -> int | None: ...
     def read(self, field: int, index: int) -> NDArray[Any]: ...
     def file_count(self, field: int) -> int: ...
-    def file_of(self, field: int, index: int) -> int: ...
+    def file_of(self, field: int, index: int) -> int:
+        """Negative for a label."""
+
     def samples_in(self, field: int, file: int) -> int: ...
     def files_without_samples(self) -> list[tuple[int, int]]:
         """As pairs of field and file."""
@@ -72,6 +74,9 @@ class FileSurvey:
     @property
     def doubts(self) -> list[str]: ...
     def read_piece(self) -> int: ...
+
+def dataset_text(arguments: dict[str, Any]) -> bytes:
+    """As a concatenation takes each of its parts."""
 
 pack_manifest_name: str
 
@@ -111,8 +116,31 @@ class Schedule:
     def steps_left(self, position: int) -> int: ...
     def settle(self, epoch: int, position: int) -> tuple[int, int]: ...
 
+class Mixture:
+    def __init__(
+        self,
+        starts: NDArray[np.int64],
+        counts: NDArray[np.int64],
+        size: int,
+        sizes: Sequence[int],
+        weights: Sequence[int],
+        length: int,
+        seed: int,
+    ) -> None:
+        """The runs have the groups' members end to end, and `size` is the dataset's."""
+
+    @property
+    def length(self) -> int: ...
+    @property
+    def digest(self) -> str: ...
+    def look_up(self, epoch: int, positions: NDArray[np.int64]) -> None: ...
+
 class Checkpoint:
-    def __init__(self, seed: int, size: int, fingerprint: str) -> None: ...
+    def __init__(self, seed: int, size: int, fingerprint: str, subset: str) -> None: ...
+    @property
+    def subset(self) -> str:
+        """Its identity, which is empty if there is none."""
+
     @property
     def seed(self) -> int:
         """-1 for shuffle=False."""
@@ -137,6 +165,10 @@ class PathCounts:
 
 class Reader:
     def schedule(self, order: NDArray[np.int64] | None = None) -> Schedule: ...
+    def schedule_mixture(self, mixture: Mixture) -> Schedule: ...
+    def subset(self) -> tuple[NDArray[np.int64], NDArray[np.int64]] | None:
+        """The starts and the lengths of its runs."""
+
     def seek(self, schedule: Schedule, epoch: int, position: int) -> None: ...
     def fingerprints(self) -> list[str]: ...
     def checkpoint(self) -> Checkpoint: ...

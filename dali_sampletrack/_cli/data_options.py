@@ -3,16 +3,28 @@
 from __future__ import annotations
 
 import argparse
+import re
 from typing import Any
 
 PATH_HELP = (
     "a folder, a pack, a file list or CSV file, a .npy or .npz file of rows, or WebDataset or "
-    "RecordIO files"
+    "RecordIO files. Several are concatenated"
 )
 
 # The options that each format takes, by the names that `Dataset` has for them.
 OPTIONS_OF = {
-    "npy": ("fields", "rows", "file_filter", "file_root", "labels", "columns"),
+    "npy": (
+        "fields",
+        "rows",
+        "window",
+        "stride",
+        "dtype",
+        "row_shape",
+        "file_filter",
+        "file_root",
+        "labels",
+        "columns",
+    ),
     "files": ("file_filter", "dir_filter", "file_root", "labels", "columns"),
     "webdataset": ("ext", "missing_component_behavior", "index_paths"),
     "recordio": ("index_paths",),
@@ -24,6 +36,13 @@ def add_data_arguments(parser: argparse.ArgumentParser) -> None:
     add("--format", choices=OPTIONS_OF, help="the kind of data (default: whichever is found)")
     add("--fields", nargs="+", metavar="FIELD", help="such as '*_x.npy' '*_y.npy'")
     add("--rows", action="store_true", help="each row of each file is a sample")
+    add(
+        "--r", "--ro", "--row", dest="rows", action="store_true", help=argparse.SUPPRESS
+    )  # They were once unambiguous.
+    add("--window", type=int, metavar="ROWS", help="a sample is this many consecutive rows")
+    add("--stride", type=int, metavar="ROWS", help="between windows (default: --window)")
+    add("--dtype", nargs="+", help="of files with no header: one, or one or 'none' for each field")
+    add("--row-shape", nargs="+", metavar="SHAPE", help="of their rows, such as 3,64,64; likewise")
     add(
         "--file-filter",
         action="append",
@@ -50,7 +69,22 @@ def given_options(args: argparse.Namespace) -> dict[str, Any]:
     given = {name: getattr(args, name) for name in names}
     if (columns := given["columns"]) and all(column.isdecimal() for column in columns):
         given["columns"] = [int(column) for column in columns]
-    return {name: value for name, value in given.items() if value not in (None, False)}
+    if types := given["dtype"]:
+        given["dtype"] = [None if one.lower() == "none" else one for one in types]
+    if shapes := given["row_shape"]:
+        given["row_shape"] = _shapes(shapes, len(given["fields"] or []))
+    return {
+        name: value for name, value in given.items() if value is not None and value is not False
+    }
+
+
+def _shapes(words: list[str], fields: int) -> list[list[int]]:
+    """With one field, "3 64 64" can only be one shape."""
+    words = [",".join(words)] if fields <= 1 else words
+    shapes = [re.findall(r"[^\s,x()]+", word.lower().replace("none", "")) for word in words]
+    if not all(extent.isdecimal() for shape in shapes for extent in shape):
+        raise ValueError(f"--row-shape takes shapes such as 3,64,64, not {' '.join(words)}")
+    return [[int(extent) for extent in shape] for shape in shapes]
 
 
 def flag(option: str) -> str:
@@ -62,6 +96,7 @@ def as_options(message: str) -> str:
     spellings = {
         "columns=": "--columns NAMES LABEL",
         'labels="folder"': "--labels folder",
+        "dtype=": "--dtype TYPE",
         "file_filters": "--file-filter GLOB",
         "file_list=": "the list itself as the path",
     }

@@ -17,7 +17,7 @@ from .._data.pack import packed_fields
 from .._data.spec import DatasetSpec
 from . import lists
 from .data_options import OPTIONS_OF, flag, given_options
-from .recognise import is_media, is_stack, recognise
+from .recognise import is_list, is_media, is_stack, recognise
 
 _MOST_EXTENSIONS = 30
 
@@ -35,16 +35,17 @@ def describe(paths: Sequence[str], args: argparse.Namespace) -> DatasetSpec:
         archives = kinds.container_paths(paths, ".tar")
         ext = options.pop("ext", None) or _extensions(archives)
         return kinds.webdataset_spec(archives, ext, **options)
-    path, *others = paths
-    if others:
-        raise ValueError(f"{others[0]}: only WebDataset and RecordIO take several paths")
-    if os.path.exists(path) and not os.path.isdir(path) and not is_stack(path):
+    if len(paths) > 1:
+        return DatasetSpec(parts=[describe([path], args) for path in paths])
+    (path,) = paths
+    is_array = is_stack(path) or ("dtype" in options and not is_list(path))
+    if os.path.exists(path) and not os.path.isdir(path) and not is_array:
         return lists.choose(_readings(path, kind, options))
     if "file_root" in options:
         raise ValueError(f"{path} is not a file list, so --file-root does not apply")
     if kind == "files":
         return _files(file_root=path, **options)
-    if "://" not in path and not os.path.isdir(path) and is_stack(path):
+    if "://" not in path and not os.path.isdir(path) and is_array:
         return _arrays(**{"fields": [Path(path).name], **options}, file_root=Path(path).parent)
     return _arrays(
         **{**options, "fields": options.get("fields") or packed_fields(path)}, file_root=path
@@ -52,7 +53,10 @@ def describe(paths: Sequence[str], args: argparse.Namespace) -> DatasetSpec:
 
 
 def _arrays(*, file_filter: Sequence[str | None] = (None,), **given: Any) -> DatasetSpec:
-    return DatasetSpec.of(file_filter=file_filter[-1], **given)
+    try:
+        return DatasetSpec.of(file_filter=file_filter[-1], **given)
+    except TypeError as error:  # Such as a dtype that is none.
+        raise ValueError(str(error)) from None
 
 
 def _files(*, file_filter: Any = None, dir_filter: Any = None, **given: Any) -> DatasetSpec:

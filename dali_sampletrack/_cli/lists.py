@@ -31,6 +31,6 @@ def choose(readings: list[DatasetSpec]) -> DatasetSpec:
 def _fits(spec: DatasetSpec, names: list[bytes]) -> bool:
     root = spec.file_root or os.path.dirname(spec.file_list or "")
     paths = [os.path.join(root, os.fsdecode(name)) for name in names]
-    if any(map(is_stack, paths)):
+    if spec.field_dtypes or any(map(is_stack, paths)):
         return spec.format == "npy"
     return spec.format == "bytes" and (bool(spec.labels_from) or any(map(is_media, paths)))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import sys
 from collections.abc import Mapping
 from functools import cache
@@ -27,7 +28,7 @@ def recognise(path: str, options: Mapping[str, Any]) -> str | None:
         return _of_folder(path, fitting, options.get("file_filter"))
     first = container_paths(path, "")[0]
     start, name = start_of(first), first.lower()
-    if is_stack(first):
+    if is_stack(first) or ("dtype" in options and not is_list(first)):
         return "npy"
     if start.startswith(b"\x0a\x23\xd7\xce") or name.endswith(".rec"):
         return "recordio"
@@ -39,8 +40,13 @@ def recognise(path: str, options: Mapping[str, Any]) -> str | None:
 
 
 def is_stack(path: str) -> bool:
-    named = path.lower().endswith((".npy", ".npz")) or ".npz:" in path.lower()
+    named = re.search(r"(?i)\.np[yz](:|$)", path) is not None
     return named or start_of(path).startswith((NPY_MAGIC, b"PK\3\4"))
+
+
+def is_list(path: str) -> bool:
+    """Among files with no header, only its name tells a list."""
+    return path.lower().endswith((".txt", ".lst", ".list", ".csv", ".tsv"))
 
 
 def is_media(name: str) -> bool:
@@ -65,6 +71,12 @@ def _find(folder: str, patterns: list[str], most_entries: int = sys.maxsize) -> 
     except (RuntimeError, ValueError):  # Opening the dataset will say so, with more care.
         return []
     return [os.fsdecode(name) for name in found]
+
+
+def holds_readable_data(folder: str) -> bool:
+    """Whether a folder has arrays, archives or classes of media, which are read as they lie."""
+    found = _find(folder, ["*.npy", "*.rec", "*.tar", *native.media_filters()], _GLANCE)
+    return any("/" in name or not is_media(name) for name in found)
 
 
 def _of_folder(folder: str, fitting: list[str], filters: list[str] | None) -> str:

@@ -23,7 +23,11 @@ from .describe import describe
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", metavar="FILE", help="a saved Dynamics or SampleWeights table")
     parser.add_argument(
-        "--data", metavar="PATH", help="the dataset that was trained on, for names and thumbnails"
+        "--data",
+        action="append",
+        metavar="PATH",
+        help="the dataset that was trained on, for names and thumbnails; "
+        "repeat it for each part of a concatenation",
     )
     parser.add_argument("--names", metavar="LIST", help="a text file with a line for each sample")
     parser.add_argument("--classes", metavar="LIST", help="a text file with a line for each class")
@@ -49,7 +53,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_data_arguments(parser)
     # These abbreviations were once unambiguous.
     hidden: dict[str, Any] = {"default": argparse.SUPPRESS, "help": argparse.SUPPRESS}
-    parser.add_argument("--d", dest="data", **hidden)
+    parser.add_argument("--d", dest="data", action="append", **hidden)
     parser.add_argument("--c", dest="csv_rows", type=_count_or_all, **hidden)
 
 
@@ -98,7 +102,7 @@ def _outputs(args: argparse.Namespace) -> tuple[Path, Path]:
         raise ValueError(f"{page}: the page would replace the table; choose another --out")
     # The user never typed this name, so it may well belong to a file of theirs.
     csv = page.with_suffix(".csv")
-    for given in filter(None, (args.names, args.classes, args.data)):
+    for given in filter(None, (args.names, args.classes, *(args.data or []))):
         if any(
             path.exists() and os.path.exists(given) and path.samefile(given) for path in (page, csv)
         ):
@@ -122,8 +126,9 @@ def _subject(args: argparse.Namespace, table: Table, scores: Scores) -> Subject:
     elif dataset is not None:
         name_of = namer_of(dataset)
     classes = _listed_classes(args, scores) if args.classes else _classes_of(dataset, scores)
-    source = args.data or args.names
-    return Subject(source and Path(os.path.abspath(source)).name, name_of, dataset, classes)
+    sources = args.data or filter(None, [args.names])
+    title = " + ".join(Path(os.path.abspath(source)).name for source in sources)
+    return Subject(title or None, name_of, dataset, classes)
 
 
 def _listed_classes(args: argparse.Namespace, scores: Scores) -> list[str]:
@@ -172,11 +177,12 @@ def _matching_dataset(args: argparse.Namespace, table: Table) -> Dataset | None:
         if options := given_options(args):
             raise ValueError(f"{' and '.join(map(flag, options))}: these options need --data")
         return None
-    dataset = open_dataset(describe([args.data], args))
+    dataset = open_dataset(describe(args.data, args))
+    data = " + ".join(args.data)
     advice = "pass the dataset and the data options that training used, or leave out --data"
     if len(dataset) != len(table):
         raise ValueError(
-            f"{args.file} has {len(table)} samples, but {args.data} has {len(dataset)}; {advice}"
+            f"{args.file} has {len(table)} samples, but {data} has {len(dataset)}; {advice}"
         )
     # A table that was tracked with sources= has the fingerprint of its names.
     names = map(dataset.source_info, range(len(dataset)))
@@ -186,6 +192,6 @@ def _matching_dataset(args: argparse.Namespace, table: Table) -> Dataset | None:
     ):
         raise ValueError(
             f"{args.file} was recorded on the dataset with fingerprint {recorded}, but "
-            f"{args.data} has {dataset.fingerprint}, so the names would be wrong; {advice}"
+            f"{data} has {dataset.fingerprint}, so the names would be wrong; {advice}"
         )
     return dataset

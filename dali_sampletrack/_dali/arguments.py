@@ -13,9 +13,13 @@ import warnings
 from collections.abc import Mapping
 from typing import Any
 
-from .._base.arguments import natural
+import numpy as np
+
+from .._base.arguments import natural, path
 from .._base.binding import native
 from .._data.spec import ARRAY_ARGUMENTS, DatasetSpec
+from .._data.subset import subset_arguments
+from .._frameworks import on_host
 
 FIXED_SEED = 0
 
@@ -36,13 +40,27 @@ def operator_arguments(reader: str, spec: DatasetSpec, given: Mapping[str, Any])
     num_shards = natural("num_shards", given.get("num_shards", 1), 31)
     warn_of_a_seed_for_each_rank(given, num_shards, stacklevel=4)
     return {
-        **arguments,
+        **with_plain_options(arguments),
         **spec.arguments(escaped),
         "seed": natural("seed", FIXED_SEED if seed is None else seed),
         "shard_id": natural("shard_id", given.get("shard_id", 0), 31),
         "num_shards": num_shards,
-        "roi_fields": _field_positions(given.get("roi_fields"), spec.fields or spec.ext or []),
+        "roi_fields": _field_positions(given.get("roi_fields"), spec.leaves()[0]),
     }
+
+
+def with_plain_options(given: Mapping[str, Any]) -> dict[str, Any]:
+    """Converts the subset, the patches' arguments and the fill values, where they are given."""
+    arguments = dict(given)
+    arguments.update(subset_arguments(on_host(arguments.pop("subset", None))))
+    if (crop := on_host(given.get("crop"))) is not None:
+        extents = crop if isinstance(crop, (list, tuple)) else np.atleast_1d(crop)
+        arguments["crop"] = [natural("an extent of crop", extent, 31) for extent in extents]
+    if (centers := path("crop_centers", given.get("crop_centers"))) is not None:
+        arguments["crop_centers"] = escaped(centers)
+    if hasattr(fill := given.get("fill_value"), "tolist"):
+        arguments["fill_value"] = np.ravel(on_host(fill)).tolist()
+    return arguments
 
 
 def with_stock_defaults(given: Mapping[str, Any]) -> dict[str, Any]:
@@ -89,9 +107,10 @@ def escaped(name: str) -> str:
     return re.sub("[\0\udc80-\udcff]", lambda found: f"\0{ord(found[0]) & 0xFF:02x}", text)
 
 
-def _field_positions(chosen: Any, entries: list[str]) -> list[int] | None:
+def _field_positions(chosen: Any, spec: DatasetSpec) -> list[int] | None:
     if chosen is None:
         return None
+    entries = spec.fields or spec.ext or []
     positions = []
     for item in [chosen] if isinstance(chosen, (int, str)) else chosen:
         if isinstance(item, str) and item not in entries:

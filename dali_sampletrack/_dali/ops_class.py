@@ -10,7 +10,13 @@ from nvidia.dali.pipeline import Pipeline, do_not_convert
 
 from .._data.spec import ARRAY_ARGUMENTS, DatasetSpec
 from . import fork
-from .arguments import FIXED_SEED, escaped, shuffles, warn_of_a_seed_for_each_rank
+from .arguments import (
+    FIXED_SEED,
+    escaped,
+    shuffles,
+    warn_of_a_seed_for_each_rank,
+    with_plain_options,
+)
 
 
 def install(ops: Any) -> None:
@@ -53,5 +59,6 @@ def _guarded(generated: Any) -> Any:
 def _with_plain_names(arguments: Mapping[str, Any]) -> dict[str, Any]:
     """Returns the arguments with those that describe data in the form that the operator takes."""
     data = {name: arguments[name] for name in ARRAY_ARGUMENTS if name in arguments}
-    known = {name: value for name, value in arguments.items() if name not in ("labels", "columns")}
-    return {**known, **DatasetSpec.of(**data).arguments(escaped)}
+    hidden = ("dtype", "row_shape", "labels", "columns")
+    known = {name: value for name, value in arguments.items() if name not in hidden}
+    return {**with_plain_options(known), **DatasetSpec.of(**data).arguments(escaped)}

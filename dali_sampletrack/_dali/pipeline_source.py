@@ -92,7 +92,7 @@ class PipelineSource(BatchSource):
 def _order_of(reader: native.Reader) -> tuple[Any, ...]:
     """What two readers must share to give the same indices at every step."""
     now = reader.checkpoint()
-    return now.seed, now.size, now.epoch, now.position, reader.schedule().sharding
+    return now.seed, now.size, now.subset, now.epoch, now.position, reader.schedule().sharding
 
 
 def _choose(readers: dict[str, native.Reader | None], name: str | None) -> str:

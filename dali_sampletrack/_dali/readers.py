@@ -9,6 +9,7 @@ from typing import Any, Literal
 from nvidia.dali.pipeline import Pipeline, do_not_convert
 
 from .._base.arguments import PathLike, Paths
+from .._data.array_types import RowShape
 from .._data.dataset import Dataset, identity_of, spec_of
 from .._data.kinds import files_spec
 from .._data.labels import Columns, Labels
@@ -43,7 +44,7 @@ def reader(
         **options: The other arguments of `numpy_reader`, less those that describe its data.
 
     Returns:
-        One output for each field, then `index` and `valid` where they are asked for.
+        One output for each field, then the patch's start, `index` and `valid` if asked for.
     """
     if not isinstance(dataset, Dataset):
         raise TypeError(
@@ -96,12 +97,17 @@ def numpy_reader(
     file_filter: str | None = None,
     fields: Paths | None = None,
     rows: bool = False,
+    window: int | None = None,
+    stride: int | None = None,
+    dtype: Any = None,
+    row_shape: RowShape = (),
     labels: Labels | None = None,
     columns: Columns | None = None,
     seed: int | None = None,
     shuffle: bool | None = None,
     shard_id: int = 0,
     num_shards: int = 1,
+    subset: Any = None,
     return_index: bool = False,
     return_valid: bool = False,
     pad_last_batch: bool = True,
@@ -110,6 +116,10 @@ def numpy_reader(
     device: Literal["cpu", "gpu"] = "cpu",
     gds: Literal["auto", "on", "off"] = "auto",
     roi_fields: Sequence[int | str] | int | str | None = None,
+    crop: Sequence[int] | int | None = None,
+    crop_centers: str | None = None,
+    crop_center_prob: float = 1.0,
+    return_crop: bool = False,
     **stock: Any,
 ) -> Any:
     """Reads NumPy data in a seeded order that gives each sample to one shard in every epoch.
@@ -121,12 +131,18 @@ def numpy_reader(
         file_filter: The names to find under `file_root`; "*.npy" by default.
         fields: One entry for each output, such as "*_x.npy", "x.npy" or "*.npz:image".
         rows: Each file holds many samples, which are its rows.
+        window: A sample is this many consecutive rows of one file.
+        stride: The rows from one window to the next; `window` by default.
+        dtype: The type of files with no header, or to read other files' bits as. A list has one,
+            or None, for each field.
+        row_shape: The shape of a row in files with no header.
         labels: "folder", or one label for each of `files`. Adds a last field, an int64 scalar.
         columns: The columns of `file_list` that hold the names and the label, which does the same.
         seed: The order's seed, the same on every shard. Required unless `shuffle=False`.
         shuffle: A new global order in every epoch. On by default.
         shard_id: The shard to read.
         num_shards: The number of shards.
+        subset: Distinct indices or a boolean mask. Only these samples are read.
         return_index: Adds an int64 output with each sample's index.
         return_valid: Adds a bool output that is false for padding and masked samples.
         pad_last_batch: If false, the last batch is filled from the next epoch.
@@ -134,11 +150,15 @@ def numpy_reader(
         on_error: "mask" replaces an unreadable sample by a readable one that is not valid.
         device: Where the outputs go.
         gds: Whether the GPU backend reads through cuFile.
-        roi_fields: The entries of `fields`, or their positions, that a region cuts.
+        roi_fields: The entries of `fields`, or their positions, that a region or a patch cuts.
+        crop: The shape of a patch to cut at a random place, on the last axes or on `roi_axes`.
+        crop_centers: Like an entry of `fields`, whose files hold points to centre patches on.
+        crop_center_prob: The chance that a patch is centred on one.
+        return_crop: Adds an int64 output with each patch's start.
         **stock: `name`, the regions, and every other argument of `fn.readers.numpy`.
 
     Returns:
-        One output for each field, then `index` and `valid` where they are asked for.
+        One output for each field, then the patch's start, `index` and `valid` if asked for.
     """
     spec = DatasetSpec.of(
         file_root=file_root,
@@ -147,6 +167,10 @@ def numpy_reader(
         file_filter=file_filter,
         fields=fields,
         rows=rows,
+        window=window,
+        stride=stride,
+        dtype=dtype,
+        row_shape=row_shape,
         labels=labels,
         columns=columns,
     )
@@ -163,6 +187,11 @@ def numpy_reader(
         device=device,
         gds=gds,
         roi_fields=roi_fields,
+        subset=subset,
+        crop=crop,
+        crop_centers=crop_centers,
+        crop_center_prob=crop_center_prob,
+        return_crop=return_crop,
     )
     return _call("numpy_reader", operator_arguments("numpy_reader", spec, stock))
 

@@ -48,13 +48,12 @@ class Audit:
 
     def inspect(self, dataset: native.Dataset, field: int, index: int) -> None:
         """Raises if the file that holds this sample is damaged."""
-        if dataset.file_count(field) == 0:  # Labels.
+        if (file := dataset.file_of(field, index)) < 0:  # Labels.
             return
         if dataset not in self._faults:
             self._inspect_empty_files(dataset)
             self._faults[dataset] = {}
         faults = self._faults[dataset]
-        file = dataset.file_of(field, index)
         if dataset.samples_in(field, file) == 1:
             fault = self._find_fault(dataset, field, file, is_read_whole=True)
         elif (field, file) in faults:

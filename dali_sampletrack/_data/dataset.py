@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import bisect
+import itertools
 import operator
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cached_property
 from typing import Any, Literal
 
@@ -15,7 +17,9 @@ from .._base.arguments import PathLike, Paths
 from .._base.binding import native
 from .._base.mistakes import constructor
 from . import pack_extras
+from .array_types import RowShape
 from .audit import current_audit
+from .concatenation import common_classes, warn_of_other_numbering
 from .kinds import files_spec, recordio_spec, webdataset_spec
 from .labels import Columns, Labels
 from .pack_names import StoredNames
@@ -38,6 +42,10 @@ class Dataset:
         file_filter: str | None = None,
         fields: Paths | None = None,
         rows: bool = False,
+        window: int | None = None,
+        stride: int | None = None,
+        dtype: Any = None,
+        row_shape: RowShape = (),
         labels: Labels | None = None,
         columns: Columns | None = None,
     ) -> None:
@@ -49,6 +57,10 @@ class Dataset:
                 file_filter=file_filter,
                 fields=fields,
                 rows=rows,
+                window=window,
+                stride=stride,
+                dtype=dtype,
+                row_shape=row_shape,
                 labels=labels,
                 columns=columns,
             )
@@ -132,9 +144,30 @@ class Dataset:
         """
         return open_dataset(recordio_spec(paths, index_paths=index_paths), cls)
 
-    def _open(self, spec: DatasetSpec) -> None:
+    @constructor
+    def concat(cls, datasets: Iterable[Dataset]) -> Dataset:
+        """One after the other, with indices running on. `MixtureSampler` takes them as its groups.
+
+        Args:
+            datasets: Their fields must agree in number, dtype and number of dimensions.
+        """
+        is_list = isinstance(datasets, Iterable) and not isinstance(
+            datasets, (set, frozenset, Dataset)
+        )
+        parts = list(datasets) if is_list else []
+        if not is_list or not all(isinstance(part, Dataset) for part in parts):
+            raise TypeError(f"concat takes a list of datasets, not {datasets!r:.80}")
+        if not parts:
+            raise ValueError("concat needs at least one dataset")
+        dataset = open_dataset(DatasetSpec(parts=[spec_of(part) for part in parts]), cls, parts)
+        warn_of_other_numbering([part.classes for part in parts])
+        return dataset
+
+    def _open(self, spec: DatasetSpec, parts: list[Dataset] | None = None) -> None:
         self._spec = spec
-        self._native = spec.open()
+        self._parts = parts or [open_dataset(part) for part in spec.parts or []]
+        listed = " ".join(native_of(part).catalog for part in self._parts)
+        self._native = spec.open(catalog=listed or None)
 
     def __len__(self) -> int:
         return self._native.size
@@ -169,6 +202,9 @@ class Dataset:
         """Each sample's label, if it has one from a folder, a list or `labels=`. Read-only."""
         own = self._native
         labels = own.labels() if own.has_labels else pack_extras.labels(self._spec, own)
+        each = [part.labels for part in self._parts if labels is None]
+        if each and all(one is not None for one in each):
+            labels = np.concatenate([one for one in each if one is not None])
         if labels is not None:
             labels.flags.writeable = False
         return labels
@@ -176,6 +212,8 @@ class Dataset:
     @cached_property
     def classes(self) -> list[str] | None:
         """The name of each label number, if the labels were folders or text."""
+        if self._parts:
+            return common_classes([part.classes for part in self._parts])
         if (names := self._native.classes()) is not None:
             return [os.fsdecode(name) for name in names]
         return pack_extras.classes(self._spec, self._native)
@@ -196,7 +234,7 @@ class Dataset:
         return f"<Dataset of {len(self)} samples, fingerprint {self.fingerprint}>"
 
     def __getstate__(self) -> tuple[Any, ...]:
-        return vars(self._spec), self.fingerprint
+        return self._spec.members(), self.fingerprint
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
         *_, given, fingerprint = state
@@ -204,7 +242,7 @@ class Dataset:
             names = "file_root", "files", "file_list", "file_filter", "fields", "rows"
             self._open(DatasetSpec.of(**dict(zip(names, given, strict=True))))
         else:
-            self._open(DatasetSpec(**given))
+            self._open(DatasetSpec.restored(given))
         if self.fingerprint != fingerprint:
             raise RuntimeError(
                 f"the dataset has changed since it was pickled: its fingerprint was {fingerprint} "
@@ -218,9 +256,12 @@ class Dataset:
         return index % len(self)
 
 
-def open_dataset(spec: DatasetSpec, kind: type[Dataset] = Dataset) -> Dataset:
+def open_dataset(
+    spec: DatasetSpec, kind: type[Dataset] = Dataset, parts: list[Dataset] | None = None
+) -> Dataset:
+    """`parts` are a concatenation's, if they are open already."""
     dataset = kind.__new__(kind)
-    dataset._open(spec)  # noqa: SLF001
+    dataset._open(spec, parts)  # noqa: SLF001
     return dataset
 
 
@@ -228,19 +269,39 @@ def spec_of(dataset: Dataset) -> DatasetSpec:
     return dataset._spec  # noqa: SLF001
 
 
+def parts_of(dataset: Dataset) -> list[Dataset]:
+    """Empty unless it is a concatenation."""
+    return dataset._parts  # noqa: SLF001
+
+
 def native_of(dataset: Dataset) -> native.Dataset:
     return dataset._native  # noqa: SLF001
 
 
-def identity_of(dataset: Dataset) -> dict[str, str]:
+def identity_of(dataset: Dataset) -> dict[str, Any]:
     """The operator's arguments by which it finds this very dataset, or checks one that it lists."""
-    return {"_catalog": native_of(dataset).catalog, "_fingerprint": dataset.fingerprint}
+    own = native_of(dataset)
+    return {
+        "_catalog": own.catalog,
+        "_fingerprint": own.fingerprint,
+        "_field_count": own.field_count,
+    }
 
 
 def namer_of(dataset: Dataset) -> Callable[[int], str]:
     """From an index to the name that a person knows: in a pack, the one that it came with."""
-    kept = kept_names(dataset)
-    return dataset.source_info if kept is None else kept.__getitem__
+    if not (parts := parts_of(dataset)):
+        kept = kept_names(dataset)
+        return dataset.source_info if kept is None else kept.__getitem__
+    starts = list(itertools.accumulate(map(len, parts), initial=0))
+    namers = [namer_of(part) for part in parts]
+
+    def name_of(index: int) -> str:
+        part = bisect.bisect_right(starts, index) - 1
+        is_kept = namers[part] != parts[part].source_info
+        return namers[part](index - starts[part]) if is_kept else dataset.source_info(index)
+
+    return name_of
 
 
 def kept_names(dataset: Dataset) -> StoredNames | None:

@@ -8,9 +8,8 @@ import os
 import re
 from typing import Any
 
-import numpy as np
-
 from .._base.arguments import paths as path_list
+from .array_types import numpy_dtype
 from .spec import DatasetSpec
 
 COMPRESSED_TARS = (".tgz", ".tar.gz", ".tar.bz2", ".tar.xz", ".tar.zst")
@@ -100,7 +99,5 @@ def _index_paths(given: Any) -> list[str] | None:
 
 
 def _dtype_name(dtype: Any) -> str:
-    if type(dtype).__name__ == "DALIDataType":
-        return {"FLOAT": "float32"}.get(dtype.name, str(dtype.name).lower())
-    plain: np.dtype[Any] = np.dtype(dtype)
+    plain = numpy_dtype(dtype)
     return plain.name if plain.isnative else plain.str

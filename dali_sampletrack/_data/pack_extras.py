@@ -49,7 +49,7 @@ def _names(spec: DatasetSpec, dataset: native.Dataset, file: str) -> StoredNames
 
 def _own_fields(spec: DatasetSpec) -> list[str]:
     """The pack's fields, if the dataset's samples are the pack's."""
-    if spec.file_root is not None and spec.fields:
+    if spec.file_root is not None and spec.fields and not spec.window:
         with suppress(RuntimeError):  # A damaged manifest does not stop named fields being read.
             own = native.packed_fields(os.fsencode(spec.file_root)) or []
             return own if spec.fields[0].removeprefix("./") in own else []

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from .dataset import Dataset, kept_names, spec_of
+from .dataset import Dataset, kept_names, namer_of, spec_of
 
 
 def samples_of(dataset: Dataset, field_names: Sequence[str]) -> Iterator[dict[str, Any]]:
@@ -18,11 +18,11 @@ def samples_of(dataset: Dataset, field_names: Sequence[str]) -> Iterator[dict[st
 
 def names_worth_keeping(dataset: Dataset) -> Iterator[str] | None:
     """None for the rows of one array, whose names say no more than their indices."""
-    fields = spec_of(dataset).fields
-    if (kept := kept_names(dataset)) is not None:
-        return map(kept.__getitem__, range(len(dataset)))
-    is_stack = fields and "*" not in fields[0]
-    return None if is_stack else map(dataset.source_info, range(len(dataset)))
+    spec = spec_of(dataset)
+    is_stack = spec.fields and "*" not in spec.fields[0] and not spec.window
+    if is_stack and kept_names(dataset) is None:
+        return None
+    return map(namer_of(dataset), range(len(dataset)))
 
 
 def default_names(titles: list[str]) -> list[str]:

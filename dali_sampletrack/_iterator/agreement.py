@@ -112,6 +112,12 @@ class Agreement:
         current.undisturbed(compare)
 
 
+def _setting_text(key: str, value: Any) -> str:
+    if key == "seed":
+        return native.seed_text(value)
+    return f"no {key}" if value == "" else f"{key} {value}"
+
+
 def _compare(members: list[tuple[str, dict[str, Any]]]) -> None:
     """Names the first member that differs from the majority."""
     for key in members[0][1]:
@@ -120,12 +126,9 @@ def _compare(members: list[tuple[str, dict[str, Any]]]) -> None:
             continue
         usual = max(values, key=values.count)
         odd = next(i for i, value in enumerate(values) if value != usual)
-        mine, theirs = (
-            native.seed_text(value) if key == "seed" else f"{key} {value}"
-            for value in (values[odd], usual)
-        )
+        mine, theirs = _setting_text(key, values[odd]), _setting_text(key, usual)
         raise ValueError(
             f"{members[odd][0]} has {mine}, but {members[values.index(usual)][0]} has {theirs}, so "
             "they would repeat some samples and miss others. All shards need the same seed, "
-            "dataset, reader settings and checkpoint, and a sampler may only use ctx.rng."
+            "dataset, subset, reader settings and checkpoint, and a sampler may only use ctx.rng."
         )

@@ -9,7 +9,8 @@ from .._base.binding import native
 from .._base.mistakes import describe
 
 FORMAT = "dali_sampletrack.Iterator"
-VERSION = 1
+# Version 2 adds "subset". Without one, version 1 is written, which earlier releases can read.
+VERSION = 2
 
 _FIELDS = {
     "seed": int,  # -1 for shuffle=False
@@ -23,6 +24,13 @@ _FIELDS = {
     "order": str,  # the digest of the sampler's order, once its epoch has started
     "tables": list,
 }
+
+
+def versioned(identity: Mapping[str, Any]) -> dict[str, Any]:
+    """The version, and those of the identity's keys that it has."""
+    if identity["subset"]:
+        return {"version": VERSION, **identity}
+    return {"version": 1, **{key: value for key, value in identity.items() if key != "subset"}}
 
 
 def check(state: Any, identity: Mapping[str, Any], sampled: bool, tables: int) -> None:
@@ -41,7 +49,8 @@ def check(state: Any, identity: Mapping[str, Any], sampled: bool, tables: int) -
 
 
 def _checkpoint(order: Mapping[str, Any]) -> native.Checkpoint:
-    return native.Checkpoint(order["seed"], order["size"], order["fingerprint"])
+    subset = order.get("subset", "")
+    return native.Checkpoint(order["seed"], order["size"], order["fingerprint"], subset)
 
 
 def check_form(state: Any) -> None:
@@ -56,8 +65,11 @@ def check_form(state: Any) -> None:
             "upgrade dali_sampletrack"
         )
     damaged = [key for key, kind in _FIELDS.items() if not isinstance(state.get(key), kind)]
-    if version != VERSION:
+    if version not in (1, VERSION):
         damaged.append("version")
+    subset = state.get("subset", "")
+    if not (isinstance(subset, str) and subset.isascii() and bool(subset) == (version == VERSION)):
+        damaged.append("subset")
     if not damaged:
         damaged = [key for key in ("epoch", "position") if not 0 <= state[key] < 1 << 62]
         damaged += [key for key in ("seed", "size") if abs(state[key]) >= 1 << 63]

@@ -32,6 +32,7 @@ class ForwardOnlyProgress(Progress):
             "seed": source.foreign_seed,
             "size": source.shard.epoch_size,
             "fingerprint": fingerprint_of_index(self._source_index),
+            "subset": "",
         }
 
     def __len__(self) -> int:

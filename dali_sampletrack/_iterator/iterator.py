@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import warnings
 from collections.abc import Generator, Mapping, Sequence
 from typing import Any, Literal
 
@@ -22,6 +21,7 @@ from .agreement import Agreement
 from .batches import BatchMaker
 from .forward_only import ForwardOnlyProgress
 from .global_arrays import GlobalArrays
+from .loops import EpochLoop, StepsLoop
 from .progress import Progress
 from .runner import EpochRunner
 from .seekable import SeekableProgress
@@ -111,7 +111,14 @@ class Iterator:
         return len(self._progress)
 
     def __iter__(self) -> Generator[Any, None, None]:
-        return _Loop(self, self._runner)
+        return EpochLoop(self._runner, self.end_epoch)
+
+    def steps(self, n: int) -> StepsLoop:
+        """Yields the next `n` batches, across the ends of epochs. The next call goes on from there.
+
+        Each epoch that it finishes is ended, and the tracked tables are committed.
+        """
+        return StepsLoop(self._runner, self.end_epoch, natural("n", n))
 
     def __next__(self) -> Any:
         """Returns the current epoch's next batch. If it has none, ends it and stops."""
@@ -164,8 +171,7 @@ class Iterator:
             self._runner.agreement.warn_if_apart()
         return {
             "format": checkpoints.FORMAT,
-            "version": checkpoints.VERSION,
-            **self._identity,
+            **checkpoints.versioned(self._identity),
             "epoch": place.epoch,
             "position": place.position,
             "started": int(place.started),
@@ -187,53 +193,6 @@ class Iterator:
             raise ValueError(f"cannot resume from this state: {error}") from None
         finally:
             self._incoming = None
-
-
-class _Loop(Generator[Any, None, None]):
-    """One epoch's batches. Unlike a generator function's, it goes on after it has raised."""
-
-    def __init__(self, loader: Iterator, runner: EpochRunner) -> None:
-        self._loader = loader
-        self._runner = runner
-        # The loader's count of moves when the first batch was asked for.
-        self._moves: int | None = None
-        self._epoch = 0
-
-    def __next__(self) -> Any:
-        loader, runner = self._loader, self._runner
-        progress = runner.progress
-        if self._moves is None:
-            if progress.place.used:
-                loader.end_epoch()
-            self._moves, self._epoch = progress.place.moves, progress.place.epoch
-            runner.stop_due = False
-        place = progress.place
-        if place.moves == self._moves and not place.over:
-            batch, progress.place = runner.step()
-            return batch
-        if place.moves == self._moves:
-            loader.end_epoch()
-        elif place.epoch == self._epoch + 1 and not place.started:
-            _warn_of_late_updates(runner.tracked)
-        raise StopIteration
-
-    def send(self, value: None) -> Any:
-        return next(self)
-
-    def throw(self, *error: Any) -> Any:
-        self._moves = -1
-        return super().throw(*error)
-
-
-def _warn_of_late_updates(tracked: TrackedTables) -> None:
-    if tracked.have_updates():
-        warnings.warn(
-            "a tracked table was updated after its epoch had been ended inside the loop, so that "
-            "batch counts towards the next epoch. After the last batch state_dict() ends the "
-            "epoch: call it after update(), and let a signal's handler only set a flag.",
-            RuntimeWarning,
-            stacklevel=3,
-        )
 
 
 def runner_of(loader: Iterator) -> EpochRunner:

@@ -63,7 +63,7 @@ class Progress(ABC):
 
     @abstractmethod
     def identity(self, source: BatchSource) -> dict[str, Any]:
-        """The seed, size and fingerprint, on which shards and checkpoints must agree."""
+        """The seed, size, fingerprint and subset, on which shards and checkpoints must agree."""
 
     @abstractmethod
     def __len__(self) -> int: ...

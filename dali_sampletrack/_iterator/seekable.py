@@ -10,7 +10,8 @@ from typing import Any
 
 from .._base.binding import native
 from .._data.batch_source import BatchSource, Step
-from .._samplers import Sampler, draw
+from .._data.subset import Runs
+from .._samplers import Sampler, context, draw, endless_order
 from .._tables import watch
 from .._tables.contents import Contents
 from .._tables.table import Table, contents_of
@@ -19,7 +20,10 @@ from .progress import Convert, Pending, Place, Progress
 
 @dataclass
 class _Plan:
-    """An epoch's order: each source's schedule over it, and the sampler's part."""
+    """An epoch's order: each source's schedule over it, and the sampler's part.
+
+    One with no `order` holds for every epoch, so that the sources read on across their ends.
+    """
 
     schedules: list[native.Schedule]
     order: Any = None
@@ -27,12 +31,12 @@ class _Plan:
     revision: int = 0  # the latest of any table, when the order was drawn
     # Those that the sampler may have read, and their revisions then.
     tables: list[tuple[Contents, int]] = field(default_factory=list)
-    _digest: str = ""
+    known_digest: str = ""
 
     def digest(self) -> str:
-        if self.order is not None and not self._digest:
-            self._digest = hashlib.sha256(self.order).hexdigest()[:16]
-        return self._digest
+        if self.order is not None and not self.known_digest:
+            self.known_digest = hashlib.sha256(self.order).hexdigest()[:16]
+        return self.known_digest
 
 
 class SeekableProgress(Progress):
@@ -40,7 +44,7 @@ class SeekableProgress(Progress):
         self, sources: list[BatchSource], sampler: Sampler | None, tracked: list[Table]
     ) -> None:
         super().__init__(sources)
-        self._sampler = sampler
+        self._sampled = sampler is not None
         members = [*tracked, *getattr(sampler, "__dict__", {}).values()]
         self._tables = [contents_of(member) for member in members if isinstance(member, Table)]
         self._readers = [_reader(source) for source in sources]
@@ -51,11 +55,18 @@ class SeekableProgress(Progress):
         if len(cursors) > 1:
             raise ValueError(f"the pipelines were restored to different places: {sorted(cursors)}")
         self._size = starts[0].size
+        runs = self._readers[0].subset()
+        self._subset = runs and Runs(*runs)
         ((epoch, position),) = cursors
+        #: The sampler, if it has to draw each epoch.
+        self._drawer = sampler
+        if mixture := sampler is not None and endless_order(sampler, context(**self._facts(epoch))):
+            schedules = [reader.schedule_mixture(mixture) for reader in self._readers]
+            self._whole, self._drawer = _Plan(schedules, known_digest=mixture.digest), None
         self.place = Place(epoch, position, position > 0, Pending(0) if sampler is None else None)
         if sampler is not None:
             self._require_seekable("a sampler")
-            if self._fills or self.place.started:
+            if (self._fills and self._drawer is not None) or self.place.started:
                 raise ValueError(
                     "a sampler needs pad_last_batch=True or drop_last=True, and resumes through "
                     "load_state_dict() rather than from a pipeline's checkpoint"
@@ -64,8 +75,13 @@ class SeekableProgress(Progress):
     def identity(self, source: BatchSource) -> dict[str, Any]:
         now = _reader(source).checkpoint()
         # The seed keys a sampler even with shuffle=False.
-        seed = now.seed if self._sampler is None else _reader(source).schedule().seed
-        return {"seed": seed, "size": now.size, "fingerprint": now.fingerprint}
+        seed = _reader(source).schedule().seed if self._sampled else now.seed
+        return {
+            "seed": seed,
+            "size": now.size,
+            "fingerprint": now.fingerprint,
+            "subset": now.subset,
+        }
 
     def __len__(self) -> int:
         return self._plan().schedules[0].steps_left(self.epoch_start())
@@ -121,7 +137,7 @@ class SeekableProgress(Progress):
     def next_epoch(self, place: Place) -> Place:
         if place.following is None:
             self._require_seekable("leaving an epoch early")
-        pending = place.pending if place.following and self._sampler is None else None
+        pending = place.pending if place.following and self._drawer is None else None
         epoch, position = place.following or (place.epoch + 1, 0)
         return Place(epoch, position, False, pending, place.moves + 1)
 
@@ -130,19 +146,20 @@ class SeekableProgress(Progress):
         stays = (epoch, position) == (place.epoch, place.position) and place.following is None
         if not stays:
             self._require_seekable("going to another place in the data")
-        drawn = self._draw(epoch) if order else None
-        if drawn and drawn.digest() != order:
+        drawn = self._draw(epoch) if order and self._drawer is not None else None
+        plan = drawn or self._whole
+        if order and plan.digest() != order:
             raise ValueError(
-                f"the sampler now gives another order for epoch {epoch} ({drawn.digest()}) than "
+                f"the sampler now gives another order for epoch {epoch} ({plan.digest()}) than "
                 f"the one that was being read ({order}). It needs the same settings and weights, "
                 "no randomness but ctx.rng, and the same global batch size if it uses that"
             )
-        following = (drawn or self._whole).schedules[0].settle(epoch, position)
+        following = plan.schedules[0].settle(epoch, position)
         return Place(
             epoch,
             position,
             started,
-            pending=place.pending if stays and self._sampler is None else None,
+            pending=place.pending if stays and self._drawer is None else None,
             moves=place.moves + 1,
             # With drop_last and a larger batch, what was left of the epoch may be less than a step.
             following=following if following[0] != epoch else None,
@@ -150,7 +167,7 @@ class SeekableProgress(Progress):
         )
 
     def _plan(self) -> _Plan:
-        if self._sampler is None:
+        if self._drawer is None:
             return self._whole
         place = self.place
         plan: _Plan | None = place.plan
@@ -160,17 +177,19 @@ class SeekableProgress(Progress):
             self.place = place._replace(plan=plan, pending=None)
         return plan
 
+    def _facts(self, epoch: int) -> dict[str, Any]:
+        return {
+            "seed": self._whole.schedules[0].seed,
+            "epoch": epoch,
+            "size": self._size,
+            "global_batch_size": self.shard.global_batch_size,
+            "subset": self._subset,
+        }
+
     def _draw(self, epoch: int) -> _Plan:
-        assert self._sampler is not None
+        assert self._drawer is not None
         (order, weights), read = watch.tables_read_by(
-            partial(
-                draw,
-                self._sampler,
-                seed=self._whole.schedules[0].seed,
-                epoch=epoch,
-                size=self._size,
-                global_batch_size=self.shard.global_batch_size,
-            )
+            partial(draw, self._drawer, **self._facts(epoch))
         )
         schedules = [reader.schedule(order) for reader in self._readers]
         tables = [(table, table.revision) for table in (*self._tables, *read)]

@@ -2,7 +2,8 @@
 
 from .balanced import BalancedSampler
 from .bucket import BucketSampler
-from .contract import Context, Sampler, draw
+from .contract import Context, Sampler, context, draw
+from .mixture import MixtureSampler, endless_order
 from .pruning import PruningSampler
 from .weighted import WeightedSampler
 
@@ -10,8 +11,11 @@ __all__ = [
     "BalancedSampler",
     "BucketSampler",
     "Context",
+    "MixtureSampler",
     "PruningSampler",
     "Sampler",
     "WeightedSampler",
+    "context",
     "draw",
+    "endless_order",
 ]

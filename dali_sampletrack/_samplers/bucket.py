@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from . import inputs, portable
-from .contract import Context
+from .contract import Context, Members
 from .portable import Indices
 
 _WHAT = "BucketSampler's lengths"
@@ -28,8 +28,9 @@ class BucketSampler:
 
     def __call__(self, ctx: Context) -> Indices:
         inputs.check_size(len(self._lengths), ctx.size, _WHAT)
-        shuffled = portable.permutation(ctx.rng, ctx.size)
-        count = ctx.size // ctx.global_batch_size
+        members = Members(ctx)
+        shuffled = members.at(portable.permutation(ctx.rng, members.size))
+        count = members.size // ctx.global_batch_size
         if count == 0:
             return shuffled
         # The short batch is set aside before sorting, so that drop_last drops no particular

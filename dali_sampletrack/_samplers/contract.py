@@ -1,14 +1,18 @@
 """The contract between the iterator and any sampler."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+from .._data.subset import Runs
 from . import inputs, portable
 from .portable import Indices
+
+T = TypeVar("T", bound=np.generic)
 
 
 @dataclass(frozen=True)
@@ -19,27 +23,67 @@ class Context:
     size: int
     global_batch_size: int
     rng: np.random.Generator
+    seed: int = 0
+    _subset: Runs | None = field(default=None, repr=False, compare=False)
+
+    @cached_property
+    def indices(self) -> Indices:
+        """The samples that may be drawn: the reader's subset in its order, or else all."""
+        return np.arange(self.size) if self._subset is None else self._subset.indices()
 
 
 Sampler = Callable[[Context], Any]
 
 
-def draw(
-    sampler: Sampler, *, seed: int, epoch: int, size: int, global_batch_size: int
-) -> tuple[Indices, NDArray[np.float32] | None]:
-    """The epoch's checked order and its weights, in arrays that the sampler can't change later."""
+def runs_of(ctx: Context) -> Runs | None:
+    """The subset. A program may call a sampler with any object that has the released members."""
+    if isinstance(ctx, Context):
+        return ctx._subset  # noqa: SLF001
+    return Runs.of(np.asarray(ctx.indices)) if hasattr(ctx, "indices") else None
+
+
+class Members:
+    """Lets a sampler draw as if the subset were the whole dataset."""
+
+    def __init__(self, ctx: Context) -> None:
+        runs = runs_of(ctx)
+        self._indices = None if runs is None else runs.indices()
+        self._dataset_size = ctx.size
+        self.size = ctx.size if self._indices is None else len(self._indices)
+
+    def own(self, values: NDArray[T], what: str) -> NDArray[T]:
+        """Of an array with an entry for each sample of the dataset."""
+        inputs.check_size(len(values), self._dataset_size, what)
+        return values if self._indices is None else values[self._indices]
+
+    def at(self, places: Indices) -> Indices:
+        return places if self._indices is None else self._indices[places]
+
+
+def context(
+    *, seed: int, epoch: int, size: int, global_batch_size: int, subset: Runs | None = None
+) -> Context:
+    seed, epoch = inputs.integer(seed, "seed", 0), inputs.integer(epoch, "epoch", 0)
+    return Context(epoch, size, global_batch_size, portable.generator(seed, epoch), seed, subset)
+
+
+def draw(sampler: Sampler, **facts: Any) -> tuple[Indices, NDArray[np.float32] | None]:
+    """The epoch's checked order and its weights, in arrays that the sampler can't change later.
+
+    `facts` are the arguments of `context`.
+    """
     if not callable(sampler):
         raise TypeError(
             f"a sampler must be callable as sampler(ctx), and {type(sampler).__name__} is not; "
             "for a fixed order, pass lambda ctx: order"
         )
-    seed, epoch = inputs.integer(seed, "seed", 0), inputs.integer(epoch, "epoch", 0)
-    result = sampler(Context(epoch, size, global_batch_size, portable.generator(seed, epoch)))
+    ctx = context(**facts)
+    result = sampler(ctx)
     order, weights = result if _is_pair(result) else (result, None)
-    indices = _checked_order(order, size, f"the sampler's order for epoch {epoch}")
+    indices = _checked_order(order, ctx, f"the sampler's order for epoch {ctx.epoch}")
     if weights is None:
         return indices, None
-    what = f"the sampler's weights for epoch {epoch}"
+    what = f"the sampler's weights for epoch {ctx.epoch}"
     return indices, _checked_weights(weights, len(indices), what)
 
 
@@ -50,7 +94,8 @@ def _is_pair(result: Any) -> bool:
     return not np.isscalar(result[0]) and getattr(result[0], "ndim", 1) != 0
 
 
-def _checked_order(order: Any, size: int, what: str) -> Indices:
+def _checked_order(order: Any, ctx: Context, what: str) -> Indices:
+    size = ctx.size
     indices = inputs.vector(order, what)
     if indices.dtype.kind not in "iu":
         hint = "; np.flatnonzero turns a mask into indices" if indices.dtype == bool else ""
@@ -58,7 +103,11 @@ def _checked_order(order: Any, size: int, what: str) -> Indices:
     if int(indices.min()) < 0 or int(indices.max()) >= size:
         outside = indices.astype(np.uint64) >= size
         inputs.refuse(outside, indices, f"{what} must stay in the range 0 to {size - 1}")
-    return np.array(indices, dtype=np.int64, order="C")
+    indices = np.array(indices, dtype=np.int64, order="C")
+    if subset := runs_of(ctx):
+        rule = f"{what} must stay in the reader's subset, which is ctx.indices"
+        inputs.refuse(~subset.holds(indices), indices, rule)
+    return indices
 
 
 def _checked_weights(weights: Any, count: int, what: str) -> NDArray[np.float32]:

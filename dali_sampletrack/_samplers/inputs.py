@@ -58,6 +58,17 @@ def valid_weights(values: Any, what: str) -> Floats:
     return array
 
 
+def classes(labels: Any, what: str) -> tuple[NDArray[Any], NDArray[np.intp], NDArray[np.intp]]:
+    """The sorted labels, each sample's place among them, and how many samples each has."""
+    array = vector(labels, what)
+    if array.dtype.kind == "f":
+        finite(array, what)
+    try:
+        return np.unique(array, return_inverse=True, return_counts=True)
+    except TypeError as error:
+        raise TypeError(f"{what} must be all numbers or all strings: {error}") from error
+
+
 def refuse(bad: NDArray[np.bool_], values: NDArray[Any], rule: str) -> None:
     if bad.any():
         first = int(bad.argmax())
@@ -87,11 +98,11 @@ def current(source: Any, what: str) -> Any:
     return contents.host_columns("weights")["weights"]
 
 
-def seen(source: Any, size: int) -> NDArray[np.intp]:
-    """The samples that have had a value committed, which in an array all have."""
+def seen(source: Any, size: int) -> NDArray[np.bool_]:
+    """Which samples have had a value committed. In an array all have."""
     if not is_table(source):
-        return np.arange(size)
-    return np.flatnonzero(contents_of(source).host_columns("seen")["seen"])
+        return np.ones(size, bool)
+    return contents_of(source).host_columns("seen")["seen"].astype(bool, copy=False)
 
 
 def check_size(count: int, size: int, what: str) -> None:

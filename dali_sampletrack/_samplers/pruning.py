@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from . import inputs, portable
-from .contract import Context
+from .contract import Context, Members
 from .portable import Floats, Indices
 
 _WHAT = "PruningSampler's weights"
@@ -42,11 +42,12 @@ class PruningSampler:
         self._pruning_epochs = epochs - math.ceil(round(epochs * anneal, 9))
 
     def __call__(self, ctx: Context) -> tuple[Indices, Floats]:
-        losses = inputs.finite(inputs.current(self._losses, _WHAT), _WHAT)
-        inputs.check_size(len(losses), ctx.size, _WHAT)
-        weights = np.ones(ctx.size)
+        members = Members(ctx)
+        losses = members.own(inputs.finite(inputs.current(self._losses, _WHAT), _WHAT), _WHAT)
+        weights = np.ones(members.size)
         if ctx.epoch < self._pruning_epochs:
-            easy = self._below_mean(losses)
+            seen = np.flatnonzero(members.own(inputs.seen(self._losses, ctx.size), _WHAT))
+            easy = _below_mean(losses, seen)
             easy = easy[portable.permutation(ctx.rng, len(easy))]
             # Rounding at random makes each one's chance exactly the share, so there is no bias.
             kept = int(len(easy) * self._kept_share + portable.uniform(ctx.rng, 1)[0])
@@ -54,11 +55,11 @@ class PruningSampler:
             weights[easy[kept:]] = 0
         order = np.flatnonzero(weights)
         order = order[portable.permutation(ctx.rng, len(order))]
-        return order, weights[order]
+        return members.at(order), weights[order]
 
-    def _below_mean(self, losses: Floats) -> Indices:
-        seen = inputs.seen(self._losses, len(losses))
-        if len(seen) == 0:
-            return seen
-        known = losses[seen]
-        return seen[known < portable.mean(known)]
+
+def _below_mean(losses: Floats, seen: Indices) -> Indices:
+    if len(seen) == 0:
+        return seen
+    known = losses[seen]
+    return seen[known < portable.mean(known)]

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from . import inputs, portable
-from .contract import Context
+from .contract import Context, Members
 from .portable import Floats, Indices
 
 _WHAT = "WeightedSampler's weights"
@@ -17,8 +17,8 @@ class WeightedSampler:
     Args:
         weights: A `SampleWeights` or an array, read afresh for each epoch. A zero excludes a
             sample, whatever `alpha` is.
-        epoch_size: Draws per epoch. By default the dataset's size `N`, or, without replacement,
-            the number of positive weights.
+        epoch_size: Draws per epoch. By default `N`, the size of the dataset or the subset; or,
+            without replacement, the number of positive weights.
         replacement: Whether a sample can be drawn again. If so, each batch gains `"weight"`.
         alpha: 0 samples uniformly, and 1 in proportion to the weights.
         beta: `batch["weight"]` is `(N * p) ** -beta`, so 1 undoes the sampling's bias in full.
@@ -44,15 +44,18 @@ class WeightedSampler:
             inputs.valid_weights(weights, _WHAT)
 
     def __call__(self, ctx: Context) -> Indices | tuple[Indices, Floats]:
-        weights = inputs.valid_weights(inputs.current(self._weights, _WHAT), _WHAT)
-        inputs.check_size(len(weights), ctx.size, _WHAT)
+        members = Members(ctx)
+        whole = inputs.valid_weights(inputs.current(self._weights, _WHAT), _WHAT)
+        weights = members.own(whole, _WHAT)
         eligible = np.flatnonzero(weights)
+        if len(eligible) == 0:
+            raise ValueError(f"{_WHAT} are all zero in the reader's subset")
         if not self._replacement:
-            return eligible[self._race(weights[eligible], ctx)]
-        picks, corrections = self._invert_cdf(weights[eligible], ctx)
-        return eligible[picks], corrections
+            return members.at(eligible[self._race(weights[eligible], ctx)])
+        picks, corrections = self._invert_cdf(weights[eligible], members.size, ctx)
+        return members.at(eligible[picks]), corrections
 
-    def _invert_cdf(self, weights: Floats, ctx: Context) -> tuple[Indices, Floats]:
+    def _invert_cdf(self, weights: Floats, size: int, ctx: Context) -> tuple[Indices, Floats]:
         # Scaled so that the largest is 1, which keeps the power and the sum from overflowing.
         if self._alpha == 1:
             mass = weights / weights.max()
@@ -60,12 +63,12 @@ class WeightedSampler:
             log_mass = self._alpha * portable.log(weights)
             mass = portable.exp(log_mass - log_mass.max())
         cdf = np.cumsum(mass)
-        targets = portable.uniform(ctx.rng, self._count or ctx.size) * cdf[-1]
+        targets = portable.uniform(ctx.rng, self._count or size) * cdf[-1]
         # Searching in ascending order is several times as fast once the CDF outgrows the cache.
         ascending = np.argsort(targets)
         picks = np.empty(len(targets), np.int64)
         picks[ascending] = np.searchsorted(cdf, targets[ascending])
-        corrections = cdf[-1] / (ctx.size * mass[picks])
+        corrections = cdf[-1] / (size * mass[picks])
         if self._beta != 1:
             corrections = portable.exp(self._beta * portable.log(corrections))
         return picks, corrections

@@ -64,4 +64,10 @@ void for_each_span(const View& view, const Box& box, int64_t max_length,
   });
 }
 
+int64_t run_bytes(const View& view, const Box& box) {
+  int64_t run = 0;
+  for_each_span(view, box, INT32_MAX, [&run](const Span& span) { run = span.run; });
+  return run;
+}
+
 }  // namespace sampletrack

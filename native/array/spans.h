@@ -49,6 +49,9 @@ struct Span {
 // Whether part of the box lies outside the array.
 bool needs_fill(const View& view, const Box& box);
 
+// How many of the box's bytes lie together, both in the source and in the output.
+int64_t run_bytes(const View& view, const Box& box);
+
 // The output is the box in C order. Spans come in the source's order. Runs less than a page apart
 // share a span, up to `max_length`; a single longer run is one span.
 void for_each_span(const View& view, const Box& box, int64_t max_length,

@@ -1,5 +1,6 @@
 // Datasets, their files and their packs.
 #include "binding/binding.h"
+#include "dataset/spec_text.h"
 #include "formats/pack_manifest.h"
 #include "reading/random_access.h"
 #include "storage/locations.h"
@@ -22,7 +23,7 @@ struct OpenDataset {
   }
 
   const FieldSource& field_with_file(size_t number, int64_t file) const {
-    if (file >= 0 && file < field(number).files().names.size()) return field(number);
+    if (file >= 0 && file < field(number).file_count()) return field(number);
     throw std::out_of_range(concat("there is no file ", file, " of field ", number));
   }
 
@@ -39,7 +40,7 @@ struct OpenDataset {
   std::vector<std::pair<size_t, int64_t>> files_without_samples() const {
     std::vector<std::pair<size_t, int64_t>> found;
     for (size_t f = 0; f < dataset.field_count(); f++) {
-      for (int64_t file = 0; file < field(f).files().names.size(); file++) {
+      for (int64_t file = 0; file < field(f).file_count(); file++) {
         if (field(f).samples_in(file) == 0) found.emplace_back(f, file);
       }
     }
@@ -58,9 +59,25 @@ struct OpenDataset {
     return to_array(std::move(extents), data, {'i', 8}, shape);
   }
 
+  bool has_labels() const {
+    return std::ranges::all_of(dataset.parts(),
+                               [](const Part& part) { return part.catalog().labels() != nullptr; });
+  }
+
+  nb::object labels() const {
+    std::vector<int64_t> values;
+    for (const Part& part : dataset.parts()) part.append_labels(values);
+    return to_array(std::move(values), 'i');
+  }
+
   std::optional<std::vector<nb::bytes>> classes() const {
-    const Labels* labels = dataset.catalog().labels();
-    if (labels == nullptr || labels->classes.empty()) return std::nullopt;
+    if (!has_labels()) return std::nullopt;
+    const Labels* labels = dataset.parts()[0].catalog().labels();
+    const auto differs = [labels](const Part& part) {
+      return part.catalog().labels()->classes != labels->classes;
+    };
+    if (labels->classes.empty() || std::ranges::any_of(dataset.parts(), differs))
+      return std::nullopt;
     std::vector<nb::bytes> names;
     std::ranges::transform(labels->classes, std::back_inserter(names), to_bytes);
     return names;
@@ -68,12 +85,13 @@ struct OpenDataset {
 
   std::optional<nb::bytes> read_file(const nb::bytes& given) const {
     const std::string name = text(given);
-    if (!dataset.store().has(name)) return std::nullopt;
+    const Store& store = dataset.parts()[0].catalog().store();
+    if (!store.has(name)) return std::nullopt;
     try {
-      const auto file = dataset.store().open(name.c_str(), Caching::kCached);
+      const auto file = store.open(name.c_str(), Caching::kCached);
       return to_bytes(file->read_string(0, file->size()));
     } catch (const DataError& error) {
-      throw DataError(dataset.store().location(), "/", name, ": ", error.what());
+      throw DataError(store.location(), "/", name, ": ", error.what());
     }
   }
 
@@ -96,10 +114,9 @@ void bind_open_dataset(nb::module_& module) {
       .def_prop_ro("field_count", [](Self self) { return self.dataset.field_count(); })
       .def_prop_ro("fingerprint", [](Self self) { return self.dataset.fingerprint(); })
       .def_prop_ro("fingerprints", [](Self self) { return self.dataset.fingerprints(); })
-      .def_prop_ro("catalog", [](Self self) { return self.dataset.catalog().token(); })
-      .def_prop_ro("has_labels",
-                   [](Self self) { return self.dataset.catalog().labels() != nullptr; })
-      .def("labels", [](Self self) { return to_array(self.dataset.labels(), 'i'); })
+      .def_prop_ro("catalog", [](Self self) { return self.dataset.catalog_tokens(); })
+      .def_prop_ro("has_labels", &OpenDataset::has_labels)
+      .def("labels", &OpenDataset::labels)
       .def("classes", &OpenDataset::classes)
       .def("shapes", &OpenDataset::shapes, "field"_a)
       .def("read_file", &OpenDataset::read_file, "name"_a)
@@ -116,8 +133,7 @@ void bind_open_dataset(nb::module_& module) {
           "name"_a)
       .def("read", &OpenDataset::read, "field"_a, "index"_a)
       .def(
-          "file_count", [](Self self, size_t f) { return self.field(f).files().names.size(); },
-          "field"_a)
+          "file_count", [](Self self, size_t f) { return self.field(f).file_count(); }, "field"_a)
       .def(
           "file_of",
           [](Self self, size_t f, int64_t index) {
@@ -170,6 +186,10 @@ std::optional<std::vector<std::string>> packed_fields(const nb::bytes& folder) {
 void bind_dataset(nb::module_& module) {
   bind_open_dataset(module);
   bind_survey(module);
+  module.def(
+      "dataset_text",
+      [](const nb::dict& arguments) { return to_bytes(spec_to_text(dataset_spec(arguments))); },
+      "arguments"_a);
   module.attr("pack_manifest_name") = PackManifest::kName;
   module.def("pack_manifest", &PackManifest::text_for, "field_names"_a);
   module.def(

@@ -2,6 +2,7 @@
 #include <numeric>
 
 #include "binding/binding.h"
+#include "order/mixture.h"
 #include "order/permutation.h"
 
 namespace sampletrack {
@@ -46,18 +47,42 @@ void bind_order(nb::module_& module) {
           "epoch"_a, "position"_a);
 }
 
+void bind_mixture(nb::module_& module) {
+  nb::class_<Mixture>(module, "Mixture")
+      .def(
+          "__init__",
+          [](Mixture* self, const ConstIndices& starts, const ConstIndices& counts, int64_t size,
+             const std::vector<int64_t>& sizes, const std::vector<int64_t>& weights, int64_t length,
+             int64_t seed) {
+            std::vector<Run> runs(std::min(starts.size(), counts.size()));
+            for (size_t i = 0; i < runs.size(); i++) runs[i] = {starts(i), counts(i)};
+            std::construct_at(self, Subset(runs, size), sizes, weights, length, seed);
+          },
+          "starts"_a, "counts"_a, "size"_a, "sizes"_a, "weights"_a, "length"_a, "seed"_a)
+      .def_prop_ro("length", &Mixture::length)
+      .def_prop_ro("digest", &Mixture::digest)
+      .def(
+          "look_up",
+          [](const Mixture& self, int64_t epoch, const Indices& positions) {
+            self.look_up(epoch, std::span(positions.data(), positions.size()));
+          },
+          "epoch"_a, "positions"_a, Unlocked());
+}
+
 void bind_checkpoint(nb::module_& module) {
   module.def("seed_text", &seed_text, "seed"_a);
   nb::class_<Checkpoint>(module, "Checkpoint")
       .def(
           "__init__",
-          [](Checkpoint* self, int64_t seed, int64_t size, const std::string& fingerprint) {
-            std::construct_at(self, Checkpoint{seed, size, fingerprint, {}});
+          [](Checkpoint* self, int64_t seed, int64_t size, const std::string& fingerprint,
+             const std::string& subset) {
+            std::construct_at(self, Checkpoint{seed, size, fingerprint, {}, subset});
           },
-          "seed"_a, "size"_a, "fingerprint"_a)
+          "seed"_a, "size"_a, "fingerprint"_a, "subset"_a)
       .def_ro("seed", &Checkpoint::seed)
       .def_ro("size", &Checkpoint::size)
       .def_ro("fingerprint", &Checkpoint::fingerprint)
+      .def_ro("subset", &Checkpoint::subset)
       .def_prop_ro("epoch", [](const Checkpoint& self) { return self.cursor.epoch; })
       .def_prop_ro("position", [](const Checkpoint& self) { return self.cursor.position; })
       .def("mismatch", &Checkpoint::mismatch, "current"_a);
@@ -67,6 +92,18 @@ Schedule schedule_of(const Reader& reader, const std::optional<ConstIndices>& or
   if (!order) return reader.schedule();
   return reader.schedule(std::make_shared<DrawnOrder>(
       reader.dataset().size(), std::vector(order->data(), order->data() + order->size())));
+}
+
+std::optional<nb::tuple> subset_of(const Reader& reader) {
+  const auto subset = reader.schedule().options().subset;
+  if (!subset || subset->identity().empty()) return std::nullopt;
+  std::vector<int64_t> starts;
+  std::vector<int64_t> counts;
+  for (const Run& run : subset->runs()) {
+    starts.push_back(run.start);
+    counts.push_back(run.count);
+  }
+  return nb::make_tuple(to_array(std::move(starts), 'i'), to_array(std::move(counts), 'i'));
 }
 
 nb::tuple take_step(Reader& reader) {
@@ -81,6 +118,7 @@ nb::tuple take_step(Reader& reader) {
 
 void bind_reader(nb::module_& module) {
   bind_order(module);
+  bind_mixture(module);
   bind_checkpoint(module);
   nb::class_<PathCounts>(module, "PathCounts")
       .def_ro("fast", &PathCounts::fast)
@@ -88,6 +126,13 @@ void bind_reader(nb::module_& module) {
       .def_ro("prefetched", &PathCounts::prefetched);
   nb::class_<Reader>(module, "Reader")
       .def("schedule", &schedule_of, "order"_a = nb::none())
+      .def(
+          "schedule_mixture",
+          [](const Reader& self, std::shared_ptr<Mixture> mixture) {
+            return self.schedule(std::move(mixture));
+          },
+          "mixture"_a)
+      .def("subset", &subset_of)
       .def(
           "seek",
           [](Reader& self, const Schedule& schedule, int64_t epoch, int64_t position) {

@@ -2,24 +2,63 @@
 
 #include <algorithm>
 #include <iomanip>
+#include <typeinfo>
+#include <unordered_map>
 
-#include "formats/label_field.h"
+#include "base/paths.h"
+#include "dataset/joined_field.h"
+#include "dataset/spec_text.h"
 
 namespace sampletrack {
+namespace {
 
-Dataset::Dataset(const DatasetSpec& spec, const AccessOptions& access, Problems& problems)
-    : catalog_(Catalog::of(spec, problems)),
-      context_{catalog_->store(), access, spec.file_list},
-      fields_(catalog_->open(context_, problems)) {
-  require_equal_counts(problems);
-  if (size_ == 0 && problems.found().empty()) {
-    throw DataError(field(0).files().array_name(0), ": it has no rows, so the dataset is empty");
+std::vector<DatasetSpec> specs_of_parts(const DatasetSpec& whole) {
+  std::vector<DatasetSpec> specs;
+  const std::string all = whole.catalog.value_or("");
+  std::string_view tokens = all;
+  for (const std::string& text : whole.parts) {
+    DatasetSpec& spec = specs.emplace_back(spec_from_text(text));
+    spec.catalog = take_word(tokens);
+    spec.companion = whole.companion;
   }
-  Hash hash;
-  for (const auto& source : fields_) {
-    source->add_to_fingerprint(hash, spec.file_root || spec.file_list);
-    fingerprints_.push_back(concat(std::hex, std::setw(16), std::setfill('0'), hash.value()));
-    source->choose_exemplar();
+  return specs;
+}
+
+// Whether each part has a file's name that another part has too. The largest is only looked up.
+std::vector<bool> find_shared_names(const std::deque<Part>& parts) {
+  const auto file_count = [](const Part& part) { return part.sources()[0]->file_count(); };
+  const size_t largest = std::ranges::max_element(parts, {}, file_count) - parts.begin();
+  std::vector<bool> shares(parts.size());
+  std::unordered_map<std::string_view, size_t> owners;
+  for (size_t turn = 1; turn <= parts.size(); turn++) {
+    const size_t p = (largest + turn) % parts.size();
+    const FieldFiles& files = parts[p].sources()[0]->files();
+    for (int64_t i = 0; i < files.names.size(); i++) {
+      const std::string_view name = without_dot_slash(files.label(i));
+      const auto owner = p == largest ? owners.find(name) : owners.emplace(name, p).first;
+      if (owner != owners.end() && owner->second != p) shares[p] = shares[owner->second] = true;
+    }
+  }
+  return shares;
+}
+
+}  // namespace
+
+Dataset::Dataset(const DatasetSpec& spec, const AccessOptions& access, Problems& problems) {
+  if (spec.parts.empty()) parts_.emplace_back(spec, access, problems);
+  for (const DatasetSpec& part : specs_of_parts(spec)) parts_.emplace_back(part, access, problems);
+  if (parts_.size() > 1) join_parts();
+  for (const Part& part : parts_) {
+    size_ += part.size();
+    const Store& store = part.catalog().store();
+    const auto is_alike = [&store](const Store* other) { return typeid(*other) == typeid(store); };
+    if (std::ranges::none_of(kinds_of_store_, is_alike)) kinds_of_store_.push_back(&store);
+  }
+  for (size_t f = 0; f < field_count(); f++) {
+    Hash hash;
+    for (const Part& part : parts_) hash.add(part.fingerprints()[f]);
+    const uint64_t value = parts_.size() > 1 ? hash.value() : parts_[0].fingerprints()[f];
+    fingerprints_.push_back(concat(std::hex, std::setw(16), std::setfill('0'), value));
   }
   if (spec.fingerprint && *spec.fingerprint != fingerprint()) {
     throw DataError("the dataset has changed since the pipeline was defined: its fingerprint was ",
@@ -27,31 +66,49 @@ Dataset::Dataset(const DatasetSpec& spec, const AccessOptions& access, Problems&
   }
 }
 
-std::vector<int64_t> Dataset::labels() const {
-  const auto* source = dynamic_cast<const LabelField*>(fields_.back().get());
-  std::vector<int64_t> labels(source != nullptr ? size_ : 0);
-  for (int64_t i = 0; i < std::ssize(labels); i++) labels[i] = source->label(i);
-  return labels;
+void Dataset::join_parts() {
+  const Part& first = parts_[0];
+  for (const Part& part : parts_) {
+    if (part.field_count() == first.field_count()) continue;
+    throw ArgumentError("datasets can be concatenated only if they have the same fields, but ",
+                        "the one in ", first.catalog().store().location(), " has ",
+                        first.field_count(), " and the one in ", part.catalog().store().location(),
+                        " has ", part.field_count());
+  }
+  const std::vector<bool> shares_names = find_shared_names(parts_);
+  for (size_t f = 0; f < first.sources().size(); f++) {
+    std::vector<JoinedField::Piece> pieces;
+    pieces.reserve(parts_.size());
+    for (size_t p = 0; p < parts_.size(); p++) {
+      pieces.push_back({parts_[p].sources()[f].get(), parts_[p].size(), shares_names[p]});
+    }
+    joined_.push_back(std::make_unique<JoinedField>(first.context(), std::move(pieces)));
+    joined_.back()->choose_exemplar();
+  }
 }
 
-void Dataset::require_equal_counts(Problems& problems) {
-  const FieldSource& first = field(0);
-  size_ = first.size();
-  for (const auto& source : fields_) {
-    size_ = std::min(size_, source->size());
-    const bool explained = !problems.found().empty() && (source->size() == 0 || first.size() == 0);
-    if (source->size() == first.size() || explained) continue;
-    problems.report(DataError(source->files().entry, " has ", source->size(), " samples, but ",
-                              first.files().entry, " has ", first.size(),
-                              "; every field needs the same number"));
-  }
+std::string Dataset::catalog_tokens() const {
+  std::string tokens;
+  for (const Part& part : parts_) tokens += (tokens.empty() ? "" : " ") + part.catalog().token();
+  return tokens;
 }
 
 std::optional<int64_t> Dataset::index_of(std::string_view source_info) const {
-  for (const auto& source : fields_) {
-    if (const auto index = source->index_of(source_info)) return index;
+  for (size_t f = 0; f < field_count(); f++) {
+    if (const auto index = field(f).index_of(source_info)) return index;
   }
   return std::nullopt;
+}
+
+// A thread that is prepared for one store may be unable to use another.
+void Dataset::prepare_thread() const {
+  if (parts_.size() == 1) kinds_of_store_[0]->prepare_thread();
+}
+
+int64_t Dataset::bytes_fetched_by_this_thread() const {
+  int64_t bytes = 0;
+  for (const Store* store : kinds_of_store_) bytes += store->bytes_fetched_by_this_thread();
+  return bytes;
 }
 
 }  // namespace sampletrack

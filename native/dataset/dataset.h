@@ -1,13 +1,13 @@
-// An open dataset: its catalog, and a source of samples for each field.
+// An open dataset: its parts, and a source of samples for each field.
 #pragma once
 
 #include <cstdint>
-#include <memory>
+#include <deque>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "dataset/catalog.h"
+#include "dataset/part.h"
 
 namespace sampletrack {
 
@@ -18,31 +18,36 @@ class Dataset {
   Dataset& operator=(const Dataset&) = delete;
 
   int64_t size() const { return size_; }
-  size_t field_count() const { return fields_.size(); }
-  const FieldSource& field(size_t number) const { return *fields_[number]; }
-  const Store& store() const { return catalog_->store(); }
-  const Catalog& catalog() const { return *catalog_; }
-  const AccessOptions& access() const { return context_.access; }
+  size_t field_count() const { return parts_[0].field_count(); }
+  // A companion is the one after the last.
+  const FieldSource& field(size_t number) const { return *sources()[number]; }
+  const std::deque<Part>& parts() const { return parts_; }
+  const AccessOptions& access() const { return parts_[0].context().access; }
+
+  // As DatasetSpec::catalog takes them.
+  std::string catalog_tokens() const;
 
   // It depends on the samples' names and order, and not on where the dataset lies.
   const std::string& fingerprint() const { return fingerprints_.back(); }
   // Those that it would have with only its first field, its first two, and so on.
   const std::vector<std::string>& fingerprints() const { return fingerprints_; }
 
-  // Each sample's, if the catalog has labels.
-  std::vector<int64_t> labels() const;
-
   // Takes the name that any field gives the sample.
   std::optional<int64_t> index_of(std::string_view source_info) const;
 
- private:
-  void require_equal_counts(Problems& problems);
+  // As the Store's methods, for all the parts' stores.
+  void prepare_thread() const;
+  int64_t bytes_fetched_by_this_thread() const;
 
-  std::shared_ptr<const Catalog> catalog_;
-  FieldContext context_;
-  FieldSources fields_;
+ private:
+  const FieldSources& sources() const { return joined_.empty() ? parts_[0].sources() : joined_; }
+  void join_parts();
+
+  std::deque<Part> parts_;
+  FieldSources joined_;  // empty if there is one part
   int64_t size_ = 0;
   std::vector<std::string> fingerprints_;
+  std::vector<const Store*> kinds_of_store_;
 };
 
 }  // namespace sampletrack

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "base/text.h"
 #include "dataset/pattern.h"
+#include "dataset/spec_text.h"
 #include "storage/locations.h"
 
 namespace sampletrack {
@@ -58,7 +60,38 @@ void validate_labels(const DatasetSpec& spec) {
   }
 }
 
+void validate_arrays(const DatasetSpec& spec) {
+  if (spec.stride && !spec.window) throw ArgumentError("stride is that of a window; give both");
+  if (spec.window && std::min(*spec.window, spec.stride.value_or(1)) < 1) {
+    throw ArgumentError("window and stride must be at least 1");
+  }
+  const size_t count = spec.stored_field_count();
+  for (const auto& [name, given] :
+       {std::pair("dtype", &spec.field_dtypes), std::pair("row_shape", &spec.row_shapes)}) {
+    if (given->size() <= 1 || given->size() == count) continue;
+    throw ArgumentError(name, " has ", given->size(), " entries for ", count, " field(s)");
+  }
+  if (!spec.row_shapes.empty() && spec.field_dtypes.empty()) {
+    throw ArgumentError("row_shape is for files with no header, so it needs their dtype too");
+  }
+}
+
 }  // namespace
+
+ArrayOptions DatasetSpec::array_options(size_t field) const {
+  const auto own = [field](const std::vector<std::string>& given) -> std::string_view {
+    return given.empty() ? std::string_view() : given[given.size() == 1 ? 0 : field];
+  };
+  ArrayOptions options;
+  options.dtype = own(field_dtypes);
+  if (window) options.window = {*window, stride.value_or(*window)};
+  for (std::string_view rest = own(row_shapes); !rest.empty() && !options.dtype.empty();) {
+    options.row_shape.push_back(to_integer(take_word(rest)).value_or(0));
+    if (options.row_shape.back() > 0 && options.row_shape.size() < kMaxRank) continue;
+    throw ArgumentError("row_shape needs fewer than ", kMaxRank, " extents, each at least 1");
+  }
+  return options;
+}
 
 LabelSource DatasetSpec::label_source() const {
   if (labels_from.empty()) return LabelSource::kNone;
@@ -69,7 +102,16 @@ LabelSource DatasetSpec::label_source() const {
   throw ArgumentError("labels cannot come from \"", labels_from, "\"");
 }
 
+size_t DatasetSpec::field_count() const {
+  if (!parts.empty()) return spec_from_text(parts[0]).field_count();
+  return stored_field_count() + size_t{label_source() != LabelSource::kNone};
+}
+
 size_t DatasetSpec::stored_field_count() const {
+  size_t fewest = SIZE_MAX;
+  for (const auto& part : parts)
+    fewest = std::min(fewest, spec_from_text(part).stored_field_count());
+  if (!parts.empty()) return fewest;
   if (fields && !fields->empty()) return fields->size();
   return std::max<size_t>(1, find_format(format).field_count(format_options));
 }
@@ -84,6 +126,7 @@ void DatasetSpec::validate() const {
   if (files) validate_files(*files);
   if (fields) validate_fields(*fields, files || file_list);
   validate_labels(*this);
+  validate_arrays(*this);
 }
 
 }  // namespace sampletrack

@@ -25,6 +25,9 @@ struct DatasetSpec {
   std::optional<std::string> file_filter;
   std::optional<std::vector<std::string>> fields;
   bool rows = false;
+  std::optional<int64_t> window, stride;
+  // One for all the fields, or one for each. An empty one was not given.
+  std::vector<std::string> field_dtypes, row_shapes;
   std::string format = "npy";  // of the fields whose entries do not end with .npy or .npz
   FormatOptions format_options;
   FolderFilters filters;
@@ -34,8 +37,13 @@ struct DatasetSpec {
   std::optional<std::vector<std::string>> label_texts, columns;
   std::optional<std::vector<int>> column_positions;
 
-  // For a reader of a dataset that is open already.
+  // Of a concatenation, as spec_to_text() gives them. It then has none of the arguments above.
+  std::vector<std::string> parts;
+
+  // For a reader of a dataset that is open already. `catalog` has a word for each part.
   std::optional<std::string> catalog, fingerprint;
+  // A reader's argument, and not the dataset's: see companion.h.
+  std::optional<std::string> companion;
 
   // The one list of them. The operator's schema, the operator and the binding all go through it.
   template <typename Visit>
@@ -47,8 +55,13 @@ struct DatasetSpec {
     visit("fields", fields,
           "One entry for each output: ``*_x.npy``, ``x.npy`` or ``*.npz:image``.");
     visit("rows", rows, "Each file holds many samples, which are its rows.");
+    visit("window", window, "A sample is this many consecutive rows of one file.");
+    visit("stride", stride, "The rows from one window to the next; `window` by default.");
     // An underscore hides one from DALI's documentation. Python makes these of what users give.
     visit("_format", format, "The name that the format was registered under.");
+    visit("_field_dtypes", field_dtypes, "The types to read, as a .npy header spells them.");
+    visit("_row_shapes", row_shapes, "The extents of a headerless file's rows, between spaces.");
+    visit("_parts", parts, "The datasets to concatenate.");
     format_options.for_each_argument(visit);
     visit("_file_filters", filters.files, "The files to find in the classes' folders.");
     visit("_dir_filters", filters.folders, "The folders that are classes.");
@@ -62,15 +75,16 @@ struct DatasetSpec {
     visit("_fingerprint", fingerprint, "The one that the dataset must have.");
   }
 
+  bool has_rows() const { return rows || window; }
+  ArrayOptions array_options(size_t field) const;
+
   LabelSource label_source() const;
   // Whether files are found, and labels typed, as by fn.readers.file.
   bool reads_like_dali() const { return format == "bytes"; }
 
   // Without the labels.
   size_t stored_field_count() const;
-  size_t field_count() const {
-    return stored_field_count() + size_t{label_source() != LabelSource::kNone};
-  }
+  size_t field_count() const;
 
   // Throws ArgumentError for all that is wrong with it whatever the storage holds.
   void validate() const;

@@ -10,10 +10,12 @@
 #include "dataset/class_folders.h"
 #include "dataset/given_files.h"
 #include "dataset/near_miss.h"
+#include "dataset/only_kind.h"
 #include "dataset/pair_labels.h"
 #include "dataset/pairing.h"
 #include "dataset/pattern.h"
 #include "dataset/spellings.h"
+#include "formats/npy/headerless.h"
 #include "formats/npy/stack_layout.h"
 
 namespace sampletrack {
@@ -53,13 +55,25 @@ void warn_of_other_forms(const Store& store, const Names& taken, const Names& mi
               "rename the files to one form, or list them in files=[...]"));
 }
 
-Names find_by_filter(const std::string& filter, const Store& store) {
-  const auto loosely = [&](const std::string& path) { return matches_in_any_form(filter, path); };
+// A file that fits several patterns belongs to the longest, and the companion's is one of them.
+NameFilter outside_companion(const DatasetSpec& spec, size_t rival_length) {
+  const auto own = spec.companion ? std::optional(FieldSpec(*spec.companion)) : std::nullopt;
+  if (!own || !own->is_pattern() || own->path.size() <= rival_length) {
+    return [](const std::string&) { return true; };
+  }
+  return [pattern = *own](const std::string& path) { return !pattern.key(path); };
+}
+
+Names find_by_filter(const std::string& filter, const DatasetSpec& spec, const Store& store) {
+  const NameFilter is_free = outside_companion(spec, filter.size());
+  const auto loosely = [&](const std::string& path) {
+    return matches_in_any_form(filter, path) && is_free(path);
+  };
   std::string archive;
   Names missed;
   const auto wanted = [&](const std::string& path) {
     if (archive.empty() && path.ends_with(".npz")) archive = path;
-    if (matches_filter(filter, path)) return true;
+    if (matches_filter(filter, path)) return is_free(path);
     if (!is_ascii(filter) && loosely(path)) missed.add(path);
     return false;
   };
@@ -110,7 +124,10 @@ struct Search {
   Spellings& spellings;
 
   bool wants(const std::vector<FieldSpec>& patterns, const std::string& path) const {
-    const auto matches = [&path](const FieldSpec& spec) { return spec.key(path).has_value(); };
+    const auto matches = [&](const FieldSpec& spec) {
+      return spec.key(path) &&
+             (!dataset.companion || outside_companion(dataset, spec.path.size())(path));
+    };
     const auto passes = patterns[0].any_form ? matches_in_any_form : matches_filter;
     return !claimed.contains(path) && std::ranges::any_of(patterns, matches) &&
            (!dataset.file_filter || passes(*dataset.file_filter, path));
@@ -121,7 +138,7 @@ struct Search {
     const ListOptions listing{.warns = !patterns[0].any_form};
     Names names = given ? *given : store.list(wanted, listing);
     if (given) add_unlisted_partners(patterns, store, spellings, names);
-    return dataset.rows ? without_shape_tables(names) : names;
+    return dataset.has_rows() ? without_shape_tables(names) : names;
   }
 };
 
@@ -195,7 +212,7 @@ std::vector<FieldFiles> list_entries(const DatasetSpec& dataset, const Store& st
     field.entry = spec.text;
     field.member = spec.member;
     field.paired = spec.is_pattern();
-    field.stacked = dataset.rows || !spec.is_pattern();
+    field.stacked = dataset.has_rows() || !spec.is_pattern();
     if (spec.is_pattern()) {
       field.names = std::move(*column++);
     } else {
@@ -210,15 +227,17 @@ std::vector<FieldFiles> list_entries(const DatasetSpec& dataset, const Store& st
 void list_only_field(const DatasetSpec& spec, const Store& store, const std::string& usual_filter,
                      std::optional<Names> given, Listing& listing) {
   FieldFiles& field = listing.fields.emplace_back();
-  field.stacked = spec.rows;
+  field.stacked = spec.has_rows();
   if (given) {
     field.names = std::move(*given);
   } else if (spec.reads_like_dali()) {
     listing.labels = list_class_folders(store, spec.filters, field.names);
+  } else if (!spec.file_filter && !spec.array_options(0).dtype.empty()) {
+    field.names = find_only_kind(store, outside_companion(spec, usual_filter.size()));
   } else {
-    field.names = find_by_filter(spec.file_filter.value_or(usual_filter), store);
+    field.names = find_by_filter(spec.file_filter.value_or(usual_filter), spec, store);
   }
-  if (spec.rows) field.names = without_shape_tables(field.names);
+  if (spec.has_rows()) field.names = without_shape_tables(field.names);
 }
 
 }  // namespace
@@ -235,9 +254,15 @@ Listing list_fields(const DatasetSpec& spec, const Store& store, const std::stri
   } else {
     const bool are_given = names.has_value();
     // Unless some may be dropped, the names become the field's, with no copy.
-    list_only_field(spec, store, usual_filter, spec.rows ? names : std::exchange(names, {}),
+    list_only_field(spec, store, usual_filter, spec.has_rows() ? names : std::exchange(names, {}),
                     listing);
     if (are_given) find_on_disk(listing.fields[0], spellings, problems);
+  }
+  for (size_t f = 0; f < listing.fields.size(); f++) {
+    FieldFiles& field = listing.fields[f];
+    field.array = spec.array_options(f);
+    field.array.headerless = is_headerless(store, field);
+    field.stacked |= field.array.headerless;
   }
   if (labels) {
     listing.labels =

@@ -20,7 +20,12 @@ bool matches_filter(const std::string& filter, const std::string& path) {
 FieldSpec::FieldSpec(std::string_view entry) : text(entry), path(without_dot_slash(entry)) {
   std::string folded = path;
   std::ranges::transform(folded, folded.begin(), lower);
-  if (const size_t at = folded.find(".npz:"); at != std::string::npos) {
+  size_t at = folded.find(".npz:");
+  // A name such as "a.npy:b.npy" is a file's.
+  if (at == std::string::npos && !folded.ends_with(".npy") && !folded.ends_with(".npz")) {
+    at = folded.find(".npy:");
+  }
+  if (at != std::string::npos) {
     member = path.substr(at + 5);
     path.resize(at + 4);
   }

@@ -10,7 +10,7 @@ namespace sampletrack {
 // A shell pattern on the file's name, or on its relative path if the pattern has a slash.
 bool matches_filter(const std::string& filter, const std::string& path);
 
-// "x.npy", "masks/*.npy" or "*.npz:image".
+// "x.npy", "masks/*.npy", "*.npz:image" or "table.npy:age".
 struct FieldSpec {
   explicit FieldSpec(std::string_view entry);
 

@@ -35,7 +35,7 @@ std::shared_ptr<const Store> open_folder(const DatasetSpec& spec) {
 
 void check_pack(const DatasetSpec& spec, const Store& store) {
   const auto manifest = PackManifest::read(store);
-  if (!manifest || spec.fields || spec.files || spec.file_list || spec.rows) return;
+  if (!manifest || spec.fields || spec.files || spec.file_list || spec.has_rows()) return;
   std::string fields;
   for (const std::string& field : manifest->fields()) {
     fields += concat(fields.empty() ? "\"" : ", \"", field, "\"");

@@ -16,6 +16,8 @@ size_t location_length(const FieldFiles& files, bool rooted) {
   return files.shared_folder().size();
 }
 
+}  // namespace
+
 bool same_kind(const View& a, const View& b) {
   return a.dtype == b.dtype && a.shape.size() == b.shape.size();
 }
@@ -23,8 +25,6 @@ bool same_kind(const View& a, const View& b) {
 std::string kind_text(const View& view) {
   return concat(view.dtype.name(), " of shape ", shape_text(view.numpy_shape()));
 }
-
-}  // namespace
 
 std::string FieldFiles::array_name(int64_t file) const {
   return concat(label(file), member.empty() ? "" : ":", member);
@@ -72,6 +72,7 @@ void FieldSource::add_to_fingerprint(Hash& hash, bool rooted) const {
 
 Sample FieldSource::locate(int64_t index, bool refresh) const {
   Sample sample = find(index, refresh);
+  if (sample.store == nullptr) sample.store = &store();
   sample.box = Box::whole(sample.view.shape);
   require_usual_kind(sample.view);
   return sample;
@@ -79,7 +80,6 @@ Sample FieldSource::locate(int64_t index, bool refresh) const {
 
 // The first few files vote, so that one odd file at the start does not condemn all the others.
 void FieldSource::choose_exemplar() {
-  constexpr int64_t kVoters = 9;
   const int64_t count = files_.names.size();
   const int64_t pitch = std::max<int64_t>(1, count / kMaxProbes);
   std::vector<Exemplar> voters;

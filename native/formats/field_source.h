@@ -13,6 +13,7 @@
 #include <utility>
 
 #include "base/hash.h"
+#include "formats/array_options.h"
 #include "formats/file_survey.h"
 #include "formats/sample.h"
 
@@ -37,11 +38,12 @@ struct FieldContext {
 // A field's files, as they were listed.
 struct FieldFiles {
   std::string entry;     // of `fields`
-  std::string member;    // of each archive
+  std::string member;    // of each archive, or a column of each structured array
   Names names;           // in the store
   Names given;           // as the user spelled them; empty where that cannot differ
   bool paired = true;    // with the other patterns' files, one to one
   bool stacked = false;  // the user asks for each file's rows
+  ArrayOptions array = {};
 
   // What the user calls the file, and so what names its samples and enters the fingerprint.
   const char* label(int64_t file) const { return given.empty() ? names[file] : given[file]; }
@@ -58,12 +60,20 @@ struct Exemplar {
   std::string header;  // if set, any file that starts with these bytes has the same view
 };
 
+// Whether two samples may be in one field.
+bool same_kind(const View& a, const View& b);
+std::string kind_text(const View& view);
+
 // Once choose_exemplar() has returned, any thread may call any method. A DataError holds the cause
 // alone, unless a method says otherwise, and blame() adds the sample.
 class FieldSource {
  public:
   // How many samples are tried, spread over the dataset, before none is said to be readable.
   static constexpr int64_t kMaxProbes = 1000;
+  // How many files decide what a field's samples are like.
+  static constexpr int64_t kVoters = 9;
+  // The file of a sample that is held in memory.
+  static constexpr int64_t kNoFile = -1;
 
   // Both outlive it.
   FieldSource(const FieldContext& context, const FieldFiles& files);
@@ -78,6 +88,8 @@ class FieldSource {
   // Counts and names. None of these asks the store.
 
   virtual int64_t size() const = 0;
+  virtual int64_t file_count() const { return files_.names.size(); }
+  virtual std::string file_name(int64_t file) const { return files_.names[file]; }
   virtual int64_t file_of(int64_t index) const = 0;
   virtual int64_t samples_in(int64_t file) const = 0;
   virtual void write_source_info(int64_t index, std::string& out) const = 0;
@@ -106,11 +118,11 @@ class FieldSource {
   // Whether it is worth assuming that every sample is laid out like the exemplar.
   virtual bool is_uniform() const { return false; }
 
-  // Reads the samples end to end into `out`, with the assumption checked on the way. If it returns
+  // Reads each sample to its place in `out`, with the assumption checked on the way. If it returns
   // false or throws DataError, they are located one by one, which finds out why. `warm` says that
   // the last batch was all at hand.
-  virtual bool read_uniform(std::span<const int64_t> /*indices*/, std::byte* /*out*/,
-                            bool /*warm*/) const {
+  virtual bool read_uniform(std::span<const int64_t> /*indices*/,
+                            std::span<std::byte* const> /*out*/, bool /*warm*/) const {
     return false;
   }
 
@@ -119,15 +131,16 @@ class FieldSource {
   virtual void choose_exemplar();
   // If the field has no readable sample, this throws the first one's error, which names it.
   const Exemplar& exemplar() const;
+  bool has_exemplar() const { return exemplar_.has_value(); }
   void require_usual_kind(const View& view) const;
 
   // Says which sample `cause` is about.
-  DataError blame(int64_t index, std::string_view cause) const;
+  virtual DataError blame(int64_t index, std::string_view cause) const;
   // For a cause that does not come from the format: adds what source_info does not tell.
   virtual std::string qualify(std::string_view cause) const { return std::string(cause); }
 
  protected:
-  // As locate(), which then checks the sample's kind and sets its box.
+  // As locate(), which then checks the sample's kind, and sets its box and any store it lacks.
   virtual Sample find(int64_t index, bool refresh) const = 0;
 
   // The file's first sample, if it has one.
@@ -142,7 +155,7 @@ class FieldSource {
   const FieldContext& context_;
   const FieldFiles& files_;
   std::optional<Exemplar> exemplar_;
-  std::string first_error_;
+  std::string first_error_ = "none of the samples that were tried is readable";
 
   mutable std::once_flag indexed_;
   mutable std::unordered_map<std::string_view, int64_t> files_by_name_;

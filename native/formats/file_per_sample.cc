@@ -70,7 +70,7 @@ bool FilePerSample::prefetch(std::span<const int64_t> indices, bool with_data) c
   return with_data;
 }
 
-bool FilePerSample::read_uniform(std::span<const int64_t> indices, std::byte* out,
+bool FilePerSample::read_uniform(std::span<const int64_t> indices, std::span<std::byte* const> out,
                                  bool /*warm*/) const {
   const std::string& usual = exemplar().header;
   const int64_t header_bytes = std::ssize(usual);
@@ -81,7 +81,7 @@ bool FilePerSample::read_uniform(std::span<const int64_t> indices, std::byte* ou
   std::vector<Request> requests(indices.size());
   for (int64_t i = 0; i < std::ssize(indices); i++) {
     ranges[2 * i] = {0, header_bytes, &headers[i * header_bytes]};
-    ranges[2 * i + 1] = {data_offset, data_bytes, out + i * data_bytes};
+    ranges[2 * i + 1] = {data_offset, data_bytes, out[i]};
     requests[i] = {files().names[indices[i]], nullptr, {&ranges[2 * i], 2}};
   }
   store().read(requests, Locality::kUnknown);

@@ -23,7 +23,8 @@ class FilePerSample : public FieldSource {
   // The fast path is taken if probe() gives the exemplar a header. It compares each file's header
   // with that one and never calls find(), so it does not suit a format that checks more.
   bool is_uniform() const override { return !exemplar().header.empty(); }
-  bool read_uniform(std::span<const int64_t> indices, std::byte* out, bool warm) const override;
+  bool read_uniform(std::span<const int64_t> indices, std::span<std::byte* const> out,
+                    bool warm) const override;
 
  protected:
   std::optional<Exemplar> probe(int64_t file) const override;

@@ -29,11 +29,16 @@ struct Signature {
   std::string_view magic;
   Kind format;
   size_t offset = 0;
+
+  bool is_in(std::string_view start) const {
+    return start.size() > offset && start.substr(offset).starts_with(magic);
+  }
 };
 
-constexpr Kind kHdf5{"an HDF5 file", "h5py"};
+constexpr Kind kHdf5{"an HDF5 file", "", "convert it with `sampletrack pack`, which uses h5py"};
 constexpr Kind kTorch{"a PyTorch file", "torch.load"};
-constexpr Kind kZarr{"a Zarr store", "zarr.open"};
+constexpr Kind kZarr{"a Zarr store", "",
+                     "convert it with `sampletrack pack`, which uses zarr.open"};
 constexpr Kind kPickle{"a pickle", "pickle.load if you trust it"};
 constexpr Kind kNetCdf{"a NetCDF file", "xarray"};
 constexpr Kind kTiff{"a TIFF image", "tifffile"};
@@ -110,8 +115,8 @@ bool is_unbroken_noise(std::string_view start) {
 }
 
 std::optional<Kind> foreign_kind(std::string_view start) {
-  for (const auto& [magic, format, offset] : kSignatures) {
-    if (start.size() > offset && start.substr(offset).starts_with(magic)) return format;
+  for (const Signature& signature : kSignatures) {
+    if (signature.is_in(start)) return signature.format;
   }
   return is_pickle(start) ? std::optional(kPickle) : std::nullopt;
 }
@@ -121,6 +126,20 @@ std::optional<Kind> foreign_kind(std::string_view start) {
 std::optional<std::string> foreign_format(std::string_view start) {
   const auto kind = foreign_kind(start);
   return kind ? std::optional(kind->cause()) : std::nullopt;
+}
+
+// Among thousands of files of tokens, one may well start with a few bytes of some magic. So a
+// short one counts only if the name does not say that the file holds bare values.
+std::optional<std::string> why_not_headerless(std::string_view start, std::string_view name) {
+  constexpr std::array kBare{""sv, ".bin"sv, ".raw"sv, ".dat"sv, ".npy"sv, ".tok"sv, ".tokens"sv};
+  constexpr size_t kSureBytes = 5;
+  const auto is_sure = [start](const Signature& one) {
+    return one.magic.size() >= kSureBytes && one.is_in(start);
+  };
+  const auto kind = foreign_kind(start);
+  const bool named_bare = std::ranges::count(kBare, lowered(extension_of(name))) > 0;
+  if (!kind || (named_bare && std::ranges::none_of(kSignatures, is_sure))) return std::nullopt;
+  return kind->cause("bare values");
 }
 
 std::string why_not(std::string_view wanted, std::string_view start) {
@@ -144,9 +163,9 @@ std::optional<std::string> foreign_container(std::string_view file_name) {
 std::string why_not_npy(std::string_view start) {
   if (const auto known = foreign_format(start)) return *known;
   return concat("it is not a .npy file: it starts with \"", start.substr(0, 12), "\"; if it holds ",
-                is_binary(start) ? "raw bytes, read them with np.fromfile and their dtype and shape"
-                                 : "numbers as text, read them with np.loadtxt",
-                ", and save the array with np.save");
+                is_binary(start) ? "raw bytes, as np.fromfile reads them, give their dtype="
+                                 : "numbers as text, read them with np.loadtxt, and save the "
+                                   "array with np.save");
 }
 
 bool is_binary(std::string_view start) {

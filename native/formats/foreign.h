@@ -22,6 +22,9 @@ std::optional<std::string> foreign_container(std::string_view file_name);
 // For anything that lacks the magic bytes of a .npy file.
 std::string why_not_npy(std::string_view start);
 
+// Empty unless a file that should hold bare values is plainly of a known format.
+std::optional<std::string> why_not_headerless(std::string_view start, std::string_view name);
+
 // For a file that should be `wanted`, such as "a tar archive".
 std::string why_not(std::string_view wanted, std::string_view start);
 

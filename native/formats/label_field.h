@@ -16,8 +16,7 @@ class LabelField : public FieldSource {
   int64_t label(int64_t index) const { return values_[lead_.file_of(index)]; }
 
   int64_t size() const override { return lead_.size(); }
-  // It has no files, so nothing asks.
-  int64_t file_of(int64_t /*index*/) const override { return 0; }
+  int64_t file_of(int64_t /*index*/) const override { return kNoFile; }
   int64_t samples_in(int64_t /*file*/) const override { return 0; }
   std::unique_ptr<FileSurvey> survey(int64_t /*file*/) const override { return nullptr; }
 
@@ -32,7 +31,8 @@ class LabelField : public FieldSource {
     return true;
   }
   bool is_uniform() const override { return true; }
-  bool read_uniform(std::span<const int64_t> indices, std::byte* out, bool warm) const override;
+  bool read_uniform(std::span<const int64_t> indices, std::span<std::byte* const> out,
+                    bool warm) const override;
   void choose_exemplar() override { set_exemplar({0, kind_, ""}); }
 
  private:

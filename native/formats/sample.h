@@ -28,7 +28,11 @@ struct Sample {
   std::shared_ptr<const Source> bytes;
   // If there is one, `bytes` may be old, so the file's version is checked even if it is not read.
   std::shared_ptr<const FileIndex> index;
-  Box box;  // the part that is wanted, which is not the format's to set
+
+  // The rest is not the format's to set.
+  Box box;                       // the part that is wanted
+  float fill_value = 0;          // for what the box has outside the view
+  const Store* store = nullptr;  // that `name` is in
 
   // One that owes nothing more to any file, and so always goes through the host.
   static Sample in_memory(View view, std::shared_ptr<const Source> bytes) {

@@ -10,14 +10,8 @@ namespace {
 
 const char* need_for_cpu(const Sample& sample) {
   if (sample.view.swapped) return "is big-endian";
-  if (!sample.view.is_contiguous()) return "is in Fortran order";
+  if (!sample.view.is_contiguous()) return "is in Fortran order, or a column of records";
   return sample.bytes ? "is deflated, or a row of a Fortran-order stack" : nullptr;
-}
-
-int64_t run_bytes(const Sample& sample) {
-  int64_t run = 0;
-  for_each_span(sample.view, sample.box, INT32_MAX, [&run](const Span& span) { run = span.run; });
-  return run;
 }
 
 }  // namespace
@@ -85,7 +79,8 @@ bool Route::takes_cufile(const Sample& sample) {
   if (!may_use_cufile()) return false;
   const char* need = need_for_cpu(sample);
   if (options_.mode == GdsMode::kAuto) {
-    return need == nullptr && run_bytes(sample) >= options_.threshold && open_driver();
+    return need == nullptr && run_bytes(sample.view, sample.box) >= options_.threshold &&
+           open_driver();
   }
   if (need != nullptr) give_up(concat(sample.name, " ", need, ", so the CPU has to decode it"));
   return true;

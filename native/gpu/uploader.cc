@@ -44,9 +44,8 @@ class Uploader::Lane {
   Lane(Uploader& uploader, Stream stream)
       : uploader_(uploader),
         stream_(stream),
-        fill_value_(uploader.reader_.batch_reader().options().fill_value),
-        buffered_(uploader.reader_.dataset()),
-        direct_(uploader.reader_.dataset().store(), Caching::kDirect) {}
+        buffered_(uploader.reader_.dataset().access().caching),
+        direct_(Caching::kDirect) {}
 
   void transfer(std::span<const Piece> pieces) {
     while (!pieces.empty()) {
@@ -86,7 +85,7 @@ class Uploader::Lane {
     }
     uploader_.stage(bytes, to, stream_, [&](std::byte* pinned) {
       for (const Piece& piece : pieces.first(count)) {
-        buffered_.read(*piece.sample, piece.box, fill_value_, pinned + (piece.to - to));
+        buffered_.read(*piece.sample, piece.box, pinned + (piece.to - to));
       }
     });
     return count;
@@ -109,7 +108,7 @@ class Uploader::Lane {
     const GdsFile& file = *registered_;
     if (needs_fill(sample.view, piece.box)) {
       uploader_.stage(piece.bytes, piece.to, stream_, [&](std::byte* pinned) {
-        fill(Bytes(pinned, piece.bytes), sample.view.dtype, fill_value_);
+        fill(Bytes(pinned, piece.bytes), sample.view.dtype, sample.fill_value);
       });
     }
     for_each_span(sample.view, piece.box, uploader_.chunk_bytes_, [&](const Span& span) {
@@ -123,7 +122,6 @@ class Uploader::Lane {
 
   Uploader& uploader_;
   Stream stream_;
-  float fill_value_;
   SampleReader buffered_;
   SampleReader direct_;
   std::optional<GdsFile> registered_;  // After `direct_`: deregistered before the file closes.
@@ -208,6 +206,7 @@ void Uploader::transfer_again(const Deferred& deferred, Sample sample, DevicePoi
     throw DataError("its shape changed while it was being read");
   }
   sample.box = deferred.sample.box;
+  sample.fill_value = deferred.sample.fill_value;
   std::vector<Piece> pieces;
   add_pieces(sample, to + deferred.offset, pieces);
   Lane(*this, stream).transfer(pieces);

@@ -28,6 +28,10 @@ void read_value(const OpSpec& spec, const char* name, T& value) {
 
 template <typename T>
 void read_value(const OpSpec& spec, const char* name, std::vector<T>& values) {
+  if constexpr (std::is_same_v<T, float>) {
+    values.resize(1);
+    if (spec.TryGetArgument(values[0], name)) return;  // C++ callers may give one as it is.
+  }
   values = spec.GetRepeatedArgument<T>(name);
   if constexpr (std::is_same_v<T, std::string>) std::ranges::for_each(values, unescape);
 }

@@ -70,6 +70,7 @@ class ReaderOperator : public dali::Operator<Backend> {
       : dali::Operator<Backend>(spec),
         reader_(std::make_shared<Reader>(options)),
         varying_region_(given.per_sample_regions ? std::optional(given.roi) : std::nullopt),
+        return_crop_(given.return_crop),
         return_index_(given.return_index),
         return_valid_(given.return_valid) {}
 
@@ -83,6 +84,10 @@ class ReaderOperator : public dali::Operator<Backend> {
       outputs.push_back({{std::move(column.shapes), size, static_cast<int>(column.rank)},
                          dali_type(column.dtype)});
     }
+    if (return_crop_) {
+      outputs.push_back(
+          {dali::uniform_list_shape(size, {std::ssize(batch_.patch_starts) / size}), DALI_INT64});
+    }
     if (return_index_) outputs.push_back({dali::TensorListShape<>(size, 0), DALI_INT64});
     if (return_valid_) outputs.push_back({dali::TensorListShape<>(size, 0), DALI_BOOL});
   }
@@ -90,6 +95,7 @@ class ReaderOperator : public dali::Operator<Backend> {
   // The contents of the outputs that follow the fields.
   std::vector<std::span<const std::byte>> trailing_outputs() const {
     std::vector<std::span<const std::byte>> contents;
+    if (return_crop_) contents.push_back(std::as_bytes(std::span(batch_.patch_starts)));
     if (return_index_) contents.push_back(std::as_bytes(std::span(batch_.step.indices)));
     if (return_valid_) contents.push_back(std::as_bytes(std::span(batch_.step.valid)));
     return contents;
@@ -115,6 +121,7 @@ class ReaderOperator : public dali::Operator<Backend> {
 
  private:
   std::optional<RegionSpec> varying_region_;
+  bool return_crop_;
   bool return_index_;
   bool return_valid_;
 };

@@ -17,8 +17,12 @@ int count_outputs(const OpSpec& spec) {
   spec.TryGetRepeatedArgument(dataset.format_options.ext.emplace(), "_ext");
   spec.TryGetArgument(dataset.format, "_format");
   spec.TryGetArgument(dataset.labels_from, "_labels_from");
-  return static_cast<int>(dataset.field_count()) + int{spec.GetArgument<bool>("return_index")} +
-         int{spec.GetArgument<bool>("return_valid")};
+  int count = 0;
+  if (!spec.TryGetArgument(count, "_field_count")) count = static_cast<int>(dataset.field_count());
+  for (const char* flag : {"return_crop", "return_index", "return_valid"}) {
+    count += int{spec.GetArgument<bool>(flag)};
+  }
+  return count;
 }
 
 template <typename T>
@@ -50,6 +54,8 @@ bool declare_arguments(const char* schema_name) {
   defaults.for_each_argument(as(false));
   defaults.roi.for_each_bound(as(true));
 
+  schema.AddOptionalArg<int>("_field_count", "Of a concatenation.", nullptr);
+
   const char* ignored = "Accepted for compatibility with DALI's readers, and ignored.";
   schema.AddOptionalArg("cache_header_information", ignored, false)
       .AddOptionalArg("initial_fill", ignored, 1024)
@@ -68,7 +74,7 @@ DALI_SCHEMA(sampletrack__NumpyReader)
     .DocStr(R"(Reads NumPy data in a seeded order that gives every sample to exactly one shard in
 every epoch, and that resumes on any number of shards.
 
-There is one output for each field, then `index` and `valid` where they are asked for.)")
+There is one output for each field, then the patch's start, `index` and `valid` where they are asked for.)")
     .NumInput(0)
     .OutputFn(count_outputs)
     .MakeStateful();

@@ -17,6 +17,7 @@ struct Checkpoint {
   int64_t size = 0;
   std::string fingerprint;
   Cursor cursor;
+  std::string subset = {};  // its identity
 
   std::string serialize() const;
   static Checkpoint parse(std::string_view text);

@@ -23,21 +23,28 @@ std::shared_ptr<const Selection> all_samples(int64_t size, const ScheduleOptions
   return std::make_shared<IndexOrder>(size);
 }
 
+std::shared_ptr<const Selection> usual_selection(int64_t size, const ScheduleOptions& options) {
+  if (!options.subset) return all_samples(size, options);
+  return std::make_shared<SubsetOrder>(options.subset,
+                                       all_samples(options.subset->size(), options));
+}
+
 }  // namespace
 
 Schedule::Schedule(int64_t size, const ScheduleOptions& options,
                    std::shared_ptr<const Selection> selection)
     : options_(options),
-      selection_(selection ? std::move(selection) : all_samples(size, options)),
+      selection_(selection ? std::move(selection) : usual_selection(size, options)),
       length_(selection_->length()) {
   if (options.seed < 0) throw ArgumentError("seed must not be negative; got ", options.seed);
   if (options.num_shards < 1 || options.shard_id < 0 || options.shard_id >= options.num_shards) {
     throw ArgumentError("shard_id must be at least 0 and below num_shards; got shard_id=",
                         options.shard_id, ", num_shards=", options.num_shards);
   }
-  if (options.num_shards > size) {
-    throw ArgumentError("num_shards=", options.num_shards, " is more than the dataset's ", size,
-                        " samples");
+  if (const int64_t most = options.subset ? options.subset->size() : size;
+      options.num_shards > most) {
+    throw ArgumentError("num_shards=", options.num_shards, " is more than the ",
+                        options.subset ? "subset" : "dataset", "'s ", most, " samples");
   }
   if (options.last_batch == LastBatch::kDrop && length_ < global_batch_size()) {
     throw ArgumentError("drop_last=True would leave nothing: the epoch has ", length_,
@@ -70,6 +77,7 @@ Cursor Schedule::settle(Cursor cursor) const {
 
 Step Schedule::step(Cursor cursor) const {
   Step step;
+  step.epoch = cursor.epoch;
   deal(cursor.position, step);
   look_up(cursor.epoch, step);
   const int64_t end = cursor.position + global_batch_size();

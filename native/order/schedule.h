@@ -25,6 +25,7 @@ struct ScheduleOptions {
   int64_t num_shards = 1;
   int64_t batch_size = 1;
   LastBatch last_batch = LastBatch::kPad;
+  std::shared_ptr<const Subset> subset = nullptr;
 };
 
 struct Step {
@@ -32,11 +33,13 @@ struct Step {
   std::vector<int64_t> indices;
   std::vector<uint8_t> valid;
   Cursor next;
+  int64_t epoch = 0;  // that the positions count from
 };
 
 class Schedule {
  public:
-  // With no `selection`, all `size` samples are read, shuffled or not as `options` says.
+  // With no `selection`, all `size` samples or the subset are read, shuffled or not as `options`
+  // says.
   Schedule(int64_t size, const ScheduleOptions& options,
            std::shared_ptr<const Selection> selection = nullptr);
 
@@ -54,6 +57,10 @@ class Schedule {
   // The start of the next epoch if no step is left at `cursor`, and otherwise `cursor`.
   Cursor settle(Cursor cursor) const;
   Step step(Cursor cursor) const;
+  // Where a slot's sample stands, which is in a later epoch if the batch is filled from one.
+  Cursor place_of(const Step& step, int64_t slot) const {
+    return {step.epoch + step.positions[slot] / length_, step.positions[slot] % length_};
+  }
 
   // The samples of the order, to try in turn in place of an unreadable one: attempts 0 to
   // length() - 1 visit every position once. They are scattered, because neighbours fail together.

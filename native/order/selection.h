@@ -2,8 +2,12 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <span>
+#include <utility>
 #include <vector>
+
+#include "order/subset.h"
 
 namespace sampletrack {
 
@@ -47,6 +51,21 @@ class ShuffledOrder : public IndexOrder {
 
  private:
   int64_t seed_;
+};
+
+// The members of a subset, with `order` choosing among their places in it.
+class SubsetOrder : public Selection {
+ public:
+  SubsetOrder(std::shared_ptr<const Subset> subset, std::shared_ptr<const Selection> order)
+      : subset_(std::move(subset)), order_(std::move(order)) {}
+
+  int64_t length() const override { return order_->length(); }
+  void look_up(int64_t epoch, std::span<int64_t> positions) const override;
+  bool contains(int64_t index) const override { return subset_->contains(index); }
+
+ private:
+  std::shared_ptr<const Subset> subset_;
+  std::shared_ptr<const Selection> order_;
 };
 
 // What a sampler drew for one epoch, from a dataset of `size` samples.

@@ -45,7 +45,8 @@ struct Batch {
   Step step;
   std::vector<Column> columns;
   std::vector<Masked> masked;
-  std::vector<PathCounts> paths;  // of this batch alone, by field
+  std::vector<PathCounts> paths;           // of this batch alone, by field
+  std::vector<int64_t> patch_starts = {};  // slot after slot, if patches are cut
 };
 
 }  // namespace sampletrack

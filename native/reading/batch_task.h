@@ -12,16 +12,20 @@
 #include "base/thread_pool.h"
 #include "dataset/dataset.h"
 #include "reading/batch.h"
+#include "reading/patches.h"
 
 namespace sampletrack {
 
 struct BatchOptions {
   bool mask_errors = false;
-  float fill_value = 0;
-  // The fields that regions apply to. Empty when there are no regions.
+  // The fields that regions or patches apply to. Empty when there are none.
   std::vector<int> cut_fields;
+  std::vector<float> fill_values{0};  // one for all fields, or one for each
+  std::optional<CropOptions> crop = std::nullopt;
   // For the GPU: samples of this many bytes or more are left in their files. At 0, all are.
   std::optional<int64_t> defer_from;
+
+  float fill_value(size_t field) const { return fill_values[fill_values.size() == 1 ? 0 : field]; }
 };
 
 // What is kept about a field from one batch to the next.
@@ -65,9 +69,9 @@ struct BatchTask {
     const int64_t pitch =
         std::clamp<int64_t>(kRunBytes / (fields[field].usual_bytes + 1), 1, share);
     pool.parallel_for((size() + pitch - 1) / pitch, [&](int64_t run) {
-      const int64_t before = dataset.store().bytes_fetched_by_this_thread();
+      const int64_t before = dataset.bytes_fetched_by_this_thread();
       work(run * pitch, std::min(size(), (run + 1) * pitch));
-      fetched_bytes += dataset.store().bytes_fetched_by_this_thread() - before;
+      fetched_bytes += dataset.bytes_fetched_by_this_thread() - before;
     });
   }
 };

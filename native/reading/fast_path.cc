@@ -38,7 +38,9 @@ bool FastPath::read(BatchTask& task, size_t field) {
   Column column{usual.dtype, usual.shape.size(), {}, bytes, state.buffers.take(bytes), {}};
   std::atomic<bool> hit = true;
   const auto read_run = [&](int64_t first, int64_t last) {
-    std::byte* out = column.host.get() + first * state.usual_bytes;
+    std::vector<std::byte*> out(last - first);
+    for (int64_t i = first; i < last; i++)
+      out[i - first] = column.host.get() + i * state.usual_bytes;
     try {
       if (hit && !state.source.read_uniform(task.indices(first, last), out, !task.cold))
         hit = false;

@@ -3,6 +3,7 @@
 #include <numeric>
 #include <utility>
 
+#include "array/spans.h"
 #include "reading/recovery.h"
 #include "reading/sample_reader.h"
 #include "reading/stand_ins.h"
@@ -28,7 +29,9 @@ class GeneralPath {
         indices_(task.batch.step.indices),
         slots_(task.size()),
         recovery_(task.dataset, task.batch, task.options.mask_errors),
-        stand_ins_(task.dataset, task.schedule) {}
+        stand_ins_(task.dataset, task.schedule) {
+    if (crop_) task.batch.patch_starts.resize(task.size() * crop_->shape.size());
+  }
 
   void run() {
     recovery_.run([this] { attempt(); },
@@ -50,6 +53,7 @@ class GeneralPath {
       if (recovery_.is_due(i)) slots_[i].samples.assign(task_.fields.size(), std::nullopt);
     }
     for (const size_t f : fields_) locate(f);
+    if (crop_) place_patches(*crop_);
     for (const size_t f : fields_) {
       if (!recovery_.any_failing()) fill(f);
     }
@@ -61,7 +65,10 @@ class GeneralPath {
         if (recovery_.is_failing(i) || slots_[i].samples[f]) continue;
         try {
           Sample sample = task_.fields[f].source.locate(indices_[i], recovery_.has_failed(i));
-          if (task_.fields[f].cut) cut(f, i, sample);
+          if (task_.fields[f].cut) sample.fill_value = task_.options.fill_value(f);
+          if (task_.fields[f].cut && !crop_) {
+            cut(f, i, sample, [&] { return resolve(region_of(i), sample.view); });
+          }
           slots_[i].samples[f] = std::move(sample);
         } catch (const DataError& error) {
           recovery_.fail(i, f, error);
@@ -75,13 +82,68 @@ class GeneralPath {
     return own ? *own : task_.regions[task_.regions.size() == 1 ? 0 : slot];
   }
 
-  void cut(size_t f, int64_t slot, Sample& sample) const {
+  // A box that does not fit is the caller's fault, and is never masked.
+  template <typename Work>
+  auto on_arguments(size_t f, int64_t slot, const Work& work) const {
     try {
-      sample.box = resolve(region_of(slot), sample.view);
-      checked_bytes(sample.box.shape, sample.view.dtype.size);
+      return work();
     } catch (const std::exception& error) {
       const FieldSource& source = task_.fields[f].source;
       throw ArgumentError(source.blame(indices_[slot], source.qualify(error.what())).what());
+    }
+  }
+
+  template <typename MakeBox>
+  void cut(size_t f, int64_t slot, Sample& sample, const MakeBox& make_box) const {
+    on_arguments(f, slot, [&] {
+      sample.box = make_box();
+      checked_bytes(sample.box.shape, sample.view.dtype.size);
+    });
+  }
+
+  Sample& sample_at(int64_t slot, size_t f) {
+    return slots_[slot].samples[f].value();  // NOLINT(*-unchecked-optional-access)
+  }
+
+  void place_patches(const CropOptions& crop) {
+    task_.for_each_run(task_.options.cut_fields[0], [&](int64_t first, int64_t last) {
+      for (int64_t i = first; i < last; i++) {
+        if (recovery_.is_due(i) && !recovery_.is_failing(i)) place_patch(crop, i);
+      }
+    });
+  }
+
+  void place_patch(const CropOptions& crop, int64_t slot) {
+    const std::vector<int>& fields = task_.options.cut_fields;
+    const Schedule& schedule = task_.schedule;
+    Patch patch(crop, schedule.options().seed, schedule.place_of(task_.batch.step, slot));
+    size_t f = 0;  // that a failure belongs to
+    try {
+      Shape extents;
+      for (const int field : fields) {
+        f = field;
+        const View& view = sample_at(slot, f).view;
+        const Shape own = on_arguments(f, slot, [&] { return patch.extents_of(view); });
+        if (extents.empty()) extents = own;
+        if (own == extents) continue;
+        throw DataError("the axes that crop cuts are ", shape_text(own), ", but in ",
+                        task_.dataset.field(fields[0]).source_info(indices_[slot]), " they are ",
+                        shape_text(extents), "; use roi_fields to cut only fields that align");
+      }
+      f = task_.dataset.field_count();
+      const Shape start =
+          patch.wants_center()
+              ? patch.start_at_one_of(
+                    task_.dataset.field(f).locate(indices_[slot], recovery_.has_failed(slot)),
+                    extents, task_.dataset.access().caching)
+              : patch.start_anywhere(extents);
+      for (const int field : fields) {
+        Sample& sample = sample_at(slot, field);
+        cut(field, slot, sample, [&] { return patch.box_in(sample.view, start); });
+      }
+      std::ranges::copy(start, task_.batch.patch_starts.begin() + slot * std::ssize(start));
+    } catch (const DataError& error) {
+      recovery_.fail(slot, f, error);
     }
   }
 
@@ -90,7 +152,9 @@ class GeneralPath {
     if (!from || sample.name == nullptr) return false;
     if (*from == 0) return true;
     // Cutting a Fortran-order sample into pieces would read its file once for each.
-    return sample.output_bytes() >= *from && !sample.bytes && sample.view.is_contiguous();
+    if (sample.output_bytes() < *from || sample.bytes || !sample.view.is_contiguous()) return false;
+    // Short runs go through the host anyway, and here they are read ahead.
+    return sample.box.shape == sample.view.shape || run_bytes(sample.view, sample.box) >= *from;
   }
 
   void fill(size_t f) {
@@ -100,7 +164,7 @@ class GeneralPath {
     std::vector<int64_t> offsets;
     int64_t host_bytes = 0;
     for (int64_t i = 0; i < task_.size(); i++) {
-      const Sample& sample = slots_[i].samples[f].value();  // NOLINT(*-unchecked-optional-access)
+      const Sample& sample = sample_at(i, f);
       column.shapes.insert(column.shapes.end(), sample.box.shape.begin(), sample.box.shape.end());
       samples.push_back(&sample);
       offsets.push_back(host_bytes);
@@ -115,8 +179,7 @@ class GeneralPath {
     if (task_.cold && !task_.data_prefetched[f]) prefetch(f, samples);
     for_each_sample(f, [&](SampleReader& reader, int64_t i) {
       if (is_deferred(*samples[i])) return;
-      reader.read(*samples[i], samples[i]->box, task_.options.fill_value,
-                  column.host.get() + offsets[i]);
+      reader.read(*samples[i], samples[i]->box, column.host.get() + offsets[i]);
     });
     task_.batch.columns[f] = std::move(column);
   }
@@ -139,7 +202,7 @@ class GeneralPath {
         int64_t end = first + 1;
         while (end < last && !recovery_.has_failed(first) && !recovery_.has_failed(end)) end++;
         try {
-          SampleReader reader(task_.dataset);
+          SampleReader reader(task_.dataset.access().caching);
           for (int64_t i = first; i < end; i++) action(reader, i);
           reader.finish();
         } catch (const DataError& error) {
@@ -167,6 +230,7 @@ class GeneralPath {
   }
 
   BatchTask& task_;
+  const std::optional<CropOptions>& crop_ = task_.options.crop;
   std::vector<size_t> fields_;
   std::vector<int64_t>& indices_;
   std::vector<Slot> slots_;

@@ -1,6 +1,5 @@
 #include "reading/mask_log.h"
 
-#include <string_view>
 #include <utility>
 
 namespace sampletrack {
@@ -30,7 +29,7 @@ void MaskLog::report(std::span<const Masked> masked) {
 
 bool MaskLog::name(const Masked& sample) {
   const FieldSource& field = dataset_.field(sample.field);
-  const std::string_view file = field.files().names[field.file_of(sample.index)];
+  std::string file = field.file_name(field.file_of(sample.index));
   std::string cause = without_numbers(sample.cause);
   int64_t alike = 0;
   for (const Named& named : named_) {
@@ -39,7 +38,7 @@ bool MaskLog::name(const Masked& sample) {
     alike++;
   }
   if (alike == kMostFilesPerCause || std::ssize(named_) == kMostFiles) return false;
-  named_.push_back({std::string(file), std::move(cause), sample.index});
+  named_.push_back({std::move(file), std::move(cause), sample.index});
   warn(concat("masked ", describe(sample)));
   return true;
 }

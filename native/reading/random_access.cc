@@ -28,8 +28,8 @@ LoadedSample load_sample(const Dataset& dataset, size_t field, int64_t index) {
   with_sample(dataset, field, index, [&](const Sample& sample) {
     loaded = {sample.view.dtype, sample.view.shape,
               std::make_unique_for_overwrite<std::byte[]>(sample.output_bytes())};
-    SampleReader reader(dataset);
-    reader.read(sample, sample.box, 0, loaded.data.get());
+    SampleReader reader(dataset.access().caching);
+    reader.read(sample, sample.box, loaded.data.get());
     reader.finish();
   });
   return loaded;

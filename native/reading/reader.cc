@@ -7,6 +7,16 @@ namespace {
 
 thread_local std::weak_ptr<Reader> announced;
 
+ScheduleOptions with_subset(const ReaderOptions& options, int64_t size) {
+  if (options.mask_size.value_or(size) != size) {
+    throw ArgumentError("subset is a mask of ", options.mask_size.value_or(0),
+                        " entries, but the dataset has ", size, " samples");
+  }
+  ScheduleOptions schedule = options.schedule;
+  if (options.subset) schedule.subset = std::make_shared<Subset>(*options.subset, size);
+  return schedule;
+}
+
 }  // namespace
 
 void announce_reader(const std::shared_ptr<Reader>& reader) { announced = reader; }
@@ -15,13 +25,13 @@ std::shared_ptr<Reader> claim_reader() { return std::exchange(announced, {}).loc
 Reader::Reader(const ReaderOptions& options)
     : dataset_(options.data, options.access, problems_),
       batch_reader_(dataset_, options.batch),
-      schedule_options_(options.schedule),
+      schedule_options_(with_subset(options, dataset_.size())),
       fixed_regions_(options.region ? std::vector{*options.region} : std::vector<Region>()),
       read_ahead_(options.per_sample_regions ? 0 : options.read_ahead),
       schedule_(schedule()),
       mask_log_(dataset_),
       path_counts_(dataset_.field_count()),
-      pool_(options.threads, [this] { dataset_.store().prepare_thread(); }) {}
+      pool_(options.threads, [this] { dataset_.prepare_thread(); }) {}
 
 void Reader::require_own_process() const {
   if (::getpid() == process_) return;
@@ -105,7 +115,8 @@ void Reader::seek(const Schedule& schedule, Cursor cursor) {
 Checkpoint Reader::checkpoint() const {
   const std::scoped_lock lock(mutex_);
   return {schedule_options_.shuffle ? schedule_options_.seed : Checkpoint::kNoShuffle,
-          dataset_.size(), dataset_.fingerprint(), cursor_};
+          dataset_.size(), dataset_.fingerprint(), cursor_,
+          schedule_options_.subset ? schedule_options_.subset->identity() : ""};
 }
 
 void Reader::restore(const Checkpoint& saved) {

@@ -22,6 +22,8 @@ struct ReaderOptions {
   DatasetSpec data;
   AccessOptions access;
   ScheduleOptions schedule;
+  std::optional<std::vector<Run>> subset;
+  std::optional<int64_t> mask_size;  // if the subset was given as a mask
   BatchOptions batch;
   std::optional<Region> region;  // the same for every sample
   bool per_sample_regions = false;
@@ -39,7 +41,7 @@ class Reader {
   // Throws in a forked child, which would wait for ever for threads that it does not have.
   void require_own_process() const;
 
-  // This shard's schedule over all samples, or over another selection.
+  // This shard's schedule over all samples or the subset, or over another selection.
   Schedule schedule(std::shared_ptr<const Selection> selection = nullptr) const;
 
   // `regions` is for per-sample regions, which rule out reading ahead.

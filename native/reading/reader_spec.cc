@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include "base/text.h"
+
 namespace sampletrack {
 namespace {
 
@@ -50,6 +52,70 @@ ScheduleOptions schedule_of(const ReaderSpec& spec) {
           .last_batch = spec.drop_last ? LastBatch::kDrop : kept};
 }
 
+std::vector<Run> parse_runs(std::string_view text) {
+  std::vector<Run> runs;
+  for (std::string_view word; !(word = take_word(text)).empty();) {
+    const size_t plus = word.find('+');
+    const auto start = to_integer(word.substr(0, plus));
+    const auto count = plus == std::string_view::npos ? 1 : to_integer(word.substr(plus + 1));
+    if (!start || !count) throw ArgumentError("subset cannot have \"", word.substr(0, 40), "\"");
+    runs.push_back({*start, *count});
+  }
+  return runs;
+}
+
+std::optional<CropOptions> crop_of(const ReaderSpec& spec) {
+  if (spec.crop_center_prob != 1 && !spec.crop_centers) {
+    throw ArgumentError("crop_center_prob needs crop_centers");
+  }
+  if (!spec.crop) {
+    if (!spec.crop_centers && !spec.return_crop) return std::nullopt;
+    throw ArgumentError(spec.return_crop ? "return_crop" : "crop_centers", " needs crop");
+  }
+  CropOptions crop{{spec.crop->begin(), spec.crop->end()}, or_none(spec.roi.axes), std::nullopt};
+  if (crop.shape.empty() || std::ranges::min(crop.shape) < 1) {
+    throw ArgumentError("crop needs extents of at least 1; got ", shape_text(crop.shape));
+  }
+  if (has_bounds(spec.roi)) {
+    throw ArgumentError("crop chooses the region itself, so it cannot go with roi_start, roi_end, ",
+                        "roi_shape or their rel_ forms");
+  }
+  if (crop.axes.empty()) {
+    crop.axes.resize(crop.shape.size());
+    std::iota(crop.axes.begin(), crop.axes.end(), -std::ssize(crop.shape));
+  } else if (crop.axes.size() != crop.shape.size()) {
+    throw ArgumentError("crop has ", crop.shape.size(), " extent(s), but roi_axes has ",
+                        crop.axes.size(), " axes");
+  }
+  if (spec.roi_fields && spec.roi_fields->empty()) {
+    throw ArgumentError("roi_fields is empty, so crop would cut nothing");
+  }
+  const double chance = spec.crop_center_prob;
+  const bool is_chance = chance >= 0 && chance <= 1;  // false for NaN too
+  if (!is_chance) throw ArgumentError("crop_center_prob must be from 0 to 1; got ", chance);
+  if (spec.crop_centers) crop.center_prob = chance;
+  return crop;
+}
+
+// Fields that are not cut need no value, so those of the others may be given alone.
+std::vector<float> fill_values_of(const ReaderSpec& spec, const std::vector<int>& cut) {
+  const std::vector<float>& given = spec.fill_value;
+  if (given.size() == 1) return given;
+  const size_t count = spec.dataset.field_count();
+  std::vector<float> values(count);
+  if (given.size() == count || given.size() == spec.dataset.stored_field_count()) {
+    std::ranges::copy(given, values.begin());
+    return values;
+  }
+  if (given.empty() || given.size() != cut.size()) {
+    throw ArgumentError("fill_value has ", given.size(), " values for ", count, " field(s)");
+  }
+  for (size_t i = 0; i < cut.size(); i++) {
+    if (cut[i] >= 0 && std::cmp_less(cut[i], count)) values[cut[i]] = given[i];
+  }
+  return values;
+}
+
 }  // namespace
 
 std::optional<Region> RegionSpec::region() const {
@@ -78,14 +144,18 @@ ReaderOptions ReaderSpec::options() const {
     throw ArgumentError(R"(on_error must be "raise" or "mask"; got ")", on_error, "\"");
   }
   options.batch.mask_errors = on_error == "mask";
-  options.batch.fill_value = fill_value;
+  if (subset) options.subset = parse_runs(*subset);
+  options.mask_size = mask_size;
+  options.batch.crop = crop_of(*this);
+  options.data.companion = crop_centers;
   options.region = roi.region();
   options.per_sample_regions = per_sample_regions;
-  if (options.region) {
+  if (options.region || crop) {
     std::vector<int> all(dataset.stored_field_count());
     std::iota(all.begin(), all.end(), 0);
     options.batch.cut_fields = roi_fields.value_or(all);
   }
+  options.batch.fill_values = fill_values_of(*this, options.batch.cut_fields);
   options.threads = num_threads;
   options.read_ahead = std::max(options.read_ahead, prefetch_queue_depth);
   return options;

@@ -50,7 +50,13 @@ struct ReaderSpec {
   std::string on_error = "raise";
   std::string gds = "auto";
   std::optional<std::vector<int>> roi_fields;
-  float fill_value = 0;
+  std::vector<float> fill_value{0};
+  std::optional<std::string> subset;
+  std::optional<int64_t> mask_size;
+  std::optional<std::vector<int>> crop;
+  std::optional<std::string> crop_centers;
+  float crop_center_prob = 1;
+  bool return_crop = false;
   bool use_o_direct = false;
   bool dont_use_mmap = false;
   int prefetch_queue_depth = 1;
@@ -82,7 +88,13 @@ struct ReaderSpec {
     visit("roi_fields", roi_fields, "The positions in `fields` to cut.");
     visit("out_of_bounds_policy", roi.out_of_bounds_policy,
           "``error``, ``pad`` or ``trim_to_shape``.");
-    visit("fill_value", fill_value, "The value outside the array, with ``pad``.");
+    visit("fill_value", fill_value, "The value outside the array, or one for each field.");
+    visit("crop", crop, "The shape of a patch to cut at a random place.");
+    visit("crop_centers", crop_centers, "Like an entry of `fields`: points to centre patches on.");
+    visit("crop_center_prob", crop_center_prob, "The chance of doing so.");
+    visit("return_crop", return_crop, "Adds an output with each patch's start.");
+    visit("_subset", subset, "The indices to read: words such as ``7`` or, for a run, ``10+5``.");
+    visit("_mask_size", mask_size, "The size that the dataset must have for them.");
     visit("shuffle_after_epoch", flags.shuffle_after_epoch, "Sets `shuffle`.");
     visit("random_shuffle", flags.random_shuffle, "Sets `shuffle`, for a single shard.");
     visit("shuffle_after_epoch_seed", shuffle_after_epoch_seed, "Sets `seed`.");

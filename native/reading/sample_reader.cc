@@ -14,6 +14,7 @@ bool SampleReader::is_on(const Sample& sample) const {
 void SampleReader::move_to(const Sample& sample) {
   if (is_on(sample)) return;
   finish();
+  store_ = sample.store;
   name_ = sample.name;
   version_ = sample.version;
   index_ = sample.index;
@@ -21,13 +22,13 @@ void SampleReader::move_to(const Sample& sample) {
 
 const File& SampleReader::open(const Sample& sample) {
   move_to(sample);
-  if (!file_) file_ = store_.open(name_, caching_);
+  if (!file_) file_ = store_->open(name_, caching_);
   return *file_;
 }
 
-void SampleReader::read(const Sample& sample, const Box& box, float fill_value, std::byte* out) {
+void SampleReader::read(const Sample& sample, const Box& box, std::byte* out) {
   if (sample.index) move_to(sample);
-  gather(sample.bytes ? *sample.bytes : open(sample), sample.view, box, fill_value, out);
+  gather(sample.bytes ? *sample.bytes : open(sample), sample.view, box, sample.fill_value, out);
 }
 
 bool SampleReader::prefetch(const Sample& sample) {
@@ -45,9 +46,9 @@ void SampleReader::finish() {
   if (file) {
     file->require_unchanged(version_);
   } else {
-    require_same(store_.version(name), version_);
+    require_same(store_->version(name), version_);
   }
-  if (index_) index_->require_current(store_);
+  if (index_) index_->require_current(*store_);
 }
 
 }  // namespace sampletrack

@@ -3,7 +3,7 @@
 
 #include <memory>
 
-#include "dataset/dataset.h"
+#include "formats/sample.h"
 
 namespace sampletrack {
 
@@ -11,16 +11,14 @@ namespace sampletrack {
 // counts only once finish() has returned. Rows of one file share the opening and the check.
 class SampleReader {
  public:
-  SampleReader(const Store& store, Caching caching) : store_(store), caching_(caching) {}
-  explicit SampleReader(const Dataset& dataset)
-      : SampleReader(dataset.store(), dataset.access().caching) {}
+  explicit SampleReader(Caching caching) : caching_(caching) {}
 
   bool is_on(const Sample& sample) const;
 
   // The sample's file. Moving to another file finishes the last one.
   const File& open(const Sample& sample);
 
-  void read(const Sample& sample, const Box& box, float fill_value, std::byte* out);
+  void read(const Sample& sample, const Box& box, std::byte* out);
   // False if its bytes are in memory already.
   bool prefetch(const Sample& sample);
   void finish();
@@ -28,8 +26,8 @@ class SampleReader {
  private:
   void move_to(const Sample& sample);
 
-  const Store& store_;
   Caching caching_;
+  const Store* store_ = nullptr;
   const char* name_ = nullptr;
   Version version_;
   std::shared_ptr<const FileIndex> index_;

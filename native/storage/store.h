@@ -145,8 +145,9 @@ class Store {
   // Says that the file has changed, so that nothing of an earlier version need be kept.
   virtual void forget(const char* /*name*/) const {}
 
-  // A running count of what this thread had fetched from afar, by reading or by prefetching. While
-  // it grows, batches are prefetched, so a store that leaves it at 0 is not asked to.
+  // A running count of what this thread had fetched from afar, by reading or by prefetching, from
+  // all stores of this class. While it grows, batches are prefetched, so a store that leaves it at
+  // 0 is not asked to.
   virtual int64_t bytes_fetched_by_this_thread() const { return 0; }
 
   // Each reading thread calls this first. From then on it may be unable to use anything but this

@@ -61,8 +61,8 @@ def test_a_description_crosses_whole_or_is_refused(numbered):
     assert spec.open().size == 3
     with pytest.raises(ValueError, match='no format called "tar"'):
         dataclasses.replace(spec, format="tar").open()
-    with pytest.raises(TypeError, match="unknown argument window"):
-        native.Dataset({**spec.arguments(), "window": 3}, False)
+    with pytest.raises(TypeError, match="unknown argument width"):
+        native.Dataset({**spec.arguments(), "width": 3}, False)
     with pytest.raises(TypeError, match="rows cannot be 'yes'"):
         native.Dataset({**spec.arguments(), "rows": "yes"}, False)
 

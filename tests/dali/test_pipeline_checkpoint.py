@@ -82,7 +82,7 @@ def test_version_1_fixture(numbered):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        (b"sampletrack 1", b"sampletrack 2", "version 2"),
+        (b"sampletrack 1", b"sampletrack 3", "version 3"),
         (b"position 8", b"position x", "damaged"),
         (b"epoch 1 position 8", b"epoch 1 positio 99", "damaged"),
     ],

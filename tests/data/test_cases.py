@@ -14,12 +14,10 @@ from dali_sampletrack._cli import main
 CAUSES = {
     "dtype_longdouble": "<f16",
     "dtype_clongdouble": "<c32",
-    "dtype_structured": "('x', '<f4')",
+    "dtype_structured": 'columns are "x", "y"',
     "dtype_object": "object",
     "dtype_unicode": "<U4",
     "dtype_bytes": "|S4",
-    "dtype_datetime": "datetime64",
-    "dtype_timedelta": "timedelta64",
     "fault_truncated_tail": "promises 48 bytes of data but the file holds 40",
     "fault_truncated_half": "promises 262144 bytes of data but the file holds 131008",
     "fault_truncated_header": "inside its header",

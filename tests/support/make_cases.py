@@ -28,8 +28,6 @@ NO_TENSOR_TYPE = {
             "object",
             "unicode",
             "bytes",
-            "datetime",
-            "timedelta",
         ]
     )
 }

@@ -49,8 +49,10 @@ def step(pipeline):
 
 
 def assert_same(actual, expected):
-    """`expected` is what np.load gives; the reader's form is native and has no complex type."""
+    """`expected` is what np.load gives; the reader's form is native, real and with no times."""
     expected = expected.astype(expected.dtype.newbyteorder("="))
+    if expected.dtype.kind in "Mm":
+        expected = expected.astype(np.int64)
     if expected.dtype.kind == "c":
         expected = np.stack([expected.real, expected.imag], axis=-1)
     assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "formats/npy/headerless.h"
 #include "formats/npy/survey.h"
 #include "formats/other_kind.h"
 
@@ -10,7 +11,7 @@ namespace sampletrack {
 Sample NpyFiles::find(int64_t index, bool /*refresh*/) const {
   Sample sample;
   const auto source = open(index, sample);
-  StoredArray array = open_array(source, files().member);
+  StoredArray array = open_field_array(source, sample.name, files());
   if (array.deflated) {
     require_room_to_inflate(array);
     keep(std::make_shared<MemorySource>(*array.source, array.source->size()), sample);
@@ -23,8 +24,8 @@ Sample NpyFiles::find(int64_t index, bool /*refresh*/) const {
 std::optional<Exemplar> NpyFiles::probe(int64_t file) const {
   const std::shared_ptr<const File> opened =
       open_file(store(), files().names[file], access().caching);
-  const StoredArray array = open_array(opened, files().member);
-  std::string header = array.archived ? "" : opened->read_string(0, array.view.offset);
+  const StoredArray array = open_field_array(opened, files().names[file], files());
+  std::string header = array.archived ? "" : opened->read_string(0, array.start);
   opened->require_unchanged();
   return Exemplar{file, array.view, std::move(header)};
 }

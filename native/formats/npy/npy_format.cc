@@ -1,5 +1,6 @@
 // The "npy" format: each field is NpyFiles or NpyStacks, and the stacks are opened together.
 #include <algorithm>
+#include <mutex>
 #include <utility>
 
 #include "formats/npy/npy_files.h"
@@ -14,7 +15,7 @@ StackLayouts open_stacks(const Store& store, const FieldFiles& files, Problems& 
   for (int64_t i = 0; i < std::ssize(layouts); i++) {
     const char* name = files.names[i];
     try {
-      layouts[i] = std::make_shared<StackLayout>(store, name, files.member);
+      layouts[i] = std::make_shared<StackLayout>(store, name, files);
     } catch (const DataError& error) {
       const bool bare = store.has(concat(name, ".npy"));
       const auto other = store.version(name) ? std::nullopt : other_kind_at(store, name);
@@ -27,17 +28,26 @@ StackLayouts open_stacks(const Store& store, const FieldFiles& files, Problems& 
 
 // Each stack's first sample in field `f`, and then the total. A stack that could not be opened, or
 // whose partner has other rows, is left with no samples.
-std::vector<int64_t> count_rows(const ListedFields& fields,
-                                const std::vector<StackLayouts>& layouts, size_t f,
-                                Problems& problems) {
+std::vector<int64_t> count_samples(const ListedFields& fields,
+                                   const std::vector<StackLayouts>& layouts, size_t f,
+                                   Problems& problems) {
   const FieldFiles& field = *fields[f];
   const bool leads = field.paired && &field == *std::ranges::find_if(fields, &FieldFiles::paired);
   std::vector<int64_t> starts{0};
   for (int64_t i = 0; i < std::ssize(layouts[f]); i++) {
     const auto& own = layouts[f][i];
-    int64_t rows = own ? own->rows() : 0;
+    int64_t rows = own ? own->samples() : 0;
     for (size_t other = 0; own && field.paired && other < fields.size(); other++) {
       if (!fields[other]->paired) continue;
+      if (!fields[other]->stacked) {
+        if (own->rows() == 1) continue;
+        problems.report(DataError(field.array_name(i), ": it has no header, and so is ",
+                                  own->rows(), " rows, but its partner ",
+                                  fields[other]->array_name(i), " is one sample; pass rows=True, ",
+                                  "or a row_shape that takes in the whole file"));
+        rows = 0;
+        break;
+      }
       const auto& partner = layouts[other][i];
       if (partner && partner->rows() == own->rows()) continue;
       rows = 0;
@@ -54,17 +64,56 @@ std::vector<int64_t> count_rows(const ListedFields& fields,
   return starts;
 }
 
-FieldSources open_npy(const FieldContext& context, const ListedFields& fields, Problems& problems) {
+std::vector<int64_t> rows_of(const StackLayouts& layouts) {
+  std::vector<int64_t> rows;
+  for (const auto& layout : layouts) rows.push_back(layout ? layout->rows() : 0);
+  return rows;
+}
+
+// Equal numbers of windows do not show that the fields' rows go together.
+void check_windows(const ListedFields& fields, const std::vector<StackLayouts>& layouts,
+                   std::once_flag& warned, Problems& problems) {
+  if (!problems.found().empty()) return;
+  const FieldFiles& lead = *fields[0];
+  const int64_t length = lead.array.window.value_or(Window()).length;
+  const std::vector<int64_t> rows = rows_of(layouts[0]);
+  for (size_t f = 1; f < fields.size(); f++) {
+    const std::vector<int64_t> others = rows_of(layouts[f]);
+    if (others == rows) continue;
+    problems.report(DataError(fields[f]->entry, " has ", others[0], " rows in the first of its ",
+                              others.size(), " file(s), but ", lead.entry, " has ", rows[0],
+                              " in the first of ", rows.size(), "; windows need the same rows in ",
+                              "every field, file by file"));
+  }
+  const auto longest = std::ranges::max_element(rows);
+  if (*longest < length) {
+    throw ArgumentError("window=", length, " is longer than every file: the longest, ",
+                        lead.array_name(longest - rows.begin()), ", has ", *longest, " rows");
+  }
+  const auto is_short = [length](int64_t count) { return count < length; };
+  const auto first = std::ranges::find_if(rows, is_short);
+  if (first == rows.end()) return;
+  std::call_once(warned, [&] {
+    warn(concat(std::ranges::count_if(rows, is_short), " of ", rows.size(), " files are shorter ",
+                "than window=", length, " and give no sample, such as ",
+                lead.array_name(first - rows.begin()), " with ", *first, " rows"));
+  });
+}
+
+FieldSources open_npy(const FieldContext& context, const ListedFields& fields,
+                      std::once_flag& warned, Problems& problems) {
   std::vector<StackLayouts> layouts(fields.size());
   std::vector<std::vector<int64_t>> starts(fields.size());
   for (size_t f = 0; f < fields.size(); f++) {
     layouts[f] = open_stacks(context.store, *fields[f], problems);
   }
-  for (size_t f = 0; f < fields.size(); f++) starts[f] = count_rows(fields, layouts, f, problems);
+  for (size_t f = 0; f < fields.size(); f++)
+    starts[f] = count_samples(fields, layouts, f, problems);
+  if (fields[0]->array.window) check_windows(fields, layouts, warned, problems);
 
-  constexpr int64_t kLargestWindow = 256 << 20;
+  constexpr int64_t kLargestGroup = 256 << 20;
   const int64_t limit = inflate_limit();
-  const int64_t window_bytes = std::min(kLargestWindow, limit / std::ssize(fields));
+  const int64_t group_bytes = std::min(kLargestGroup, limit / std::ssize(fields));
   FieldSources sources;
   std::vector<StackCache*> caches;
   for (size_t f = 0; f < fields.size(); f++) {
@@ -73,7 +122,7 @@ FieldSources open_npy(const FieldContext& context, const ListedFields& fields, P
       continue;
     }
     auto stacks = std::make_unique<NpyStacks>(context, *fields[f], std::move(layouts[f]),
-                                              std::move(starts[f]), window_bytes);
+                                              std::move(starts[f]), group_bytes);
     caches.push_back(&stacks->cache());
     sources.push_back(std::move(stacks));
   }
@@ -84,8 +133,9 @@ FieldSources open_npy(const FieldContext& context, const ListedFields& fields, P
 // The stacks' headers are few, so each reader reads them for itself.
 OpenFields scan_npy(const Store& /*store*/, const FormatOptions& /*options*/,
                     const ListedFields& fields, Problems& /*problems*/) {
-  return [fields](const FieldContext& context, Problems& problems) {
-    return open_npy(context, fields, problems);
+  return [fields, warned = std::make_shared<std::once_flag>()](const FieldContext& context,
+                                                               Problems& problems) {
+    return open_npy(context, fields, *warned, problems);
   };
 }
 

@@ -7,29 +7,44 @@
 #include <charconv>
 #include <utility>
 
+#include "base/text.h"
 #include "formats/npy/survey.h"
 
 namespace sampletrack {
 namespace {
 
-std::optional<int64_t> take_row(std::string_view& name) {
+// Takes "[17]" or "[17:25]" off the end, and returns the sample that it stands for.
+std::optional<int64_t> take_sample(std::string_view& name, const std::optional<Window>& window) {
   const size_t open = name.rfind('[');
   if (open == std::string_view::npos || !name.ends_with(']')) return std::nullopt;
-  int64_t row = 0;
-  const auto [end, error] = std::from_chars(name.begin() + open + 1, name.end() - 1, row);
-  if (error != std::errc() || end != name.end() - 1 || row < 0) return std::nullopt;
+  const std::string_view slice = name.substr(open + 1, name.size() - open - 2);
   name = name.substr(0, open);
-  return row;
+  const size_t colon = window ? slice.find(':') : std::string_view::npos;
+  const auto row = to_integer(slice.substr(0, colon));
+  if (!row || *row < 0) return std::nullopt;
+  if (!window) return row;
+  const auto end = to_integer(slice.substr(colon + 1));
+  const bool fits = end && *end > *row && *end - *row == window->length;
+  return fits && *row % window->stride == 0 ? std::optional(*row / window->stride) : std::nullopt;
+}
+
+void append_number(char before, int64_t number, std::string& out) {
+  std::array<char, 24> digits{before};
+  out.append(digits.data(), std::to_chars(digits.begin() + 1, digits.end(), number).ptr);
 }
 
 }  // namespace
 
 NpyStacks::NpyStacks(const FieldContext& context, const FieldFiles& files, StackLayouts layouts,
-                     std::vector<int64_t> starts, int64_t window_bytes)
+                     std::vector<int64_t> starts, int64_t group_bytes)
     : FieldSource(context, files),
       listed_(std::move(layouts)),
       starts_(std::move(starts)),
-      cache_(*this, listed_, window_bytes) {}
+      cache_(*this, listed_, group_bytes) {
+  for (const auto& layout : listed_) {
+    if (layout) stored_bytes_ = std::min(stored_bytes_ + layout->image().bytes, INT64_MAX / 2);
+  }
+}
 
 NpyStacks::Row NpyStacks::place(int64_t index) const {
   const int64_t file = std::ranges::upper_bound(starts_, index) - starts_.begin() - 1;
@@ -40,13 +55,15 @@ void NpyStacks::write_source_info(int64_t index, std::string& out) const {
   const Row at = place(index);
   out = files().label(at.file);
   if (!files().member.empty()) out.append(":").append(files().member);
-  std::array<char, 24> digits{'['};
-  char* end = std::to_chars(digits.begin() + 1, digits.end() - 1, at.row).ptr;
-  out.append(digits.data(), end).push_back(']');
+  const auto& window = files().array.window;
+  const int64_t first = window ? at.row * window->stride : at.row;
+  append_number('[', first, out);
+  if (window) append_number(':', first + window->length, out);
+  out.push_back(']');
 }
 
 std::optional<int64_t> NpyStacks::index_of(std::string_view source_info) const {
-  const auto row = take_row(source_info);
+  const auto row = take_sample(source_info, files().array.window);
   if (const std::string& member = files().member; !member.empty()) {
     if (!source_info.ends_with(":" + member)) return std::nullopt;
     source_info.remove_suffix(member.size() + 1);
@@ -59,6 +76,10 @@ std::optional<int64_t> NpyStacks::index_of(std::string_view source_info) const {
 void NpyStacks::add_to_fingerprint(Hash& hash, bool rooted) const {
   FieldSource::add_to_fingerprint(hash, rooted);
   for (const int64_t start : starts_) hash.add(start);
+  if (const auto& window = files().array.window) {
+    hash.add(window->length);
+    hash.add(window->stride);
+  }
   // The shapes tell a pack of the same samples in another order.
   for (const auto& layout : listed_) {
     if (!layout) continue;
@@ -69,9 +90,9 @@ void NpyStacks::add_to_fingerprint(Hash& hash, bool rooted) const {
 Sample NpyStacks::find(int64_t index, bool refresh) const {
   const Row at = place(index);
   OpenStack open = cache_.get(at.file, refresh);
-  auto near = cache_.windowed(at.file, open, at.row);
+  auto near = cache_.with_neighbours(at.file, open, at.row);
   Sample sample;
-  sample.view = near ? std::move(near->view) : open.layout->row(at.row);
+  sample.view = near ? std::move(near->view) : open.layout->sample(at.row);
   sample.name = files().names[at.file];
   sample.version = open.layout->version();
   sample.bytes = std::move(near ? near->bytes : open.bytes);
@@ -81,7 +102,7 @@ Sample NpyStacks::find(int64_t index, bool refresh) const {
 
 std::optional<Exemplar> NpyStacks::probe(int64_t file) const {
   if (samples_in(file) == 0) return std::nullopt;
-  return Exemplar{starts_[file], listed_[file]->row(0), ""};
+  return Exemplar{starts_[file], listed_[file]->sample(0), ""};
 }
 
 template <typename Visit>
@@ -105,10 +126,10 @@ bool NpyStacks::is_uniform() const {
 }
 
 bool NpyStacks::has_usual_rows(const StackLayout& layout) const {
-  const View& whole = layout.whole();
-  return layout.is_uniform() && whole.dtype == exemplar().view.dtype && !whole.swapped &&
-         whole.is_contiguous() &&
-         std::ranges::equal(std::span(whole.shape).subspan(1), exemplar().view.shape);
+  if (!layout.is_uniform() || layout.image().strewn) return false;
+  const View first = layout.sample(0);
+  return first.dtype == exemplar().view.dtype && first.shape == exemplar().view.shape &&
+         !first.swapped && first.is_contiguous();
 }
 
 // Rows small enough for a system call to matter, whose pages stay cached from epoch to epoch.
@@ -116,12 +137,12 @@ bool NpyStacks::stays_resident() const {
   constexpr int64_t kLargestRow = 32 << 10;
   constexpr size_t kMostStacks = 1024;
   static const int64_t memory = ::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE);
-  const int64_t row_bytes = exemplar().view.bytes();
-  return row_bytes <= kLargestRow && listed_.size() <= kMostStacks &&
-         size() <= memory / 4 / std::max<int64_t>(row_bytes, 1);
+  return exemplar().view.bytes() <= kLargestRow && listed_.size() <= kMostStacks &&
+         stored_bytes_ <= memory / 4;
 }
 
-bool NpyStacks::read_uniform(std::span<const int64_t> indices, std::byte* out, bool warm) const {
+bool NpyStacks::read_uniform(std::span<const int64_t> indices, std::span<std::byte* const> out,
+                             bool warm) const {
   const int64_t bytes = exemplar().view.bytes();
   StackLayouts layouts;  // They own the versions that the requests point to.
   std::vector<Request> requests;
@@ -131,12 +152,14 @@ bool NpyStacks::read_uniform(std::span<const int64_t> indices, std::byte* out, b
     const auto [layout, held] = cache_.get(file, false);
     if (!has_usual_rows(*layout)) return false;
     const size_t first = ranges.size();
-    for (size_t i = 0; i < rows.size(); i++) {
-      if (i > 0 && rows[i].row == rows[i - 1].row + 1 && rows[i].slot == rows[i - 1].slot + 1) {
-        ranges.back().count += bytes;
+    for (const Row& row : rows) {
+      const Range next{layout->whole().offset + row.row * layout->pitch(), bytes, out[row.slot]};
+      Range* last = ranges.size() > first ? &ranges.back() : nullptr;
+      if (last && last->offset + last->count == next.offset &&
+          last->out + last->count == next.out) {
+        last->count += bytes;
       } else {
-        ranges.push_back(
-            {layout->whole().offset + rows[i].row * bytes, bytes, out + rows[i].slot * bytes});
+        ranges.push_back(next);
       }
     }
     const Request request{files().names[file], &layout->version(),
@@ -168,7 +191,9 @@ bool NpyStacks::prefetch(std::span<const int64_t> indices, bool with_data) const
     const StackLayout& layout = *layouts.emplace_back(cache_.layout(file));
     if (layout.is_deflated()) return true;
     if (!has_usual_rows(layout)) return false;
-    for (const Row& row : rows) ranges.push_back({layout.whole().offset + row.row * bytes, bytes});
+    for (const Row& row : rows) {
+      ranges.push_back({layout.whole().offset + row.row * layout.pitch(), bytes});
+    }
     requests.push_back(
         {files().names[file], &layout.version(), std::span(ranges).last(rows.size())});
     return true;
@@ -178,7 +203,7 @@ bool NpyStacks::prefetch(std::span<const int64_t> indices, bool with_data) const
 }
 
 std::unique_ptr<FileSurvey> NpyStacks::survey(int64_t file) const {
-  if (!listed_[file] || samples_in(file) != listed_[file]->rows()) return nullptr;
+  if (!listed_[file] || samples_in(file) != listed_[file]->samples()) return nullptr;
   const char* name = files().names[file];
   return std::make_unique<NpySurvey>(
       *this, file, [name](std::string_view cause) { return DataError(name, ": ", cause); },
@@ -188,13 +213,13 @@ std::unique_ptr<FileSurvey> NpyStacks::survey(int64_t file) const {
 void NpyStacks::measure(int64_t file, NpySurvey& survey) const {
   auto layout = listed_[file];
   survey.has_shapes_table = !layout->is_uniform();
-  survey.has_samples = layout->rows() > 0;
+  survey.has_samples = layout->samples() > 0;
   if (!survey.has_samples) return;
   if (layout->version() != survey.version()) {
-    layout = std::make_shared<StackLayout>(store(), files().names[file], files().member);
+    layout = std::make_shared<StackLayout>(store(), files().names[file], files());
   }
-  if (layout->rows() == 0) throw DataError("it has lost its rows since the dataset was opened");
-  const View first = layout->row(0);
+  if (layout->samples() == 0) throw DataError("it has lost its rows since the dataset was opened");
+  const View first = layout->sample(0);
   require_usual_kind(first);
   survey.smallest = survey.largest = first.shape;
   const size_t rank = first.numpy_shape().size();

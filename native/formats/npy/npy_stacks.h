@@ -1,4 +1,5 @@
-// Samples that are the rows of stacks: .npy files or .npz members that each hold many.
+// Samples that are the rows of stacks, or windows of those rows. A stack is a .npy file, a .npz
+// member or a file with no header.
 #pragma once
 
 #include <vector>
@@ -15,7 +16,7 @@ class NpyStacks : public FieldSource {
   // `starts` has each file's first sample, and then the total. A file that was left out has none,
   // and no layout if it could not be opened.
   NpyStacks(const FieldContext& context, const FieldFiles& files, StackLayouts layouts,
-            std::vector<int64_t> starts, int64_t window_bytes);
+            std::vector<int64_t> starts, int64_t group_bytes);
 
   StackCache& cache() { return cache_; }
 
@@ -28,12 +29,13 @@ class NpyStacks : public FieldSource {
   bool prefetch(std::span<const int64_t> indices, bool with_data) const override;
   std::unique_ptr<FileSurvey> survey(int64_t file) const override;
   bool is_uniform() const override;
-  bool read_uniform(std::span<const int64_t> indices, std::byte* out, bool warm) const override;
+  bool read_uniform(std::span<const int64_t> indices, std::span<std::byte* const> out,
+                    bool warm) const override;
 
  private:
   struct Row {
     int64_t file = 0;
-    int64_t row = 0;
+    int64_t row = 0;  // or window
     int64_t slot = 0;
   };
 
@@ -50,6 +52,7 @@ class NpyStacks : public FieldSource {
 
   StackLayouts listed_;
   std::vector<int64_t> starts_;
+  int64_t stored_bytes_ = 0;
   mutable StackCache cache_;
 };
 

@@ -2,14 +2,14 @@
 
 #include <utility>
 
-#include "formats/npy/stored_array.h"
+#include "formats/npy/headerless.h"
 #include "formats/other_kind.h"
 #include "storage/spill.h"
 
 namespace sampletrack {
 
-StackCache::StackCache(const FieldSource& field, const StackLayouts& listed, int64_t window_bytes)
-    : field_(field), entries_(listed.size()), window_(window_bytes) {
+StackCache::StackCache(const FieldSource& field, const StackLayouts& listed, int64_t group_bytes)
+    : field_(field), entries_(listed.size()), group_(group_bytes) {
   for (size_t i = 0; i < listed.size(); i++) entries_[i].open.layout = listed[i];
 }
 
@@ -21,8 +21,8 @@ void StackCache::share_memory(std::span<StackCache* const> caches, int64_t limit
         Entry& entry = cache->entries_[i];
         const auto& layout = entry.open.layout;
         if (!layout || layout->is_deflated() != deflated) continue;
-        const int64_t bytes = layout->whole().bytes();
-        entry.held = bytes <= room && (deflated || !layout->whole().is_contiguous());
+        const int64_t bytes = layout->image().bytes;
+        entry.held = bytes <= room && (deflated || layout->image().strewn);
         if (entry.held) room -= bytes;
         if (entry.held || !deflated || cache->field_.access().may_stream) continue;
         throw DataError(cache->field_.files().array_name(i),
@@ -40,12 +40,12 @@ void StackCache::reload(Entry& entry, int64_t file) const {
   const Store& store = field_.store();
   if (store.version(name) == old.version() && old.shapes_are_current(store)) return;
   store.forget(name);
-  auto layout = std::make_shared<StackLayout>(store, name, field_.files().member);
+  auto layout = std::make_shared<StackLayout>(store, name, field_.files());
   if (layout->rows() != old.rows()) {
     throw DataError("it had ", old.rows(), " rows when the dataset was opened, and now it has ",
                     layout->rows());
   }
-  const bool fits = entry.held && layout->whole().bytes() <= old.whole().bytes();
+  const bool fits = entry.held && layout->image().bytes <= old.image().bytes;
   if (layout->is_deflated() && !fits && (entry.held || !old.is_deflated())) {
     throw DataError("it was rewritten, and would now take more memory to inflate");
   }
@@ -57,11 +57,11 @@ std::shared_ptr<const Source> StackCache::open_bytes(int64_t file, const StackLa
                                                      bool hold) const {
   const FieldFiles& files = field_.files();
   const std::shared_ptr<const File> opened = open_file(field_.store(), files.names[file]);
-  auto bytes = open_array(opened, files.member).source;
+  auto bytes = open_field_array(opened, files.names[file], files).source;
   opened->require_unchanged(layout.version());
-  if (!hold && layout.whole().is_contiguous()) return bytes;
+  if (!hold && !layout.image().strewn) return bytes;
   if (!hold) return std::make_shared<SpillingSource>(bytes, files.array_name(file));
-  bytes = std::make_shared<MemorySource>(*bytes, layout.whole().offset + layout.whole().bytes());
+  bytes = std::make_shared<MemorySource>(*bytes, layout.image().end());
   opened->require_unchanged();
   return bytes;
 }
@@ -99,13 +99,14 @@ OpenStack StackCache::get(int64_t file, bool refresh) {
   return stream_;
 }
 
-std::optional<RowWindow::Row> StackCache::windowed(int64_t file, const OpenStack& open,
-                                                   int64_t row) {
+std::optional<RowGroup::Row> StackCache::with_neighbours(int64_t file, const OpenStack& open,
+                                                         int64_t row) {
   const bool held = open.bytes && open.bytes->data() != nullptr;
-  if (!field_.access().may_stream || held || open.layout->whole().is_contiguous()) {
+  const bool is_row = !field_.files().array.window;
+  if (!field_.access().may_stream || held || !open.layout->image().strewn || !is_row) {
     return std::nullopt;
   }
-  return window_.find(open.layout, row, [&]() -> std::shared_ptr<const Source> {
+  return group_.find(open.layout, row, [&]() -> std::shared_ptr<const Source> {
     if (open.bytes) return open.bytes;
     return open_file(field_.store(), field_.files().names[file]);
   });

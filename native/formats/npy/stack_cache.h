@@ -12,7 +12,7 @@
 #include <vector>
 
 #include "formats/field_source.h"
-#include "formats/npy/row_window.h"
+#include "formats/npy/row_group.h"
 
 namespace sampletrack {
 
@@ -25,7 +25,7 @@ struct OpenStack {
 
 class StackCache {
  public:
-  StackCache(const FieldSource& field, const StackLayouts& listed, int64_t window_bytes);
+  StackCache(const FieldSource& field, const StackLayouts& listed, int64_t group_bytes);
 
   // Deflated stacks are held in memory up to `limit` in all, and Fortran-order ones in what is left
   // of it. Past the limit, deflated stacks are an error unless their field may stream.
@@ -37,8 +37,9 @@ class StackCache {
   // With `refresh`, a stack whose file has changed is read anew.
   OpenStack get(int64_t file, bool refresh);
 
-  // If the field may stream, a row of a Fortran-order stack that is not held may be in a window.
-  std::optional<RowWindow::Row> windowed(int64_t file, const OpenStack& open, int64_t row);
+  // If the field may stream, a row of a Fortran-order stack that is not held may have been read
+  // along with others.
+  std::optional<RowGroup::Row> with_neighbours(int64_t file, const OpenStack& open, int64_t row);
 
  private:
   // Of a stack's file and of its table of shapes.
@@ -61,7 +62,7 @@ class StackCache {
   std::deque<Entry> entries_;
   std::mutex stream_mutex_;
   OpenStack stream_;  // only one, which bounds the open descriptors
-  RowWindow window_;
+  RowGroup group_;
 };
 
 }  // namespace sampletrack

@@ -4,7 +4,7 @@
 
 #include "array/gather.h"
 #include "base/paths.h"
-#include "formats/npy/stored_array.h"
+#include "formats/npy/headerless.h"
 #include "formats/other_kind.h"
 
 namespace sampletrack {
@@ -14,20 +14,27 @@ std::string shapes_name(std::string_view values_name) {
   return std::string(values_name) + ".shapes.npy";
 }
 
-StackLayout::StackLayout(const Store& store, const char* name, std::string_view member) {
+StackLayout::StackLayout(const Store& store, const char* name, const FieldFiles& files)
+    : window_(files.array.window) {
   const std::shared_ptr<const File> file = open_file(store, name);
-  const StoredArray array = open_array(file, member);
-  whole_ = array.view;
+  const StoredArray array = open_field_array(file, name, files);
+  image_ = array;
   version_ = file->version();
   deflated_ = array.deflated;
-  const size_t rank = whole_.numpy_shape().size();
+  const size_t rank = whole().numpy_shape().size();
   if (rank == 0) throw MemberError(array.member.name, "it is a single value, so it has no rows");
-  rows_ = whole_.shape[0];
+  rows_ = whole().shape[0];
+  // A stride that no second window can have might overflow.
+  pitch_ = whole().strides[0] * (window_ && samples() > 1 ? window_->stride : 1);
   shapes_name_ = shapes_name(name);
   if (array.archived || !store.has(shapes_name_)) return;
-  if (rank != 1) {
+  if (window_) {
+    throw DataError("its rows differ in shape, as ", shapes_name_, " says, so they cannot be cut ",
+                    "into windows");
+  }
+  if (rank != 1 || !whole().is_contiguous()) {
     throw DataError(shapes_name_, " lies beside it, so it should hold the samples' values end to ",
-                    "end, but its shape is ", shape_text(whole_.shape));
+                    "end, but its shape is ", shape_text(whole().shape));
   }
   try {
     read_shapes(store);
@@ -52,27 +59,33 @@ void StackLayout::read_shapes(const Store& store) {
   file->require_unchanged();
   shapes_version_ = file->version();
 
-  const int64_t value_size = whole_.strides[0];
+  const int64_t value_size = whole().strides[0];
   int64_t total = 0;
   offsets_.reserve(rows_);
-  for (int64_t i = 0; i < rows_ && total <= whole_.bytes(); i++) {
+  for (int64_t i = 0; i < rows_ && total <= whole().bytes(); i++) {
     offsets_.push_back(total);
     total += checked_bytes(std::span(shapes_).subspan(i * rank_, rank_), value_size);
   }
-  if (total != whole_.bytes()) {
-    throw DataError("its shapes add up to ", total > whole_.bytes() ? "at least " : "",
-                    total / value_size, " values, but there are ", whole_.shape[0]);
+  if (total != whole().bytes()) {
+    throw DataError("its shapes add up to ", total > whole().bytes() ? "at least " : "",
+                    total / value_size, " values, but there are ", whole().shape[0]);
   }
 }
 
-View StackLayout::row(int64_t index) const {
-  if (is_uniform()) return whole_.row(index);
-  const auto extents = std::span(shapes_).subspan(index * rank_, rank_);
+View StackLayout::sample(int64_t number) const {
+  if (window_) {
+    View rows = whole();
+    rows.shape[0] = window_->length;
+    rows.offset += number * pitch_;
+    return rows;
+  }
+  if (is_uniform()) return whole().row(number);
+  const auto extents = std::span(shapes_).subspan(number * rank_, rank_);
   Shape shape(extents.begin(), extents.end());
-  if (whole_.dtype.complex) shape.push_back(2);
-  Shape strides = c_strides(shape, whole_.dtype.size);
-  return {whole_.dtype, whole_.swapped, std::move(shape), std::move(strides),
-          whole_.offset + offsets_[index]};
+  if (whole().dtype.complex) shape.push_back(2);
+  Shape strides = c_strides(shape, whole().dtype.size);
+  return {whole().dtype, whole().swapped, std::move(shape), std::move(strides),
+          whole().offset + offsets_[number]};
 }
 
 bool StackLayout::shapes_are_current(const Store& store) const {

@@ -7,7 +7,8 @@
 #include <string>
 #include <vector>
 
-#include "formats/sample.h"
+#include "formats/field_source.h"
+#include "formats/npy/header.h"
 
 namespace sampletrack {
 
@@ -17,16 +18,22 @@ std::string shapes_name(std::string_view values_name);
 // The stack as it was at one moment.
 class StackLayout : public FileIndex {
  public:
-  StackLayout(const Store& store, const char* name, std::string_view member);
+  StackLayout(const Store& store, const char* name, const FieldFiles& files);
 
   int64_t rows() const { return rows_; }
-  View row(int64_t index) const;
+
+  // A sample is a row, or a window of them.
+  int64_t samples() const { return window_ ? window_->count_in(rows_) : rows_; }
+  View sample(int64_t number) const;
+  // The bytes from one sample to the next, if the stack is uniform.
+  int64_t pitch() const { return pitch_; }
 
   // All rows have one shape.
   bool is_uniform() const { return !shapes_version_; }
   // The table of shapes, row after row; empty if the stack is uniform.
   const std::vector<int64_t>& shapes() const { return shapes_; }
-  const View& whole() const { return whole_; }
+  const NpyImage& image() const { return image_; }
+  const View& whole() const { return image_.view; }
   const Version& version() const { return version_; }
   bool is_deflated() const { return deflated_; }
 
@@ -37,7 +44,9 @@ class StackLayout : public FileIndex {
  private:
   void read_shapes(const Store& store);
 
-  View whole_;
+  NpyImage image_;
+  std::optional<Window> window_;
+  int64_t pitch_ = 0;
   Version version_;
   bool deflated_;
   int64_t rows_ = 0;

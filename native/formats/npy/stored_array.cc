@@ -4,7 +4,6 @@
 
 #include "base/paths.h"
 #include "formats/inflate.h"
-#include "formats/npy/header.h"
 
 namespace sampletrack {
 
@@ -13,19 +12,26 @@ bool has_array_extension(std::string_view name) {
   return folded.ends_with(".npy") || folded.ends_with(".npz");
 }
 
-StoredArray open_array(std::shared_ptr<const Source> file, std::string_view member) {
-  StoredArray array{.view = {}, .source = std::move(file), .member = {}};
+StoredArray open_array(std::shared_ptr<const Source> file, std::string_view member,
+                       const ArrayOptions& options) {
+  StoredArray array{{}, std::move(file), {}};
+  NpyImage& image = array;
   if (!is_zip(*array.source)) {
-    array.view = read_npy_header(*array.source, 0, array.source->size());
-    if (!member.empty()) throw DataError("it is a plain array, with no member \"", member, "\"");
+    image = read_npy_header(*array.source, 0, array.source->size(), member, options.dtype);
     return array;
   }
-  const ZipMember& found = array.member = find_member(*array.source, member);
+  const size_t colon = member.find(':');
+  const bool has_column = colon != std::string_view::npos &&
+                          count_members(*array.source, member.substr(0, member.rfind(".npy"))) == 0;
+  const std::string_view column = has_column ? member.substr(colon + 1) : "";
+  const ZipMember& found = array.member =
+      find_member(*array.source, has_column ? member.substr(0, colon) : member);
   array.archived = true;
   array.deflated = found.deflated;
   if (found.deflated) array.source = std::make_shared<InflatingSource>(array.source, found);
   try {
-    array.view = read_npy_header(*array.source, found.deflated ? 0 : found.offset, found.size);
+    image = read_npy_header(*array.source, found.deflated ? 0 : found.offset, found.size, column,
+                            options.dtype);
   } catch (const MemberError&) {
     throw;
   } catch (const DataError& error) {

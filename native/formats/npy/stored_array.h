@@ -1,4 +1,4 @@
-// The array that a .npy file or a member of a .npz file holds.
+// The array that a .npy file, a member of a .npz file, or a file with no header holds.
 #pragma once
 
 #include <memory>
@@ -6,12 +6,13 @@
 
 #include "array/array.h"
 #include "base/source.h"
+#include "formats/array_options.h"
+#include "formats/npy/header.h"
 #include "formats/zip.h"
 
 namespace sampletrack {
 
-struct StoredArray {
-  View view;
+struct StoredArray : NpyImage {
   // What the view's offsets refer to: the file itself, or an InflatingSource over it.
   std::shared_ptr<const Source> source;
   ZipMember member;  // all empty for a plain array
@@ -22,8 +23,9 @@ struct StoredArray {
 // ".npy" or ".npz", in any case.
 bool has_array_extension(std::string_view name);
 
-// Reads headers only.
-StoredArray open_array(std::shared_ptr<const Source> file, std::string_view member);
+// Reads headers only. `member` is an archive's member, a column, or "member:column".
+StoredArray open_array(std::shared_ptr<const Source> file, std::string_view member,
+                       const ArrayOptions& options = {});
 
 // The most inflated bytes that one sample, or all the stacks of a dataset together, may take.
 int64_t inflate_limit();

@@ -4,17 +4,18 @@
 #include <utility>
 
 #include "formats/inflate.h"
+#include "formats/npy/headerless.h"
 #include "formats/npy/stack_layout.h"
 #include "formats/other_kind.h"
 
 namespace sampletrack {
 
 NpySurvey::NpySurvey(const FieldSource& field, int64_t file, Blame blame, const Measure& measure)
-    : blame_(std::move(blame)) {
+    : blame_(std::move(blame)), windowed_(field.files().array.window.has_value()) {
   const char* name = field.files().names[file];
   try {
     opened_ = open_file(field.store(), name);
-    array_ = open_array(opened_, field.files().member);
+    array_ = open_field_array(opened_, name, field.files());
     start_ = array_.deflated ? 0 : array_.member.offset;
     dtype = array_.view.dtype;
     data_bytes = array_.view.bytes();
@@ -29,7 +30,8 @@ NpySurvey::NpySurvey(const FieldSource& field, int64_t file, Blame blame, const 
 
 void NpySurvey::look_past_the_data(const Store& store, const std::string& name) {
   const int64_t surplus = look_past(name, *opened_, array_);
-  reading_verifies = array_.deflated && surplus == 0;
+  // Windows and columns may leave out its last bytes.
+  reading_verifies = array_.deflated && surplus == 0 && data_bytes == array_.bytes && !windowed_;
   if (has_shapes_table) {
     const std::string table = shapes_name(name);
     try {
@@ -54,11 +56,11 @@ void NpySurvey::look_past_the_data(const Store& store, const std::string& name) 
 // Returns the number of bytes that follow the array's data.
 int64_t NpySurvey::look_past(const std::string& name, const File& file, const StoredArray& array) {
   const int64_t start = array.deflated ? 0 : array.member.offset;
-  const int64_t end = array.view.offset + array.view.bytes();
+  const int64_t end = array.end();
   const int64_t surplus = start + (array.archived ? array.member.size : file.size()) - end;
   if (surplus == 0) return 0;
   // The conversion pushes the header's closing line feed into the data, which shifts all of it.
-  if (array.source->read_string(array.view.offset - 1, 2) == "\r\n") {
+  if (array.source->read_string(array.start - 1, 2) == "\r\n") {
     throw MemberError(array.member.name, "its data is damaged: its line feeds were converted to ",
                       "CRLF, as by Git's autocrlf or a transfer in text mode; copy the original ",
                       "again as binary");
@@ -66,8 +68,8 @@ int64_t NpySurvey::look_past(const std::string& name, const File& file, const St
   // Looking at it in a deflated member would mean inflating all that comes before.
   const bool another = !array.deflated && surplus > 6 && file.read_string(end, 6) == "\x93NUMPY";
   note(name, about_member(array.member.name,
-                          concat("its header declares ", array.view.bytes(),
-                                 " bytes of data, and the ", surplus, " after them are not read; ",
+                          concat("its header declares ", array.bytes, " bytes of data, and the ",
+                                 surplus, " after them are not read; ",
                                  another ? "they start with another array, so save each to a file "
                                            "of its own or concatenate them"
                                          : "if they are data, correct the header's shape")));

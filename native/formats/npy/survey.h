@@ -29,6 +29,7 @@ class NpySurvey : public FileSurvey {
   void note(const std::string& name, const std::string& cause);
 
   Blame blame_;
+  bool windowed_;
   std::shared_ptr<const File> opened_;
   StoredArray array_;
   int64_t start_ = 0;  // of the array's header in its source

@@ -62,12 +62,12 @@ TEST_P(EncodedData, IsReadAgainAfterItIsRewrittenAsItWas) {
 TEST_P(EncodedData, ReadersShareACatalogThatOutlivesItsDataset) {
   Problems problems(false);
   auto dataset = std::make_unique<Dataset>(options_.data, AccessOptions(), problems);
-  options_.data.catalog = dataset->catalog().token();
+  options_.data.catalog = dataset->catalog_tokens();
   options_.data.fingerprint = dataset->fingerprint();
   {
     Reader one(options_);
     Reader other(options_);
-    EXPECT_EQ(&one.dataset().catalog(), &dataset->catalog());
+    EXPECT_EQ(one.dataset().catalog_tokens(), dataset->catalog_tokens());
     dataset.reset();
     expect_right_bytes(one.next());
     expect_right_bytes(other.next());

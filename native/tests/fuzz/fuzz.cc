@@ -137,6 +137,12 @@ std::vector<Target> targets() {
         ")",           ",",       "[",    "#",     "'",
         "0",           "0,",      "-1",   "7",     "9223372036854775807,",
         "4294967296,", "c16",     "f8",   "O",     ">"}},
+      {"records",
+       [](const std::string& input) { return read_array(input, "b:c"); },
+       {"\x93NUMPY\1\0\x6C\0{'descr':[('\\xe9','<U1'),(('t','b'),[('c','>i2',(2,)),('','|V1')],(2,))],'shape':(2,),'fortran_order':False}"s +
+        std::string(40, ' ')},
+       {"[", "]", "(", ")", ",", "'", "\\", "\\u", "0", "(0,)", "V0", "O", "M8[s]", "True",
+        "4294967296,"}},
       {"zip",
        [](const std::string& input) { return read_array(input, input.size() % 4 ? "x" : ""); },
        {npz(one, false), npz(one, true), npz(two, false, true) + " ", npz(two, true, true),

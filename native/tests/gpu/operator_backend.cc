@@ -42,7 +42,7 @@ dali::OpSpec describe(const ReaderOptions& options, const std::string& device) {
       .AddArg("pad_last_batch", schedule.last_batch != LastBatch::kFill)
       .AddArg("drop_last", schedule.last_batch == LastBatch::kDrop)
       .AddArg("on_error", options.batch.mask_errors ? "mask" : "raise")
-      .AddArg("fill_value", options.batch.fill_value)
+      .AddArg("fill_value", options.batch.fill_value(0))
       .AddArg("use_o_direct", options.access.caching == Caching::kDirect)
       .AddArg("return_index", true)
       .AddArg("return_valid", true);

@@ -170,7 +170,7 @@ TEST_P(Parity, OtherByteOrder) {
     write_arrays(3, descr, {40, 1001});
     expect_staged(options(2), "000.npy is big-endian");
     ReaderOptions padded = cutting(options(2), region_at({-2, 5}, {30, 1200}, Bounds::kPad));
-    padded.batch.fill_value = 3;
+    padded.batch.fill_values = {3};
     expect_staged(padded, "is big-endian");
   }
 }
@@ -198,7 +198,7 @@ TEST_P(Parity, ConstantRegions) {
        }) {
     SCOPED_TRACE(testing::PrintToString(region.start));
     ReaderOptions cut = cutting(options(3), region);
-    cut.batch.fill_value = -1.5F;
+    cut.batch.fill_values = {-1.5F};
     expect_same_as_cpu(cut, gds(), 1);
   }
 }
@@ -211,7 +211,7 @@ TEST_P(Parity, RegionsForEachSampleOnOneComplexField) {
   ReaderOptions cut = cutting(options(4), policy);
   cut.data.fields = {"*.npy", "labels.npz:y"};
   cut.per_sample_regions = true;
-  cut.batch.fill_value = 2;
+  cut.batch.fill_values = {2};
   const auto gpu = open_gpu(cut, gds());
   const auto cpu = open_cpu(cut);
   std::mt19937 random(1);

@@ -18,7 +18,15 @@ TEST(Checkpoint, ItsTextIsPinnedAndAnyCutOrAdditionIsRefused) {
     EXPECT_THROW(Checkpoint::parse(kSaved.substr(0, size)), ArgumentError) << size;
   }
   EXPECT_THROW(Checkpoint::parse(kSaved + " "), ArgumentError);
-  EXPECT_TRUE(mentions(error_of([] { Checkpoint::parse("sampletrack 2 x"); }), {"upgrade"}));
+  EXPECT_TRUE(mentions(error_of([] { Checkpoint::parse("sampletrack 3 x"); }), {"upgrade"}));
+}
+
+TEST(Checkpoint, ASubsetMakesItVersion2) {
+  const std::string text =
+      "sampletrack 2 seed 7 size 40 fingerprint 00ff subset 9-ab epoch 3 position 2 end";
+  EXPECT_EQ((Checkpoint{7, 40, "00ff", {3, 2}, "9-ab"}).serialize(), text);
+  const auto refusal = Checkpoint::parse(text).mismatch(Checkpoint::parse(kSaved));
+  EXPECT_TRUE(mentions(refusal.value_or(""), {"a subset of 9 samples", "no subset"}));
 }
 
 TEST(Checkpoint, AnotherSeedOrDatasetIsRefusedWithBothValues) {

@@ -11,8 +11,8 @@
 namespace sampletrack {
 
 // Such a row is strewn over the whole stack, and reading it with its neighbours costs little more
-// than reading it alone. The window grows while rows are asked for in order.
-class RowWindow {
+// than reading it alone. The group grows while rows are asked for in order.
+class RowGroup {
  public:
   using Opener = std::function<std::shared_ptr<const Source>()>;
 
@@ -21,7 +21,7 @@ class RowWindow {
     std::shared_ptr<const Source> bytes;
   };
 
-  explicit RowWindow(int64_t most_bytes) : most_bytes_(most_bytes) {}
+  explicit RowGroup(int64_t most_bytes) : most_bytes_(most_bytes) {}
 
   // Empty if the row is best read by itself. `open` gives the bytes that `layout` describes.
   std::optional<Row> find(const std::shared_ptr<const StackLayout>& layout, int64_t row,

@@ -1,4 +1,4 @@
-#include "formats/npy/row_window.h"
+#include "formats/npy/row_group.h"
 
 #include <algorithm>
 
@@ -6,8 +6,8 @@
 
 namespace sampletrack {
 
-std::optional<RowWindow::Row> RowWindow::find(const std::shared_ptr<const StackLayout>& layout,
-                                              int64_t row, const Opener& open) {
+std::optional<RowGroup::Row> RowGroup::find(const std::shared_ptr<const StackLayout>& layout,
+                                            int64_t row, const Opener& open) {
   constexpr int64_t kGrowth = 16;
   const std::scoped_lock lock(mutex_);
   if (layout != layout_ || !bytes_ || row < first_ || row >= first_ + count_) {
@@ -24,7 +24,7 @@ std::optional<RowWindow::Row> RowWindow::find(const std::shared_ptr<const StackL
   return Row{view_.row(row - first_), bytes_};
 }
 
-void RowWindow::fill(const Source& source, int64_t first, int64_t count) {
+void RowGroup::fill(const Source& source, int64_t first, int64_t count) {
   const View& whole = layout_->whole();
   Box box = Box::whole(whole.shape);
   box.start[0] = first;

@@ -1,0 +1,86 @@
+"""Some of a dataset's indices, as runs, so that a split of a billion windows takes no memory."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Indices = NDArray[np.int64]
+
+
+class Runs(NamedTuple):
+    starts: Indices
+    counts: Indices
+
+    @classmethod
+    def between(cls, start: int, stop: int) -> Runs:
+        return cls(np.array([start], np.int64), np.array([stop - start], np.int64))
+
+    @classmethod
+    def of(cls, indices: Indices) -> Runs:
+        firsts = np.flatnonzero(np.concatenate([[True], indices[1:] - indices[:-1] != 1]))
+        return cls(indices[firsts], np.diff(firsts, append=len(indices)))
+
+    @property
+    def size(self) -> int:
+        return int(self.counts.sum())
+
+    def indices(self) -> Indices:
+        shifts = self.starts - (np.cumsum(self.counts) - self.counts)
+        indices: Indices = np.repeat(shifts, self.counts) + np.arange(self.size)
+        return indices
+
+    def within(self, start: int, stop: int) -> Runs:
+        starts = np.maximum(self.starts, start)
+        counts = np.minimum(self.starts + self.counts, stop) - starts
+        return Runs(starts[counts > 0], counts[counts > 0])
+
+    def holds(self, indices: Indices) -> NDArray[np.bool_]:
+        if self.size < 100 * len(indices):  # A table is then quicker than a search.
+            return np.isin(indices, self.indices())
+        order = np.argsort(self.starts)
+        run = order[np.searchsorted(self.starts[order], indices, "right") - 1]
+        offsets = indices - self.starts[run]
+        return (offsets >= 0) & (offsets < self.counts[run])
+
+
+def subset_arguments(subset: Any) -> dict[str, Any]:
+    """The operator's form of `subset`. The reader checks it against the dataset."""
+    if subset is None:
+        return {}
+    if isinstance(subset, range) and subset.step == 1 and subset:
+        return {"_subset": _text(Runs.between(subset.start, subset.stop))}
+    values = _vector(subset)
+    if values.dtype != bool:
+        return {"_subset": _text(Runs.of(values.astype(np.int64)))}
+    edges = np.flatnonzero(np.diff(values, prepend=False, append=False))
+    return {"_subset": _text(Runs(edges[::2], edges[1::2] - edges[::2])), "_mask_size": len(values)}
+
+
+def _vector(subset: Any) -> NDArray[Any]:
+    if isinstance(subset, (set, frozenset)):
+        raise TypeError("subset is a set, whose order differs between processes; sort it")
+    expected = "subset must be a list or an array of indices, or a boolean mask"
+    if isinstance(subset, (str, bytes, Mapping, slice)):
+        raise TypeError(f"{expected}, not a {type(subset).__name__}")
+    values = np.asarray(list(subset) if isinstance(subset, Iterator) else subset)
+    if values.ndim == 0:
+        raise TypeError(f"{expected}, not {subset!r:.60}")
+    if values.ndim != 1:
+        raise ValueError(f"{expected}, with one axis; its shape is {values.shape}")
+    if values.size == 0:
+        raise ValueError("subset is empty")
+    if values.dtype.kind not in "biu":
+        hint = "; dataset.index_of(name) gives a name's index" * (values.dtype.kind in "SUO")
+        raise TypeError(f"{expected}, but it holds {values.dtype}{hint}")
+    if (largest := int(values.max())) >= 1 << 63:
+        raise ValueError(f"subset has the index {largest}, which no dataset has")
+    return values
+
+
+def _text(runs: Runs) -> str:
+    pairs = zip(runs.starts.tolist(), runs.counts.tolist(), strict=True)
+    return " ".join([f"{start}+{count}" if count > 1 else str(start) for start, count in pairs])

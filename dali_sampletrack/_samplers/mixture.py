@@ -1,0 +1,124 @@
+"""Fixed shares of several corpora or classes, in every batch."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._base.binding import native
+from .._data.dataset import Dataset, parts_of
+from .._data.subset import Runs
+from . import inputs
+from .contract import Context, Members, runs_of
+from .portable import Indices
+from .shares import whole_weights
+
+_WHAT = "MixtureSampler's groups"
+
+
+class MixtureSampler:
+    """Gives each group its share of every run of positions, to within two samples.
+
+    A group repeats nothing until it is used up, across epochs too. For 70% web text and 30% code:
+    `MixtureSampler(Dataset.concat([web, code]), [0.7, 0.3])`.
+
+    Args:
+        groups: A concatenated dataset, whose parts are the groups; or a label for each sample.
+        shares: One for each part, or for each label in sorted order, or a dict by label. They
+            need not add up to 1, and are equal by default.
+        epoch_size: Positions per epoch. By default the size of the dataset, or of the subset.
+    """
+
+    def __init__(self, groups: Any, shares: Any = None, *, epoch_size: int | None = None) -> None:
+        self._count = None if epoch_size is None else inputs.integer(epoch_size, "epoch_size", 1)
+        self._group_of: NDArray[np.intp] | None = None
+        self._names: list[Any]
+        is_list = isinstance(groups, (list, tuple)) and groups and isinstance(groups[0], Dataset)
+        if is_list or isinstance(groups, Dataset):
+            self._sizes = [len(part) for part in _parts(groups)]
+            self._names = list(range(len(self._sizes)))
+        else:
+            names, self._group_of, sizes = inputs.classes(groups, _WHAT)
+            self._names, self._sizes = names.tolist(), sizes.tolist()
+        self._weights = None if shares is None else whole_weights(self._in_order(shares))
+
+    def __call__(self, ctx: Context) -> Indices:
+        mixture = self._mixture(ctx)
+        positions = np.arange(mixture.length)
+        mixture.look_up(ctx.epoch, positions)
+        return positions
+
+    def _in_order(self, shares: Any) -> NDArray[Any]:
+        names = self._names
+        # A pandas Series is by label, and value_counts() does not sort by that.
+        if hasattr(shares, "to_dict") and set(shares.to_dict()) == set(names):
+            shares = shares.to_dict()
+        if isinstance(shares, Mapping):
+            if set(shares) != set(names):
+                raise ValueError(
+                    f"shares has the keys {list(shares)!r:.200}, but the groups are {names!r:.200}"
+                )
+            shares = [shares[name] for name in names]
+        if isinstance(shares, (set, frozenset)):
+            raise TypeError("shares must be in the order of the groups, so not a set")
+        given = inputs.vector(shares, "shares")
+        inputs.valid_weights(given, "shares")
+        if len(given) != len(names):
+            raise ValueError(
+                f"there are {len(given)} share(s) for {len(names)} group(s), {names!r:.200}"
+            )
+        return given.astype(int) if given.dtype == bool else given
+
+    def _members(self, ctx: Context) -> list[Runs | None]:
+        """Of each group, or None if it has none."""
+        if self._group_of is None:
+            whole = runs_of(ctx) or Runs.between(0, ctx.size)
+            edges = itertools.pairwise(itertools.accumulate(self._sizes, initial=0))
+            parts = [whole.within(start, stop) for start, stop in edges]
+            return [part if part.size else None for part in parts]
+        members = Members(ctx)
+        groups = members.own(self._group_of, _WHAT)
+        ends = np.cumsum(np.bincount(groups, minlength=len(self._sizes)))
+        grouped = np.split(members.at(np.argsort(groups, kind="stable")), ends[:-1])
+        return [Runs.of(indices) if len(indices) else None for indices in grouped]
+
+    def _mixture(self, ctx: Context) -> native.Mixture:
+        inputs.check_size(sum(self._sizes), ctx.size, _WHAT)
+        members = self._members(ctx)
+        weights = self._weights or [int(runs is not None) for runs in members]
+        for name, runs, weight in zip(self._names, members, weights, strict=True):
+            if weight and runs is None:
+                raise ValueError(
+                    f"the group {name!r} has a share, but the reader's subset has none of its "
+                    "samples; give it the share 0"
+                )
+        drawn = [runs for runs, weight in zip(members, weights, strict=True) if runs and weight]
+        return native.Mixture(
+            np.concatenate([runs.starts for runs in drawn]),
+            np.concatenate([runs.counts for runs in drawn]),
+            ctx.size,
+            [runs.size for runs in drawn],
+            [weight for weight in weights if weight],
+            self._count or sum(runs.size for runs in members if runs),
+            ctx.seed,
+        )
+
+
+def _parts(dataset: Any) -> list[Dataset]:
+    if isinstance(dataset, Dataset) and (parts := parts_of(dataset)):
+        return parts
+    raise TypeError(
+        f"{_WHAT} must be a dataset from Dataset.concat, or a label for each sample, such as "
+        "dataset.labels"
+    )
+
+
+def endless_order(sampler: Any, ctx: Context) -> native.Mixture | None:
+    """The order of all epochs, for a sampler that need not draw each one whole."""
+    # A subclass may well change what is drawn.
+    is_plain = type(sampler).__call__ is MixtureSampler.__call__
+    return sampler._mixture(ctx) if is_plain else None  # noqa: SLF001

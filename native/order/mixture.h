@@ -1,0 +1,37 @@
+// Groups of samples that take turns by their shares. Each goes through its own shuffles one after
+// another, and an epoch is only the next stretch of that one sequence.
+#pragma once
+
+#include <cstdint>
+#include <mutex>
+#include <vector>
+
+#include "order/selection.h"
+#include "order/turns.h"
+
+namespace sampletrack {
+
+class Mixture : public Selection {
+ public:
+  // `members` has the groups end to end, with the given `sizes`.
+  Mixture(Subset members, const std::vector<int64_t>& sizes, const std::vector<int64_t>& weights,
+          int64_t length, int64_t seed);
+
+  int64_t length() const override { return length_; }
+  void look_up(int64_t epoch, std::span<int64_t> positions) const override;
+  bool contains(int64_t index) const override { return members_.contains(index); }
+
+  // Of its groups, their weights and its length. Checkpoints hold it.
+  const std::string& digest() const { return digest_; }
+
+ private:
+  Subset members_;
+  std::vector<int64_t> starts_{0};
+  int64_t length_;
+  int64_t seed_;
+  std::string digest_;
+  mutable std::mutex mutex_;
+  mutable Turns turns_;
+};
+
+}  // namespace sampletrack
