@@ -1,7 +1,9 @@
 """Pack a dataset into one array file per field."""
 
 import argparse
+import bisect
 import dataclasses
+import itertools
 import os
 import sys
 import warnings
@@ -13,12 +15,16 @@ from .._data.audit import Audit
 from .._data.dataset import open_dataset
 from .._data.npy_payload import NPY_MAGIC, decode_array
 from .._data.pack_source import default_names, names_worth_keeping, samples_of
-from .data_options import PATH_HELP, add_data_arguments
+from .._data.store_samples import StoreSamples
+from . import stores
+from .data_options import PATH_HELP, add_data_arguments, given_options
 from .describe import describe
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("source", nargs="+", metavar="SOURCE", help=PATH_HELP)
+    parser.add_argument(
+        "source", nargs="+", metavar="SOURCE", help=f"{PATH_HELP}; or HDF5 files or Zarr stores"
+    )
     parser.add_argument("out", metavar="OUT", help="the folder to create; it must be new or empty")
     parser.add_argument(
         "--names",
@@ -50,6 +56,8 @@ def _pack(args: argparse.Namespace) -> int:
 
     if os.path.isfile(args.out) and args.out.lower().endswith((".tar", ".rec")):
         raise ValueError(f"{args.out} is data; the last argument is the folder to create")
+    if choice := stores.choose(args.source, given_options(args)):
+        return _pack_stores(choice, args)
     spec = describe(args.source, args)
     titles = spec.field_titles()
     names = _checked(args.names or default_names(titles), len(titles))
@@ -72,6 +80,28 @@ def _pack(args: argparse.Namespace) -> int:
         with tqdm(samples, "Packing", len(dataset), unit=" samples", disable=None) as shown:
             kept = names_worth_keeping(dataset)
             return pack.write(shown, args.out, name_of, audit, kept, dataset.classes)
+
+
+def _pack_stores(choice: stores.Choice, args: argparse.Namespace) -> int:
+    from tqdm import tqdm
+
+    names = _checked(args.names or default_names(choice.titles), len(choice.titles))
+    groups = [dict(zip(names, places, strict=True)) for places in choice.places]
+    source = StoreSamples(list(groups), choice.rows)
+    files = [places[0][0] for places in choice.places]
+    kept = None if choice.rows else [os.path.relpath(file, args.source[0]) for file in files]
+    ends = list(itertools.accumulate(source.counts()))
+
+    def name_of(index: int) -> str:
+        return f"{files[bisect.bisect_right(ends, index)]} (sample {index})"
+
+    def samples() -> Iterator[dict[str, Any]]:
+        for sample in source:
+            yield sample
+            shown.update(len(sample[names[0]]) if isinstance(sample, pack.Block) else 1)
+
+    with tqdm(None, "Packing", ends[-1], unit=" samples", disable=None) as shown:
+        return pack.write(samples(), args.out, name_of, Audit(), kept)
 
 
 def _decoded(

@@ -1,6 +1,5 @@
 """Streams samples into one array file per field. docs/packing.md describes the format."""
 
-import math
 import os
 import re
 import struct
@@ -26,6 +25,10 @@ _MAX_RANK = 32
 _ITEM_SIZES = {"b": (1,), "i": (1, 2, 4, 8), "u": (1, 2, 4, 8), "f": (2, 4, 8), "c": (8, 16)}
 
 Sample = Mapping[str, ArrayLike | bytes]
+
+
+class Block(dict[str, NDArray[Any]]):
+    """Many samples at once, as the rows of each field's array."""
 
 
 def pack(
@@ -75,6 +78,10 @@ def write(
         for sample in samples:
             try:
                 arrays = _arrays(sample)
+                rows = len(next(iter(arrays.values()))) if isinstance(sample, Block) else 1
+                whole = arrays
+                if isinstance(sample, Block):
+                    arrays = {name: array[0, ...] for name, array in whole.items()}
                 if count == 0:
                     fields = {name: _Field(folder, name, a, files) for name, a in arrays.items()}
                 if arrays.keys() != fields.keys():
@@ -82,14 +89,14 @@ def write(
                         f"it has the fields {list(arrays)}, but the first sample has {list(fields)}"
                     )
                 for name, array in arrays.items():
-                    fields[name].append(array)
+                    fields[name].append(array, rows, whole[name])
                 if kept:
                     kept.append_next()
             except ValueError as error:
                 raise ValueError(f"{describe(count)}: {error}") from error
             except TypeError as error:
                 raise TypeError(f"{describe(count)}: {error}") from error
-            count += 1
+            count += rows
         if count == 0:
             cause = (
                 f"; the first one refused was in {audit.first_fault}" if audit.first_fault else ""
@@ -166,7 +173,8 @@ class _Field:
         self._count = 0
         self._elements = 0
 
-    def append(self, array: NDArray[Any]) -> None:
+    def append(self, array: NDArray[Any], count: int, values: NDArray[Any]) -> None:
+        """`values` are those of `count` samples that are like `array`."""
         if array.dtype != self._dtype:
             raise ValueError(
                 f"field {self._name!r} is {array.dtype}, but {self._dtype} in the first sample; "
@@ -184,10 +192,10 @@ class _Field:
             for start in range(0, self._count, 4096):
                 self._shapes.write(row * min(4096, self._count - start))
         if self._shapes is not None:
-            self._shapes.write(self._shape_row.pack(*array.shape))
-        self._values.write(array.data)
-        self._count += 1
-        self._elements += math.prod(array.shape)
+            self._shapes.write(self._shape_row.pack(*array.shape) * count)
+        self._values.write(values.data)
+        self._count += count
+        self._elements += values.size
 
     def finish(self) -> None:
         if self._shapes is None:

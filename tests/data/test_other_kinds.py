@@ -107,7 +107,10 @@ def assert_named_everywhere(kind, capsys):
     for path in ("data/t.bin", "data/t.bin:x", "data"):
         for command in (["check", path], ["pack", path, "out"]):
             assert main(command) != 0
-            assert re.search(rf"t\.bin.*{kind}", "".join(capsys.readouterr())), command
+            # It packs these two, so it finds that the mock-ups are damaged.
+            is_tried = command[:2] == ["pack", "data/t.bin"] and kind.startswith(("HDF5", "Zarr"))
+            cause = "(cannot read it|no array)" if is_tried else kind
+            assert re.search(rf"t\.bin.*{cause}", "".join(capsys.readouterr())), command
     assert os.listdir() == ["data"]
 
 

@@ -1,0 +1,180 @@
+"""Packing what the real h5py and zarr wrote."""
+
+import os
+import re
+import shutil
+import sys
+import tracemalloc
+from pathlib import Path
+
+import h5py
+import ml_dtypes
+import numcodecs
+import numpy as np
+import pytest
+import zarr
+from support.files import unpack
+
+import dali_sampletrack as st
+from dali_sampletrack._cli import main
+from dali_sampletrack._data import store_samples
+from dali_sampletrack._data.dataset import namer_of
+from dali_sampletrack._data.pack import packed_fields
+
+FRAMES = np.random.default_rng(0).random((23, 3, 5)).astype(">f4")
+KINDS = pytest.mark.parametrize("kind", ["h5", "v2.zarr", "v3.zarr"])
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(store_samples, "_USUAL_BLOCK_BYTES", 600)
+
+
+def write(path, **arrays):
+    if path.endswith("h5"):
+        with h5py.File(path, "w") as file:
+            for name, array in arrays.items():
+                chunked = {"chunks": True, "compression": "gzip"} if np.ndim(array) else {}
+                file.create_dataset(name, data=array, **chunked)
+        return
+    group = zarr.open_group(path, mode="w", zarr_format=2 if "v2" in path else 3)
+    for name, array in arrays.items():
+        array = np.asarray(array)
+        group.create_array(name, data=array, chunks=(4, *array.shape[1:])[: array.ndim])
+
+
+def refusal(capsys, *arguments):
+    assert main(["pack", *arguments]) == 2 and not os.path.exists("out")
+    return capsys.readouterr().err
+
+
+@KINDS
+def test_the_rows_of_several_files(kind):
+    for year, rows in [(1979, slice(9)), (1980, slice(9, None))]:
+        write(f"{year}.{kind}", **{"era/fields": FRAMES[rows], "day": np.arange(23)[rows]})
+    for out, source in {"a": [f"1979.{kind}", f"1980.{kind}"], "b": ["."]}.items():
+        os.makedirs(".packs", exist_ok=True)
+        assert main(["pack", *source, f".packs/{out}", "--rows"]) == 0
+        assert packed_fields(f".packs/{out}") == ["day.npy", "fields.npy"]
+        np.testing.assert_array_equal(np.load(f".packs/{out}/fields.npy"), FRAMES)
+    pairs = st.Dataset(".packs/a", fields=["fields.npy", "day.npy"], window=2, stride=1)
+    assert pairs[8][1].tolist() == [8, 9]
+
+
+@KINDS
+def test_choosing_arrays(kind, capsys):
+    write(f"a.{kind}", x=FRAMES, lat=np.arange(3), scale=2.0)
+    assert "'lat' (3,), 'scale' (), 'x' (23, 3, 5)" in refusal(capsys, f"a.{kind}", "out")
+    assert "'lat' (3,), 'scale' (), 'x' (23, 3, 5)" in refusal(capsys, f"a.{kind}:y", "out")
+    assert "has 3;" in refusal(capsys, f"a.{kind}", "out", "--fields", "lat", "x")
+    assert "no rows" in refusal(capsys, f"a.{kind}:scale", "out")
+    assert "--window does not apply" in refusal(capsys, f"a.{kind}", "out", "--window", "2")
+    ways = [[f"a.{kind}:x"], [f"a.{kind}", "--fields", "x"], [".", "--fields", f"a.{kind}:x"]]
+    for number, (source, *options) in enumerate(ways):
+        assert main(["pack", source, f".{number}", *options]) == 0
+        np.testing.assert_array_equal(np.load(f".{number}/x.npy"), FRAMES)
+
+
+@KINDS
+def test_a_folder_has_one_sample_in_each_file(kind, capsys):
+    os.makedirs("cases/b")
+    cases = {f"a.{kind}": FRAMES[:2], f"b/c.{kind}": FRAMES[2:9]}
+    for name, image in cases.items():
+        write(f"cases/{name}", image=image, label=len(image))
+    for out, options in {"x": [], "y": ["--fields", f"*.{kind}:image", f"*.{kind}:label"]}.items():
+        assert main(["pack", "cases", out, *options]) == 0
+        assert [one.tolist() for one in unpack(out, "image")] == [
+            one.tolist() for one in cases.values()
+        ]
+        dataset = st.Dataset(out, fields=["label.npy"])
+        assert (list(dataset), [*map(namer_of(dataset), range(2))]) == ([2, 7], list(cases))
+    write(f"cases/d.{kind}", image=FRAMES.astype("f8"), label=1)
+    assert f"d.{kind} (sample 2): field 'image' is float64" in refusal(capsys, "cases", "out")
+    write(f"cases/a_seg.{kind}", mask=FRAMES)
+    fields = ["--fields", f"*.{kind}:image", f"*_seg.{kind}:mask"]
+    assert f"expected b/c_seg.{kind}" in refusal(capsys, "cases", "out", *fields)
+
+
+def test_hdf5s_other_types(capsys):
+    table = np.array(
+        [(1, (2.0, 3.0), b"a"), (4, (5.0, 6.0), b"b")],
+        [("age", "i2"), ("at", "f4", 2), ("id", "S1")],
+    )
+    halves = np.array([1.5, -2]).astype(ml_dtypes.bfloat16)
+    with h5py.File("a.h5", "w", userblock_size=1024) as file:
+        file["table"], file["text"], file["flag"] = table, ["a", "b"], [True, False]
+        file["half"] = halves.view("V2")
+        file["time"] = np.array([3, 4], "M8[s]").astype(h5py.opaque_dtype("M8[s]"))
+        ragged = file.create_dataset("jpeg", (2,), h5py.vlen_dtype("u1"))
+        ragged[0], ragged[1] = [1, 2, 3], [4]
+        file["flag"].attrs["scale_factor"] = 2
+        file["loop"], file["broken"] = h5py.SoftLink("/"), h5py.SoftLink("/nowhere")
+    assert main(["pack", "a.h5", "packed"]) == 0
+    found = {
+        field[:-4]: [one.tolist() for one in unpack("packed", field[:-4])]
+        for field in packed_fields("packed")
+    }
+    assert found == {
+        "age": [1, 4],
+        "at": [[2, 3], [5, 6]],
+        "flag": [True, False],
+        "half": halves.view("u2").tolist(),
+        "jpeg": [[1, 2, 3], [4]],
+        "time": [3, 4],
+    }
+    warnings = capsys.readouterr().err
+    assert all(
+        part in warnings for part in ("text is left out", "table:id is left out", "scale_factor")
+    )
+    assert "a.h5:text: its dtype is text" in refusal(capsys, "a.h5:text", "out")
+
+
+def test_a_bare_zarr_array_with_unwritten_chunks_and_times():
+    array = zarr.create_array(
+        "t.zarr", shape=(9,), chunks=(2,), dtype="M8[ns]", fill_value=np.datetime64(5, "ns")
+    )
+    array[:2] = np.array([1, 2], "M8[ns]")
+    assert main(["pack", "t.zarr", "out"]) == 0
+    assert np.load("out/data.npy").tolist() == [1, 2, *[5] * 7]
+
+
+@pytest.mark.parametrize("inside", [".", "a.v2.zarr"])
+def test_a_zipped_zarr_store(inside):
+    write("a.v2.zarr", x=FRAMES)
+    shutil.make_archive("a.zarr", "zip", "a.v2.zarr" if inside == "." else ".", inside)
+    assert main(["pack", "a.zarr.zip", "out"]) == 0
+    np.testing.assert_array_equal(np.load("out/x.npy"), FRAMES)
+
+
+def test_a_pickled_zarr_array_is_refused(capsys):
+    zarr.create_array("t.zarr", shape=(2,), dtype="u1", zarr_format=2, filters=[numcodecs.Pickle()])
+    assert re.search(r"t\.zarr.*pickle", refusal(capsys, "t.zarr", "out"))
+
+
+def test_damage_is_named_and_nothing_is_written(capsys):
+    write("a.v2.zarr", x=FRAMES)
+    Path("a.v2.zarr/x/3.0.0").write_bytes(b"no chunk")
+    assert "a.v2.zarr:x[8:16]: cannot read it" in refusal(capsys, "a.v2.zarr", "out")
+    write("a.h5", x=FRAMES)
+    os.truncate("a.h5", 2000)
+    assert "a.h5: cannot read it" in refusal(capsys, "a.h5", "out")
+    write("b.h5", x=FRAMES)
+    assert "c.h5: there is no such file" in refusal(capsys, "b.h5", "c.h5", "out")
+
+
+def test_a_missing_library_names_its_extra(capsys, monkeypatch):
+    write("a.h5", x=FRAMES)
+    monkeypatch.setitem(sys.modules, "h5py", None)
+    assert "dali-sampletrack[hdf5]" in refusal(capsys, "a.h5", "out")
+
+
+def test_it_streams(monkeypatch):
+    monkeypatch.setattr(store_samples, "_USUAL_BLOCK_BYTES", 1 << 20)
+    with h5py.File("a.h5", "w") as file:
+        file.create_dataset("tokens", (32 << 20,), "u2", chunks=(1 << 16,), fillvalue=3)
+    tracemalloc.start()
+    assert main(["pack", "a.h5", "out"]) == 0
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 16 << 20 and (np.load("out/tokens.npy") == 3).sum() == 32 << 20
