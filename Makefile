@@ -72,7 +72,8 @@ test-gpu-without-dali:
 	$(PYTHON) tests/gpu/without_dali.py $(OPTIONS)
 
 bench: install $(VENV)/bench
-	python -m benchmarks.throughput; missed=$$?; python -m benchmarks.scale && exit $$missed
+	missed=0; for part in throughput patches scale; do python -m benchmarks.$$part || missed=1; done; \
+	  exit $$missed
 
 format: $(VENV)/test
 	ruff format .

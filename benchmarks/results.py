@@ -27,7 +27,7 @@ class Result:
 
     def __str__(self) -> str:
         spread = (max(self.rates) - min(self.rates)) / 2 / self.median
-        return f"{float(f'{self.median:.3g}'):,.0f} ±{spread:.0%}"
+        return f"{float(f'{self.median:.3g}'):,.{int(self.median < 100)}f} ±{spread:.0%}"
 
 
 Row = dict[str, Result]
@@ -69,7 +69,7 @@ def tables(rows: dict[Workload, Row]) -> str:
     ]
     rates = [[one.title, *(str(row[name]) for name in names)] for one, row in rows.items()]
     settings = [
-        [one.title, *(_settings_text(row[name].settings) for name in PEERS)]
+        [one.title, *(settings_text(row[name].settings) for name in PEERS)]
         for one, row in rows.items()
     ]
     iterators = [
@@ -106,7 +106,7 @@ def _against_best_peer(row: Row) -> str:
     return f"{ratio(row, OURS, best):.1f}x ({best})"
 
 
-def _settings_text(settings: Settings) -> str:
+def settings_text(settings: Settings) -> str:
     parts = [name if value is True else f"{name}={value}" for name, value in settings.items()]
     return ", ".join(parts) or "default"
 

@@ -7,6 +7,7 @@ import io
 import itertools
 import multiprocessing
 import re
+import shutil
 import statistics
 import time
 from collections.abc import Callable
@@ -71,6 +72,52 @@ def sparse_rows(data: Path, count: int) -> tuple[float, float]:
         return first_batch(file_root=data, fields=[path.name])
     finally:
         path.unlink()
+
+
+def _mixture_run(folder: Path, windows: int) -> tuple[float, float, float, float]:
+    from nvidia.dali import fn, pipeline_def
+
+    st.load_plugin()
+    Path("/proc/self/clear_refs").write_text("5")
+    before, start = _resident_mb("VmRSS"), time.perf_counter()
+    tokens = {"dtype": "uint16", "window": 1025, "stride": 1024}
+    both = st.Dataset.concat([st.Dataset(folder / name, **tokens) for name in ("web", "code")])
+    assert len(both) == windows
+    define = pipeline_def(lambda: fn.sampletrack.reader(both, seed=0))
+    pipeline = define(batch_size=BATCH, num_threads=THREADS, device_id=None)
+    loader = st.Iterator(pipeline, ["x"], sampler=st.MixtureSampler(both, [0.7, 0.3]))
+    next(loader)
+    seconds, megabytes = time.perf_counter() - start, _resident_mb("VmHWM") - before
+
+    waits: dict[bool, list[float]] = {True: [], False: []}
+    state = loader.state_dict()
+    for epoch in range(10):
+        near_the_end = (windows // BATCH - 20) * BATCH
+        loader.load_state_dict({**state, "epoch": epoch, "position": near_the_end})
+        steps = loader.steps(30)
+        next(steps)  # It seeks.
+        while len(steps):
+            time.sleep(0.01)  # A training step, during which the reader gets ahead.
+            was = loader.epoch
+            wait = _median_microseconds(next, [steps])
+            waits[loader.epoch != was].append(wait)
+    return seconds, megabytes, statistics.median(waits[False]), statistics.median(waits[True])
+
+
+def mixture(data: Path, windows: int) -> tuple[float, ...]:
+    """Seconds and megabytes to the first batch; microseconds waited in an epoch and at its end."""
+    folder = data / "corpora"
+    try:
+        for name, files in [("web", 80), ("code", 20)]:
+            (folder / name).mkdir(parents=True, exist_ok=True)
+            for number in range(files):
+                with (folder / name / f"{number:02}.bin").open("wb") as file:
+                    file.truncate(2 * (windows // 100 * 1024 + 1))
+        with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
+            runs = [pool.apply(_mixture_run, (folder, windows)) for _ in range(REPEATS)]
+    finally:
+        shutil.rmtree(folder)
+    return tuple(map(statistics.median, zip(*runs, strict=True)))
 
 
 def many_files(data: Path, count: int, extension: str = "npy") -> str:
@@ -166,6 +213,7 @@ def main() -> int:
         folder.mkdir(parents=True, exist_ok=True)
 
     rows = [sparse_rows(args.data, count) for count in (10**8, 10**9)]
+    mixtures = [mixture(args.data, count) for count in (10**8, 10**9)]
     roots = [many_files(args.data, count) for count in (10**5, 10**6)]
     ours, stock = (
         [first_batch(reader, file_root=root) for root in roots]
@@ -186,6 +234,13 @@ def main() -> int:
         ["Measure", "Size", "At that size", "At ten times it"],
         [
             ["First batch, rows of a sparse file", "100 million", *starts(rows)],
+            [
+                "First batch, a mixture of windows",
+                "100 million",
+                *starts([run[:2] for run in mixtures]),
+            ],
+            ["Its wait within an epoch", "100 million", *micro(run[2] for run in mixtures)],
+            ["Its wait across a boundary", "100 million", *micro(run[3] for run in mixtures)],
             ["First batch, files", "100,000", *starts(ours)],
             ["The same with fn.readers.numpy", "100,000", *starts(stock)],
             ["Table lookup and update", "100,000", *micro(steps[:2])],
@@ -203,6 +258,8 @@ def main() -> int:
     print(report)
     goals = {
         "a billion rows start within 1 s and 100 MB": rows[1][0] < 1 and rows[1][1] < 100,
+        "a mixture of a billion windows does too": mixtures[1][0] < 1 and mixtures[1][1] < 100,
+        "its boundary costs under two more waits": mixtures[1][3] < 3 * mixtures[1][2],
         "a million files start faster than with the stock reader": ours[1][0] < stock[1][0],
         "a million files take less memory than with the stock reader": ours[1][1] < stock[1][1],
         "1.28 million images take no more time or memory than with the stock reader": all(

@@ -63,3 +63,18 @@ def test_jax_learns_the_same_in_one_process_and_in_two(tmp_path):
 def test_the_misfiled_jpegs_have_the_largest_losses():
     names = re.findall(r"\w+/\d+\.jpg", alone("jpeg_sources.py"))
     assert set(names[:3]) == {"blue/013.jpg", "red/042.jpg", "blue/077.jpg"}
+
+
+def test_the_language_model_holds_its_mixture_learns_and_finds_the_noise(tmp_path):
+    output = alone("language_model.py", tmp_path)
+    rounds = re.findall(r"(\S+)% prose, validation loss (\S+)", output)
+    assert [share for share, _ in rounds] == ["70.0"] * 6
+    assert float(rounds[-1][1]) < min(2.2, float(rounds[0][1]) - 0.2)
+    assert output.endswith("prose.bin[6400:6465]\n")
+
+
+def test_five_folds_share_a_table_that_finds_the_wrong_mask(tmp_path):
+    output = alone("segmentation.py", tmp_path)
+    scores = sorted(map(float, re.findall(r"Dice (\S+)", output)))
+    assert len(scores) == 5 and scores[1] > 0.8
+    assert output.endswith("13_image.npy\n")
