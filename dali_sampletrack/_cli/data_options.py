@@ -8,7 +8,7 @@ from typing import Any
 
 PATH_HELP = (
     "a folder, a pack, a file list or CSV file, a .npy or .npz file of rows, or WebDataset or "
-    "RecordIO files. Several are concatenated"
+    "RecordIO files. Several folders are concatenated"
 )
 
 # The options that each format takes, by the names that `Dataset` has for them.
@@ -20,6 +20,7 @@ OPTIONS_OF = {
         "stride",
         "dtype",
         "row_shape",
+        "crop_centers",
         "file_filter",
         "file_root",
         "labels",
@@ -48,6 +49,9 @@ def add_data_arguments(parser: argparse.ArgumentParser) -> None:
         action="append",
         metavar="GLOB",
         help="the names to find (default: *.npy, or images and audio, where it can be repeated)",
+    )
+    add(
+        "--crop-centers", metavar="FIELD", help="the reader's files of points, which are no samples"
     )
     add("--dir-filter", action="append", metavar="GLOB", help="the folders that are classes")
     add("--file-root", metavar="DIR", help="what a file list's names start from")

@@ -35,10 +35,12 @@ def describe(paths: Sequence[str], args: argparse.Namespace) -> DatasetSpec:
         archives = kinds.container_paths(paths, ".tar")
         ext = options.pop("ext", None) or _extensions(archives)
         return kinds.webdataset_spec(archives, ext, **options)
-    if len(paths) > 1:
-        return DatasetSpec(parts=[describe([path], args) for path in paths])
-    (path,) = paths
-    is_array = is_stack(path) or ("dtype" in options and not is_list(path))
+    path, *others = paths
+    is_array = _is_array(path, options)
+    if others and "fields" not in options and all(map(os.path.isfile, paths)) and is_array:
+        return _arrays(**{**options, "rows": True}, files=paths)  # As a shell expands a pattern.
+    if others:
+        return concatenation(paths, args)
     if os.path.exists(path) and not os.path.isdir(path) and not is_array:
         return lists.choose(_readings(path, kind, options))
     if "file_root" in options:
@@ -52,11 +54,23 @@ def describe(paths: Sequence[str], args: argparse.Namespace) -> DatasetSpec:
     )
 
 
-def _arrays(*, file_filter: Sequence[str | None] = (None,), **given: Any) -> DatasetSpec:
+def concatenation(paths: Sequence[str], args: argparse.Namespace) -> DatasetSpec:
+    parts = [describe([path], args) for path in paths]
+    return DatasetSpec(parts=parts) if len(parts) > 1 else parts[0]
+
+
+def _is_array(path: str, options: dict[str, Any]) -> bool:
+    return is_stack(path) or ("dtype" in options and not is_list(path))
+
+
+def _arrays(
+    *, file_filter: Sequence[str | None] = (None,), crop_centers: str | None = None, **given: Any
+) -> DatasetSpec:
     try:
-        return DatasetSpec.of(file_filter=file_filter[-1], **given)
+        spec = DatasetSpec.of(file_filter=file_filter[-1], **given)
     except TypeError as error:  # Such as a dtype that is none.
         raise ValueError(str(error)) from None
+    return dataclasses.replace(spec, companion=crop_centers)
 
 
 def _files(*, file_filter: Any = None, dir_filter: Any = None, **given: Any) -> DatasetSpec:

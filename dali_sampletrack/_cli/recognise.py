@@ -75,7 +75,7 @@ def _find(folder: str, patterns: list[str], most_entries: int = sys.maxsize) -> 
 
 def holds_readable_data(folder: str) -> bool:
     """Whether a folder has arrays, archives or classes of media, which are read as they lie."""
-    found = _find(folder, ["*.npy", "*.rec", "*.tar", *native.media_filters()], _GLANCE)
+    found = _find(folder, ["*.npy", "*.npz", "*.rec", "*.tar", *native.media_filters()], _GLANCE)
     return any("/" in name or not is_media(name) for name in found)
 
 

@@ -17,7 +17,7 @@ from .._report import Scores, Subject, is_report_csv, render_page, write_csv
 from .._tables.any_kind import load_any
 from .._tables.table import Table, contents_of
 from .data_options import add_data_arguments, flag, given_options
-from .describe import describe
+from .describe import concatenation
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -177,7 +177,7 @@ def _matching_dataset(args: argparse.Namespace, table: Table) -> Dataset | None:
         if options := given_options(args):
             raise ValueError(f"{' and '.join(map(flag, options))}: these options need --data")
         return None
-    dataset = open_dataset(describe(args.data, args))
+    dataset = open_dataset(concatenation(args.data, args))
     data = " + ".join(args.data)
     advice = "pass the dataset and the data options that training used, or leave out --data"
     if len(dataset) != len(table):

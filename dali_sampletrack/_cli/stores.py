@@ -37,11 +37,10 @@ def choose(sources: Sequence[str], options: Mapping[str, Any]) -> Choice | None:
         files, arrays = zip(*map(_split, sources), strict=True)
         if len(set(arrays)) > 1 or (inner and fields):
             raise ValueError("name the arrays once, with --fields; they are taken from every file")
-        names = [_split(field)[1] or field for field in fields] or (
-            [inner] if inner else _all_arrays(path, rows=True)
-        )
+        given = [_split(field)[1] or field for field in fields] or [inner] * bool(inner)
+        names = _with_columns(path, given) or _all_arrays(files, rows=True)
         return Choice(names, [[(file, name) for name in names] for file in files], rows=True)
-    if len(sources) > 1 or not os.path.isdir(path) or not _is_folder_of_stores(path, fields):
+    if len(sources) > 1 or not os.path.isdir(path) or not _is_folder_of_stores(path, options):
         return None
     _require_applicable(path, options)
     return _in_folder(path, fields, options.get("rows", False))
@@ -49,7 +48,8 @@ def choose(sources: Sequence[str], options: Mapping[str, Any]) -> Choice | None:
 
 def _require_applicable(path: str, options: Mapping[str, Any]) -> None:
     if misplaced := [name for name in options if name not in ("fields", "rows")]:
-        raise ValueError(f"{path}: {flag(misplaced[0])} does not apply to HDF5 or Zarr")
+        hint = "; give it when you read the pack" * (misplaced[0] in ("window", "stride"))
+        raise ValueError(f"{path}: {flag(misplaced[0])} does not apply to HDF5 or Zarr{hint}")
 
 
 def _is_store(path: str) -> bool:
@@ -88,38 +88,56 @@ def _entries(folder: str) -> Iterator[str]:
                 yield os.path.relpath(os.path.join(place, name), folder)
 
 
-def _is_folder_of_stores(folder: str, fields: list[str]) -> bool:
+def _is_folder_of_stores(folder: str, options: Mapping[str, Any]) -> bool:
+    fields = options.get("fields", [])
     if any(_is_named_as_store(_split(field)[0]) for field in fields):
         return True
-    if any("." in field or "*" in field for field in fields):
+    if set(options) - {"fields", "rows"} or any("." in field or "*" in field for field in fields):
         return False
     has_stores = any(map(_is_named_as_store, islice(_entries(folder), _GLANCE)))
     return has_stores and not holds_readable_data(folder)
 
 
-def _all_arrays(path: str, rows: bool) -> list[str]:
+def _with_columns(path: str, names: list[str]) -> list[str]:
+    with closing(ArrayStore(path)) as store:
+        return [column for name in names for column in store.columns(name)]
+
+
+def _all_arrays(files: Sequence[str], rows: bool) -> list[str]:
+    """The first file's that can be packed."""
+    path = files[0]
     with closing(ArrayStore(path)) as store:
         arrays = store.arrays()
-        faults = {name: array.fault() for name, array in arrays.items()}
+        single = "it is a single value, so it has no rows" if rows else None
+        faults = {
+            name: one.fault() or (None if one.shape else single) for name, one in arrays.items()
+        }
         if all(faults.values()):
             why = [f"{arrays[name].title}: {fault}" for name, fault in faults.items()]
-            raise ValueError("; ".join([f"{path}: it has no array of numbers", *why[:3]]))
+            raise ValueError("; ".join([f"{path}: it has no array to pack", *why[:3]]))
         usable = {name: arrays[name] for name, fault in faults.items() if not fault}
-        if rows and len({array.shape[:1] for array in usable.values()}) > 1:
+        if rows and len({array.shape[0] for array in usable.values()}) > 1:
             raise ValueError(
                 f"{path}: its arrays differ in their number of rows, so name those that hold the "
-                f"samples with --fields; it has {summary(usable)}"
+                f"samples with --fields; it has {summary(arrays)}"
             )
         for name, fault in faults.items():
             if fault:
                 warnings.warn(f"{arrays[name].title} is left out: {fault}", stacklevel=2)
+    for other in files[1:]:
+        with closing(ArrayStore(other)) as store:
+            if more := [name for name in store.arrays() if name not in arrays]:
+                raise ValueError(
+                    f"{other}: it has the array {more[0]!r}, and {path} does not; name those to "
+                    "pack with --fields"
+                )
     return list(usable)
 
 
 def _in_folder(folder: str, fields: list[str], rows: bool) -> Choice:
     entries = sorted(_entries(folder), key=os.fsencode)
     stores = [entry for entry in entries if _is_named_as_store(entry)]
-    fields = fields or _all_arrays(os.path.join(folder, stores[0]), rows)
+    fields = fields or _all_arrays([os.path.join(folder, store) for store in stores], rows)
     # A field that names no file is an array of every one.
     wanted = [_split(one) if _is_named_as_store(_split(one)[0]) else ("*", one) for one in fields]
     are_patterns = {"*" in pattern for pattern, _ in wanted}

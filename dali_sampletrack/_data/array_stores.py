@@ -8,7 +8,7 @@ import os
 import warnings
 import zipfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,15 +18,25 @@ from numpy.typing import NDArray
 _HDF5_MAGIC = b"\x89HDF\r\n\x1a\n"
 _ZARR_MARKS = (".zarray", ".zgroup", "zarr.json")
 
+#: The attributes by which NetCDF turns stored numbers into values.
+SCALES = ("scale_factor", "add_offset")
+
 
 def is_zarr(path: str) -> bool:
     is_folder = any(os.path.isfile(os.path.join(path, mark)) for mark in _ZARR_MARKS)
     return is_folder or _root_in_zip(path) is not None
 
 
+def _start_of(path: str) -> bytes:
+    if not os.path.isfile(path) or not os.access(path, os.R_OK):
+        return b""
+    with open(path, "rb") as file:
+        return file.read(4096 + len(_HDF5_MAGIC))
+
+
 def _root_in_zip(path: str) -> str | None:
     """The folder at which a zipped store starts."""
-    if not os.path.isfile(path):
+    if not _start_of(path).startswith(b"PK\3\4"):
         return None
     try:
         with zipfile.ZipFile(path) as archive:
@@ -37,11 +47,10 @@ def _root_in_zip(path: str) -> str | None:
 
 
 def is_hdf5(path: str) -> bool:
-    if not os.path.isfile(path) or not os.access(path, os.R_OK):
-        return False
-    with open(path, "rb") as file:
-        start = file.read(4096 + len(_HDF5_MAGIC))
-    # A block of the user's may come first.
+    start = _start_of(path)
+    # A block of the user's may come first. In an archive, though, the magic is a member's.
+    if start[257:262] == b"ustar" or path.lower().endswith((".tar", ".rec", ".npy", ".npz")):
+        return start.startswith(_HDF5_MAGIC)
     return any(start.startswith(_HDF5_MAGIC, at) for at in (0, 512, 1024, 2048, 4096))
 
 
@@ -94,13 +103,29 @@ class StoredArray:
             return None
         return f"its dtype is {'text' if dtype.kind in 'OSUT' else dtype}, which no tensor has"
 
-    def warn_if_scaled(self) -> None:
-        if found := [name for name in ("scale_factor", "add_offset") if name in self.array.attrs]:
-            warnings.warn(
-                f"{self.title}: its values are packed as they are stored, so apply its "
-                f"{' and '.join(found)} when you read them",
-                stacklevel=2,
-            )
+    def units(self) -> dict[str, str]:
+        """What its numbers mean, which a pack does not keep."""
+        names = [name for name in (*SCALES, "units", "calendar") if name in self.array.attrs]
+        found = {name: str(np.squeeze(self.array.attrs[name])) for name in names}
+        return {**found, "dtype": self._dtype.base.name} if self._dtype.base.kind in "Mm" else found
+
+    def require_sources(self) -> None:
+        """HDF5 gives a virtual array's fill value for any source that it cannot find."""
+        if not getattr(self.array, "is_virtual", False):
+            return
+        own = self.array.file.filename
+        for source in self.array.virtual_sources():
+            if "%b" in source.file_name + source.dset_name:  # A pattern ends where its files do.
+                continue
+            name = own if source.file_name == "." else source.file_name.replace("%%", "%")
+            folders = [os.path.dirname(own), "", *os.environ.get("HDF5_VDS_PREFIX", "").split(":")]
+            places = [
+                os.path.join(one, end) for end in (name, os.path.basename(name)) for one in folders
+            ]
+            if not (found := next(filter(os.path.isfile, places), None)):
+                raise RuntimeError(f"{self.title}: it is virtual, and its source {name} is missing")
+            with closing(ArrayStore(found)) as store:
+                store.require(source.dset_name, f"{self.title} is virtual, and needs")
 
     def read(self, rows: slice | None = None) -> NDArray[Any]:
         """Times become int64, and types that NumPy lacks, such as bfloat16, their bits."""
@@ -155,6 +180,9 @@ class ArrayStore:
         """By sorted name, with a structured array's columns in its place."""
         with _blaming(self.path):
             found = dict(sorted(_walk(self._root, "", [])))
+        for path in [path for path, array in found.items() if array is None]:
+            warnings.warn(f"{self.path}:{path} is left out: it is a broken link", stacklevel=2)
+            del found[path]
         return {
             name: self._stored(name, array, column)
             for path, array in found.items()
@@ -171,6 +199,16 @@ class ArrayStore:
                 return self._stored(name, array, column)
         raise ValueError(f"{self.path}: it has no array {name!r}; it has {summary(self.arrays())}")
 
+    def columns(self, name: str) -> list[str]:
+        """The names that `name` stands for: its columns' if it is structured, or else itself."""
+        array = self._find(name)
+        columns = array is not None and array.dtype.names
+        return [":".join(filter(None, (name, one))) for one in columns] if columns else [name]
+
+    def require(self, name: str, who: str) -> None:
+        if self._find(name) is None:
+            raise RuntimeError(f"{who} the array {name!r}, which {self.path} does not have")
+
     def _find(self, path: str) -> Any:
         if hasattr(self._root, "dtype"):
             return None if path else self._root
@@ -183,7 +221,7 @@ class ArrayStore:
 
 
 def _walk(node: Any, path: str, above: list[Any]) -> Iterator[tuple[str, Any]]:
-    if hasattr(node, "shape"):
+    if node is None or hasattr(node, "shape"):
         yield path, node
     elif hasattr(node, "keys") and not any(node == group for group in above):  # Links can loop.
         for key in node.keys():  # noqa: SIM118

@@ -168,6 +168,12 @@ class Dataset:
         self._parts = parts or [open_dataset(part) for part in spec.parts or []]
         listed = " ".join(native_of(part).catalog for part in self._parts)
         self._native = spec.open(catalog=listed or None)
+        then = [size for part in self._parts for size in native_of(part).part_sizes]
+        if then and then != self._native.part_sizes:
+            raise RuntimeError(
+                f"the datasets have changed since they were opened: they had {then} samples and "
+                f"now have {self._native.part_sizes}"
+            )
 
     def __len__(self) -> int:
         return self._native.size

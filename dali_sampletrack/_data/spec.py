@@ -61,6 +61,9 @@ class DatasetSpec:
     case_sensitive_extensions: bool = True
     scalar_labels: bool = False
 
+    #: What the commands know of the reader's `crop_centers`.
+    companion: str | None = None
+
     #: Of a concatenation, which has nothing else. They may be concatenations themselves.
     parts: list[DatasetSpec] | None = None
 

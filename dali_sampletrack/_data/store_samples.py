@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from .array_stores import ArrayStore, StoredArray
+from .array_stores import SCALES, ArrayStore, StoredArray
 from .pack import Block
 
 _USUAL_BLOCK_BYTES = 32 << 20
@@ -27,10 +28,15 @@ class StoreSamples:
 
     def counts(self) -> Iterator[int]:
         """Of each group. It looks at every array, so a mistake shows before hours of copying."""
-        for number, places in enumerate(self.groups):
+        firsts: dict[str, tuple[str, dict[str, str]]] = {}
+        for places in self.groups:
             with _opened(places) as arrays:
-                for array in arrays.values() if number == 0 else ():
-                    array.warn_if_scaled()
+                for field, array in arrays.items():
+                    array.require_sources()
+                    if field not in firsts:
+                        firsts[field] = array.title, array.units()
+                        _warn_if_scaled(*firsts[field])
+                    _require_same_units(array, *firsts[field])
                 yield _common_rows(arrays) if self.rows else _one_sample(arrays)
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
@@ -52,6 +58,26 @@ def _opened(places: Places) -> Iterator[dict[str, StoredArray]]:
             if fault := array.fault():
                 raise ValueError(f"{array.title}: {fault}")
         yield arrays
+
+
+def _warn_if_scaled(title: str, units: dict[str, str]) -> None:
+    if found := [f"{name}={units[name]}" for name in SCALES if name in units]:
+        warnings.warn(
+            f"{title}: its values are packed as they are stored, so apply {' and '.join(found)} "
+            "when you read them",
+            stacklevel=2,
+        )
+
+
+def _require_same_units(array: StoredArray, first: str, units: dict[str, str]) -> None:
+    own = array.units()
+    for name in sorted({*own, *units}):
+        if own.get(name) != units.get(name):
+            raise ValueError(
+                f"{array.title}: its {name} is {own.get(name, 'not set')}, but in {first} it is "
+                f"{units.get(name, 'not set')}, so their numbers cannot share a field; leave it "
+                "out with --fields, or convert the values and write them with st.pack"
+            )
 
 
 def _one_sample(arrays: Mapping[str, StoredArray]) -> int:

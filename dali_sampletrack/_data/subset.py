@@ -66,7 +66,10 @@ def _vector(subset: Any) -> NDArray[Any]:
     expected = "subset must be a list or an array of indices, or a boolean mask"
     if isinstance(subset, (str, bytes, Mapping, slice)):
         raise TypeError(f"{expected}, not a {type(subset).__name__}")
-    values = np.asarray(list(subset) if isinstance(subset, Iterator) else subset)
+    try:
+        values = np.asarray(list(subset) if isinstance(subset, Iterator) else subset)
+    except ValueError:
+        raise ValueError(f"{expected}; of a (train, test) pair, pass one") from None
     if values.ndim == 0:
         raise TypeError(f"{expected}, not {subset!r:.60}")
     if values.ndim != 1:
@@ -78,7 +81,22 @@ def _vector(subset: Any) -> NDArray[Any]:
         raise TypeError(f"{expected}, but it holds {values.dtype}{hint}")
     if (largest := int(values.max())) >= 1 << 63:
         raise ValueError(f"subset has the index {largest}, which no dataset has")
+    if values.dtype != bool and len(values) > 2 and (values.min(), largest) == (0, 1):
+        raise ValueError("subset repeats the indices 0 and 1; for a mask, use .astype(bool)")
+    if values.dtype == bool and _has_shuffled_index(subset):
+        raise ValueError(
+            "subset is a mask whose pandas index is out of order; use .sort_index() if that index "
+            "is the samples', or .to_numpy() if the rows are in the dataset's order"
+        )
     return values
+
+
+def _has_shuffled_index(series: Any) -> bool:
+    if not hasattr(series, "sort_index") or series.index.is_monotonic_increasing:
+        return False
+    return series.index.dtype.kind in "iu" and np.array_equal(
+        np.sort(series.index), np.arange(len(series))
+    )
 
 
 def _text(runs: Runs) -> str:

@@ -60,7 +60,8 @@ class SeekableProgress(Progress):
         ((epoch, position),) = cursors
         #: The sampler, if it has to draw each epoch.
         self._drawer = sampler
-        if mixture := sampler is not None and endless_order(sampler, context(**self._facts(epoch))):
+        ctx, parts = context(**self._facts(epoch)), self._readers[0].part_sizes()
+        if sampler is not None and (mixture := endless_order(sampler, ctx, parts)):
             schedules = [reader.schedule_mixture(mixture) for reader in self._readers]
             self._whole, self._drawer = _Plan(schedules, known_digest=mixture.digest), None
         self.place = Place(epoch, position, position > 0, Pending(0) if sampler is None else None)

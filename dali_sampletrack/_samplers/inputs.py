@@ -107,7 +107,8 @@ def seen(source: Any, size: int) -> NDArray[np.bool_]:
 
 def check_size(count: int, size: int, what: str) -> None:
     if count != size:
-        raise ValueError(f"{what} have {count} entries, but the dataset has {size} samples")
+        hint = "; under a subset too, give one for each of them" * (count < size)
+        raise ValueError(f"{what} have {count} entries, but the dataset has {size} samples{hint}")
 
 
 def integer(value: Any, name: str, low: int) -> int:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -54,8 +55,8 @@ class MixtureSampler:
 
     def _in_order(self, shares: Any) -> NDArray[Any]:
         names = self._names
-        # A pandas Series is by label, and value_counts() does not sort by that.
-        if hasattr(shares, "to_dict") and set(shares.to_dict()) == set(names):
+        # A pandas Series is by label, unless it has no index of its own.
+        if hasattr(shares, "to_dict") and list(shares.to_dict()) != list(range(len(names))):
             shares = shares.to_dict()
         if isinstance(shares, Mapping):
             if set(shares) != set(names):
@@ -72,6 +73,16 @@ class MixtureSampler:
                 f"there are {len(given)} share(s) for {len(names)} group(s), {names!r:.200}"
             )
         return given.astype(int) if given.dtype == bool else given
+
+    def _require_parts(self, part_sizes: list[int]) -> None:
+        """`part_sizes` are those of the reader's dataset, which may also be a pack of the parts."""
+        edges = set(itertools.accumulate(self._sizes))
+        are_parts = self._group_of is None and len(part_sizes) > 1
+        if are_parts and not edges <= set(itertools.accumulate(part_sizes)):
+            raise ValueError(
+                f"{_WHAT} have {self._sizes} samples, but the parts of the reader's dataset have "
+                f"{part_sizes}; give both the same concatenation"
+            )
 
     def _members(self, ctx: Context) -> list[Runs | None]:
         """Of each group, or None if it has none."""
@@ -96,6 +107,12 @@ class MixtureSampler:
                     f"the group {name!r} has a share, but the reader's subset has none of its "
                     "samples; give it the share 0"
                 )
+            if runs is None and self._weights is None:
+                warnings.warn(
+                    f"the reader's subset has no sample of the group {name!r}, so the mixture "
+                    "leaves it out",
+                    stacklevel=2,
+                )
         drawn = [runs for runs, weight in zip(members, weights, strict=True) if runs and weight]
         return native.Mixture(
             np.concatenate([runs.starts for runs in drawn]),
@@ -117,8 +134,10 @@ def _parts(dataset: Any) -> list[Dataset]:
     )
 
 
-def endless_order(sampler: Any, ctx: Context) -> native.Mixture | None:
+def endless_order(sampler: Any, ctx: Context, part_sizes: list[int]) -> native.Mixture | None:
     """The order of all epochs, for a sampler that need not draw each one whole."""
+    if isinstance(sampler, MixtureSampler):
+        sampler._require_parts(part_sizes)  # noqa: SLF001
     # A subclass may well change what is drawn.
     is_plain = type(sampler).__call__ is MixtureSampler.__call__
     return sampler._mixture(ctx) if is_plain else None  # noqa: SLF001

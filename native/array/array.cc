@@ -17,6 +17,10 @@ DType DType::named(std::string_view name) {
 
 std::string DType::name() const {
   if (kind == 'b') return "bool";
+  if (time[0] != 0) {
+    const std::string_view unit(time.begin() + 1, std::ranges::find(time, '\0'));
+    return concat(time[0] == 'M' ? "datetime64[" : "timedelta64[", unit, "]");
+  }
   if (complex) return concat("complex", size * 16);
   if (kind == 'f') return concat("float", size * 8);
   return concat(kind == 'u' ? "uint" : "int", size * 8);

@@ -1,6 +1,7 @@
 // Element types, shapes, and where an array's elements lie in a run of bytes.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -18,6 +19,8 @@ struct DType {
   char kind = 'u';       // b, i, u or f, as in NumPy
   int64_t size = 1;      // of one scalar: half of a complex element
   bool complex = false;  // the array then has a last axis of 2
+  // Of an int64 that is a time: "M" or "m", and the unit. Other units must not pass for the same.
+  std::array<char, 7> time{};
 
   // From NumPy's name for a real type. Throws ArgumentError for any other.
   static DType named(std::string_view name);

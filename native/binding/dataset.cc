@@ -115,6 +115,7 @@ void bind_open_dataset(nb::module_& module) {
       .def_prop_ro("fingerprint", [](Self self) { return self.dataset.fingerprint(); })
       .def_prop_ro("fingerprints", [](Self self) { return self.dataset.fingerprints(); })
       .def_prop_ro("catalog", [](Self self) { return self.dataset.catalog_tokens(); })
+      .def_prop_ro("part_sizes", [](Self self) { return self.dataset.part_sizes(); })
       .def_prop_ro("has_labels", &OpenDataset::has_labels)
       .def("labels", &OpenDataset::labels)
       .def("classes", &OpenDataset::classes)

@@ -140,6 +140,7 @@ void bind_reader(nb::module_& module) {
           },
           "schedule"_a, "epoch"_a, "position"_a)
       .def("fingerprints", [](const Reader& self) { return self.dataset().fingerprints(); })
+      .def("part_sizes", [](const Reader& self) { return self.dataset().part_sizes(); })
       .def("checkpoint", &Reader::checkpoint)
       .def("keep_steps", &Reader::keep_steps)
       .def("take_step", &take_step)

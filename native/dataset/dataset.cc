@@ -19,7 +19,7 @@ std::vector<DatasetSpec> specs_of_parts(const DatasetSpec& whole) {
   for (const std::string& text : whole.parts) {
     DatasetSpec& spec = specs.emplace_back(spec_from_text(text));
     spec.catalog = take_word(tokens);
-    spec.companion = whole.companion;
+    if (whole.companion) spec.companion = whole.companion;
   }
   return specs;
 }
@@ -85,6 +85,12 @@ void Dataset::join_parts() {
     joined_.push_back(std::make_unique<JoinedField>(first.context(), std::move(pieces)));
     joined_.back()->choose_exemplar();
   }
+}
+
+std::vector<int64_t> Dataset::part_sizes() const {
+  std::vector<int64_t> sizes(parts_.size());
+  std::ranges::transform(parts_, sizes.begin(), &Part::size);
+  return sizes;
 }
 
 std::string Dataset::catalog_tokens() const {

@@ -22,6 +22,7 @@ class Dataset {
   // A companion is the one after the last.
   const FieldSource& field(size_t number) const { return *sources()[number]; }
   const std::deque<Part>& parts() const { return parts_; }
+  std::vector<int64_t> part_sizes() const;
   const AccessOptions& access() const { return parts_[0].context().access; }
 
   // As DatasetSpec::catalog takes them.

@@ -71,6 +71,7 @@ struct DatasetSpec {
     visit("_label_texts", label_texts, "The given labels, if they are text.");
     visit("_columns", columns, "The headings of the table's names and labels.");
     visit("_column_positions", column_positions, "Their positions instead.");
+    visit("_companion", companion, "What the commands know of `crop_centers`.");
     visit("_catalog", catalog, "The listing to use, if this process has it.");
     visit("_fingerprint", fingerprint, "The one that the dataset must have.");
   }

@@ -20,6 +20,9 @@ void explain_root(const std::string& root) {
                        "if it lists files, pass it as file_list"));
   }
   if (cause) throw DataError(root, ": ", *cause);
+  if (root.find('*') != std::string::npos) {
+    throw DataError(root, ": there is no such folder; a pattern goes in file_filter or fields");
+  }
 }
 
 std::shared_ptr<const Store> open_folder(const DatasetSpec& spec) {

@@ -59,6 +59,7 @@ constexpr auto kSignatures = std::to_array<Signature>({
     {"CDF\5", kNetCdf},
     {"\x80\2\x8A\x0A\x6C\xFC\x9C\x46", kTorch},
     {"\0\0\0\0{\""sv, {"a safetensors file", "safetensors.numpy.load_file"}, 4},
+    {"b2frame\0"sv, {"a Blosc2 file", "blosc2.open"}, 2},
     {"PAR1\x15", {"a Parquet file", "pyarrow"}},
     {"ARROW1\0"sv, {"an Arrow file", "pyarrow"}},
     {"SQLite format 3\0"sv, {"an SQLite database", "sqlite3"}},

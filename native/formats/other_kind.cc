@@ -38,7 +38,8 @@ std::optional<std::string> other_kind(const Store& store, const std::string& nam
     const auto file = store.open(name.c_str(), Caching::kCached);
     const std::string start = file->read_string(0, std::min(file->size(), kTellingBytes));
     if (start.starts_with("\x93NUMPY")) {
-      if (member_wanted) return "it is a plain array, with no members";
+      if (member_wanted)
+        return "it is a plain array, with no members; name a column in fields, as in \"t.npy:age\"";
     } else if (is_zip(*file)) {
       if (auto known = foreign_archive(*file)) return known;
       if (member_wanted) return "a member can be named only after .npz, so rename the archive";

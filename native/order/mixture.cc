@@ -11,8 +11,8 @@
 namespace sampletrack {
 namespace {
 
-const std::vector<int64_t>& checked_weights(const std::vector<int64_t>& weights,
-                                            const std::vector<int64_t>& sizes, int64_t members) {
+std::vector<int64_t> checked_weights(const std::vector<int64_t>& weights,
+                                     const std::vector<int64_t>& sizes, int64_t members) {
   bool sound = !weights.empty() && weights.size() == sizes.size();
   int64_t room = int64_t{1} << 60;
   for (size_t i = 0; sound && i < weights.size(); i++) {
@@ -28,13 +28,13 @@ const std::vector<int64_t>& checked_weights(const std::vector<int64_t>& weights,
 
 Mixture::Mixture(Subset members, const std::vector<int64_t>& sizes,
                  const std::vector<int64_t>& weights, int64_t length, int64_t seed)
-    : members_(std::move(members)),
+    : members_(std::make_shared<Subset>(std::move(members))),
       length_(length),
       seed_(seed),
-      turns_(checked_weights(weights, sizes, members_.size()), seed) {
+      turns_(checked_weights(weights, sizes, members_->size()), seed) {
   if (length < 1 || length > INT64_MAX / 2) throw ArgumentError("epoch_size must be 1 to 2^62 - 1");
   Hash hash;
-  hash.add(members_.identity());
+  hash.add(members_->identity());
   hash.add(length);
   for (size_t group = 0; group < sizes.size(); group++) {
     starts_.push_back(starts_.back() + sizes[group]);
@@ -42,6 +42,25 @@ Mixture::Mixture(Subset members, const std::vector<int64_t>& sizes,
     hash.add(weights[group]);
   }
   digest_ = concat(std::hex, std::setw(16), std::setfill('0'), hash.value());
+}
+
+Mixture::Mixture(const Mixture& other)
+    : Selection(other),
+      members_(other.members_),
+      starts_(other.starts_),
+      length_(other.length_),
+      seed_(other.seed_),
+      digest_(other.digest_),
+      turns_(other.turns_now()) {}
+
+Turns Mixture::turns_now() const {
+  const std::scoped_lock lock(mutex_);
+  return turns_;
+}
+
+// Readers that shared one would drag its place back and forth.
+std::shared_ptr<const Selection> Mixture::copy_for_reader() const {
+  return std::make_shared<Mixture>(*this);
 }
 
 void Mixture::look_up(int64_t epoch, std::span<int64_t> positions) const {
@@ -69,7 +88,7 @@ void Mixture::look_up(int64_t epoch, std::span<int64_t> positions) const {
     const auto seed = Draws("group", {static_cast<uint64_t>(seed_), group}).below(INT64_MAX);
     Permutation(starts_[group + 1] - starts_[group], seed, pass).apply(places);
     for (size_t i = 0; i < places.size(); i++)
-      *rest[i].second = members_[starts_[group] + places[i]];
+      *rest[i].second = (*members_)[starts_[group] + places[i]];
   }
 }
 

@@ -16,16 +16,24 @@ class Mixture : public Selection {
   // `members` has the groups end to end, with the given `sizes`.
   Mixture(Subset members, const std::vector<int64_t>& sizes, const std::vector<int64_t>& weights,
           int64_t length, int64_t seed);
+  Mixture(const Mixture& other);
+  Mixture& operator=(const Mixture&) = delete;
 
   int64_t length() const override { return length_; }
   void look_up(int64_t epoch, std::span<int64_t> positions) const override;
-  bool contains(int64_t index) const override { return members_.contains(index); }
+  bool contains(int64_t index) const override { return members_->contains(index); }
+  int64_t any_sample(int64_t position) const override {
+    return (*members_)[position % members_->size()];
+  }
+  std::shared_ptr<const Selection> copy_for_reader() const override;
 
   // Of its groups, their weights and its length. Checkpoints hold it.
   const std::string& digest() const { return digest_; }
 
  private:
-  Subset members_;
+  Turns turns_now() const;
+
+  std::shared_ptr<const Subset> members_;
   std::vector<int64_t> starts_{0};
   int64_t length_;
   int64_t seed_;

@@ -88,12 +88,9 @@ Step Schedule::step(Cursor cursor) const {
 }
 
 int64_t Schedule::stand_in(int64_t attempt) const {
-  Step step;
-  step.positions = {attempt};
   // Without shuffling, the seed may be the pipeline's and differ from run to run.
-  Permutation(length_, 0, 0).apply(step.positions);
-  look_up(0, step);
-  return step.indices[0];
+  Permutation(length_, 0, 0).apply({&attempt, 1});
+  return selection_->any_sample(attempt);
 }
 
 void Schedule::deal(int64_t start, Step& step) const {

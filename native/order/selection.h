@@ -11,7 +11,7 @@
 
 namespace sampletrack {
 
-// It never changes, so any thread may ask it.
+// Its answers never change, and any thread may ask it.
 class Selection {
  public:
   virtual ~Selection() = default;
@@ -24,6 +24,15 @@ class Selection {
 
   // Whether the sample may be delivered at all. One that may not is never a stand-in either.
   virtual bool contains(int64_t index) const = 0;
+
+  // A sample that may be delivered, for each position. They need not stand there in any epoch.
+  virtual int64_t any_sample(int64_t position) const {
+    look_up(0, {&position, 1});
+    return position;
+  }
+
+  // One that keeps its place, to be quicker, gives each reader a copy. Others return null.
+  virtual std::shared_ptr<const Selection> copy_for_reader() const { return nullptr; }
 
   // If not, it is good for one epoch, and nothing is read past that epoch's end.
   virtual bool knows_next_epoch() const { return true; }

@@ -1,6 +1,7 @@
 #include "reading/batch_reader.h"
 
 #include <algorithm>
+#include <cmath>
 #include <utility>
 
 #include "reading/general_path.h"
@@ -29,6 +30,20 @@ bool was_cold(const BatchTask& task) {
   return task.fetched_bytes * 32 > bytes;
 }
 
+// One value for the regions of all fields is DALI's argument, and is as silent as there.
+void warn_if_fill_is_lost(const BatchOptions& options, size_t f, const FieldSource& field) {
+  const DType& dtype = field.exemplar().view.dtype;
+  if (dtype.kind == 'f' || (!options.crop && options.fill_values.size() == 1)) return;
+  const int bits = dtype.kind == 'b' ? 1 : 8 * static_cast<int>(dtype.size);
+  const double lowest = dtype.kind == 'i' ? -std::ldexp(1, bits - 1) : 0;
+  const double value = options.fill_value(f);
+  if (value >= lowest && value < lowest + std::ldexp(1, bits)) return;
+  warn(concat("fill_value ", value, " does not fit ", field.source_info(0), ", which is ",
+              dtype.name(),
+              ", so that field is padded with the nearest value that does; fill_value may be a ",
+              "list with one for each field"));
+}
+
 }  // namespace
 
 BatchReader::BatchReader(const Dataset& dataset, BatchOptions options)
@@ -40,6 +55,7 @@ BatchReader::BatchReader(const Dataset& dataset, BatchOptions options)
   }
   for (int field = 0; field < count; field++) {
     const bool cut = std::ranges::count(options_.cut_fields, field) > 0;
+    if (cut) warn_if_fill_is_lost(options_, field, dataset.field(field));
     fast_paths_.emplace_back(fields_.emplace_back(dataset.field(field), cut, options_));
   }
 }

@@ -113,6 +113,16 @@ class GeneralPath {
     });
   }
 
+  Shape centred_start(Patch& patch, int64_t slot, const Shape& extents) const {
+    const FieldSource& source = task_.dataset.field(task_.dataset.field_count());
+    const Sample points = source.locate(indices_[slot], recovery_.has_failed(slot));
+    try {
+      return patch.start_at_one_of(points, extents, task_.dataset.access().caching);
+    } catch (const DataError& error) {
+      throw DataError(source.qualify(error.what()));
+    }
+  }
+
   void place_patch(const CropOptions& crop, int64_t slot) {
     const std::vector<int>& fields = task_.options.cut_fields;
     const Schedule& schedule = task_.schedule;
@@ -128,15 +138,13 @@ class GeneralPath {
         if (own == extents) continue;
         throw DataError("the axes that crop cuts are ", shape_text(own), ", but in ",
                         task_.dataset.field(fields[0]).source_info(indices_[slot]), " they are ",
-                        shape_text(extents), "; use roi_fields to cut only fields that align");
+                        shape_text(extents),
+                        "; if those are the wrong axes, name them with roi_axes, ",
+                        "and if the fields are not aligned, choose with roi_fields");
       }
       f = task_.dataset.field_count();
-      const Shape start =
-          patch.wants_center()
-              ? patch.start_at_one_of(
-                    task_.dataset.field(f).locate(indices_[slot], recovery_.has_failed(slot)),
-                    extents, task_.dataset.access().caching)
-              : patch.start_anywhere(extents);
+      const Shape start = patch.wants_center() ? centred_start(patch, slot, extents)
+                                               : patch.start_anywhere(extents);
       for (const int field : fields) {
         Sample& sample = sample_at(slot, field);
         cut(field, slot, sample, [&] { return patch.box_in(sample.view, start); });

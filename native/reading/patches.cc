@@ -32,7 +32,8 @@ void require_points(const View& view, size_t axes) {
   const bool is_real = !dtype.complex && dtype.kind != 'b' && dtype != DType{'f', 2};
   if ((is_list || is_table) && is_real) return;
   throw DataError("it is ", kind_text(view), ", but crop_centers needs integers of shape (n, ",
-                  axes, "), with a point in each row, as np.argwhere gives them");
+                  axes, "), with a point in each row, as np.argwhere gives them for a mask ",
+                  "that has only the axes which crop cuts");
 }
 
 }  // namespace

@@ -107,7 +107,8 @@ void Reader::drop_ahead() {
 void Reader::seek(const Schedule& schedule, Cursor cursor) {
   const std::scoped_lock lock(mutex_);
   cursor_ = schedule.settle(cursor);
-  schedule_ = schedule;
+  auto own = schedule.selection().copy_for_reader();
+  schedule_ = own ? this->schedule(std::move(own)) : schedule;
   steps_.clear();
   drop_ahead();
 }

@@ -97,8 +97,9 @@ std::optional<CropOptions> crop_of(const ReaderSpec& spec) {
   return crop;
 }
 
-// Fields that are not cut need no value, so those of the others may be given alone.
-std::vector<float> fill_values_of(const ReaderSpec& spec, const std::vector<int>& cut) {
+// They are in the fields' order. Those of the fields that are not cut may be left out.
+std::vector<float> fill_values_of(const ReaderSpec& spec, std::vector<int> cut) {
+  std::ranges::sort(cut);
   const std::vector<float>& given = spec.fill_value;
   if (given.size() == 1) return given;
   const size_t count = spec.dataset.field_count();

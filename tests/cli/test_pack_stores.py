@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import sys
+import tarfile
 import tracemalloc
 from pathlib import Path
 
@@ -127,6 +128,8 @@ def test_hdf5s_other_types(capsys):
     assert all(
         part in warnings for part in ("text is left out", "table:id is left out", "scale_factor")
     )
+    assert "a.h5:broken is left out" in warnings
+    assert "table:id: its dtype is text" in refusal(capsys, "a.h5", "out", "--fields", "table")
     assert "a.h5:text: its dtype is text" in refusal(capsys, "a.h5:text", "out")
 
 
@@ -161,6 +164,48 @@ def test_damage_is_named_and_nothing_is_written(capsys):
     assert "a.h5: cannot read it" in refusal(capsys, "a.h5", "out")
     write("b.h5", x=FRAMES)
     assert "c.h5: there is no such file" in refusal(capsys, "b.h5", "c.h5", "out")
+
+
+def test_a_virtual_array_needs_its_sources(capsys):
+    os.mkdir("data")
+    layout = h5py.VirtualLayout(FRAMES.shape, "f4")
+    for name, rows in [("a.h5", slice(9)), ("b.h5", slice(9, 23))]:
+        write(f"data/{name}", x=FRAMES[rows])
+        layout[rows] = h5py.VirtualSource(name, "x", FRAMES[rows].shape)
+    with h5py.File("data/all.h5", "w") as file:
+        file.create_virtual_dataset("x", layout)
+    assert main(["pack", "data/all.h5", "whole"]) == 0
+    np.testing.assert_array_equal(np.load("whole/x.npy"), FRAMES)
+    write("data/b.h5", y=FRAMES)
+    assert "needs the array 'x', which" in refusal(capsys, "data/all.h5", "out")
+    os.remove("data/b.h5")
+    assert "its source b.h5 is missing" in refusal(capsys, "data/all.h5", "out")
+
+
+def test_files_must_agree_in_arrays_scales_and_units(capsys):
+    write("a.h5", x=FRAMES)
+    write("b.h5", x=FRAMES, mask=FRAMES)
+    assert "b.h5: it has the array 'mask'" in refusal(capsys, "a.h5", "b.h5", "out")
+    with h5py.File("b.h5", "a") as file:
+        file["x"].attrs["scale_factor"] = [0.5]
+    assert "scale_factor is 0.5, but in a.h5:x" in refusal(capsys, "a.h5:x", "b.h5:x", "out")
+    for unit in "Ds":
+        write(f"{unit}.zarr", t=np.array(["2020-01-01"], f"M8[{unit}]"))
+    assert "datetime64[s], but in D.zarr:t" in refusal(capsys, "D.zarr", "s.zarr", "out")
+
+
+def test_other_data_that_holds_or_lies_beside_hdf5_is_read_as_before():
+    write("k.h5", x=FRAMES)
+    with tarfile.open("s.tar", "w", format=tarfile.USTAR_FORMAT) as archive:
+        for name in ("0.h5", "1.h5"):
+            archive.add("k.h5", name)
+    assert main(["pack", "s.tar", ".a"]) == 0
+    assert [one.tobytes() for one in unpack(".a", "h5")] == [Path("k.h5").read_bytes()] * 2
+    os.remove("s.tar")
+    np.savez("0.npz", FRAMES)
+    assert main(["pack", ".", ".b"]) == 2
+    assert main(["pack", ".", ".b", "--file-filter", "*.npz"]) == 0
+    np.testing.assert_array_equal(unpack(".b", "data"), [FRAMES])
 
 
 def test_a_missing_library_names_its_extra(capsys, monkeypatch):

@@ -13,6 +13,7 @@ from support.pipelines import assert_same, bytes_read, reader, samples
 from support.ranks import loader_of, read
 
 import dali_sampletrack as st
+from dali_sampletrack._cli import main
 
 FIELDS = ["*_x.npy", "*_y.npy"]
 
@@ -180,6 +181,28 @@ def test_a_region_has_a_fill_value_for_each_field_too():
     region = {"roi_axes": [-1], "roi_start": [1], "roi_end": [3], "out_of_bounds_policy": "pad"}
     x, y = reader(file_root=".", fields=FIELDS, fill_value=np.array([-1, 9]), **region).run()
     assert (x.at(0).tolist(), y.at(0).tolist()) == ([[[1, -1], [3, -1]]], [[0, 9], [0, 9]])
+
+
+def test_fill_values_go_by_field_and_one_that_does_not_fit_is_warned_of(capfd):
+    volumes((2, 2))
+    for fields in (FIELDS, [*FIELDS, FIELDS[0]]):
+        options = {"crop": 3, "roi_fields": [1, 0], "fill_value": [9, -1]}
+        x, y, *_ = reader(file_root=".", fields=fields, **options).run()
+        assert (x.at(0)[0, 0, 2], y.at(0)[0, 2]) == (9, 0)
+        assert "fill_value -1 does not fit 0_y.npy, which is uint8" in capfd.readouterr().err
+
+
+def test_the_commands_leave_out_the_points(capsys):
+    for name in ("a", "a_seg", "a_points"):
+        np.save(name, np.zeros((1, 2), int))
+    assert (
+        main(["check", ".", "--fields", "*.npy", "*_seg.npy", "--crop-centers", "*_points.npy"])
+        == 0
+    )
+    assert (
+        st.Dataset(".", fields=["*.npy", "*_seg.npy"], files=["a.npy"]).fingerprint
+        in capsys.readouterr().out
+    )
 
 
 def test_only_the_patchs_spans_are_read_and_they_are_read_ahead():

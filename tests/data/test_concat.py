@@ -111,6 +111,13 @@ def test_fields_must_agree(parts):
         st.Dataset.concat([])
 
 
+def test_parts_that_have_changed_are_refused(parts):
+    VALUES[:8].tofile("web/train.bin")
+    np.save("rows/x.npy", VALUES[8:12])
+    with pytest.raises(RuntimeError, match=r"had \[7, 5, 3\] samples and now have \[8, 4, 3\]"):
+        st.Dataset.concat(parts)
+
+
 def test_labels_and_classes():
     for root, classes in {"a": ["cat", "dog"], "b": ["cat", "dog", "fox"], "c": ["dog"]}.items():
         write_files(Path(root), {f"{name}/{root}.jpg": picture(9) for name in classes})

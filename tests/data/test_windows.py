@@ -120,7 +120,7 @@ def test_a_column_that_cannot_be_read_is_named():
         ("t.npy:Age", 'no column "Age".*"age", "name"'),
         ("t.npy:name", 'column "name".*<U4'),
         ("plain.npy:age", "plain array"),
-        ("o.npy:age", "pickles are never loaded"),
+        ("o.npy:age", 'column "any".*pickles are never loaded'),
     ]:
         with pytest.raises(RuntimeError, match=rf"{entry[:1]}.*\.npy: .*{message}"):
             st.Dataset(".", fields=[entry])
@@ -169,6 +169,25 @@ def test_tokens_are_found_under_any_name(dtype, name):
         assert listed(dataset) == [f"{name}[0:1025]", f"{name}[1024:2049]"]
         assert dataset[1].tolist() == list(range(1024, 2049))
         assert dataset.fingerprint == datasets[0].fingerprint
+
+
+@pytest.mark.parametrize(("magic", "version", "code"), [(20240520, 1, "u2"), (20240801, 7, "u4")])
+def test_the_header_of_llm_c_is_no_tokens(magic, version, code):
+    header = np.array([magic, version, 10, *[0] * 253], "<i4").tobytes()
+    Path("a.bin").write_bytes(header + np.arange(10, dtype=code).tobytes())
+    expected = [(f"a.bin[{i}:{i + 5}]", np.arange(i, i + 5, dtype=code)) for i in (0, 5)]
+    assert_reads({"file_root": ".", "dtype": code, "window": 5}, expected)
+    assert main(["check", "a.bin", "--dtype", code]) == 0
+    with pytest.raises(RuntimeError, match=r"a\.bin.*llm\.c.*10 tokens.*check dtype"):
+        st.Dataset(".", dtype="u1")
+
+
+def test_times_in_two_units_do_not_share_a_field():
+    for name, unit in zip("abc", ["s", "s", "ns"], strict=True):
+        np.save(name, np.array(["2020-01-01"], f"M8[{unit}]"))
+    with pytest.raises(RuntimeError, match=r"c\.npy.*datetime64\[ns\].*datetime64\[s\]"):
+        list(st.Dataset(".", rows=True))
+    assert list(st.Dataset(".", rows=True, dtype="int64"))[1:] == [1577836800, 1577836800 * 10**9]
 
 
 def test_the_fingerprint_tells_windows_apart_and_is_pinned():
@@ -300,6 +319,10 @@ def test_the_commands_take_them(capsys):
     assert main(["check", ".", *options]) == 0
     output = capsys.readouterr().out
     assert "uint16, shape (2, 2, 3)" in output and dataset.fingerprint in output
+    Path("c.bin").write_bytes(bytes(12))
+    whole = st.Dataset(".", dtype="u2", row_shape=(2, 3), window=2, stride=1)
+    assert main(["check", "a.bin", "b.bin", "c.bin", *options]) == 0
+    assert whole.fingerprint in capsys.readouterr().out
     assert main(["pack", "a.bin", "b.bin", "out", *options]) == 0
     np.testing.assert_array_equal(np.load(next(Path("out").glob("*.npy"))), list(dataset))
     assert main(["check", "a.bin", "--dtype", "int64", "--row-shape", "5"]) == 1

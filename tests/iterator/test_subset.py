@@ -81,6 +81,9 @@ def test_every_spelling_is_the_same_subset(dataset):
         ([False] * 49, ValueError, "empty"),
         ([], ValueError, "empty"),
         ([[1, 2]], ValueError, "one axis"),
+        (([1, 2], [3]), ValueError, "pair, pass one"),
+        ([0, 1] * 24 + [1], ValueError, "astype"),
+        (pd.Series(np.arange(49) < 9)[::-1], ValueError, "sort_index"),
         ([1.0, 2.0], TypeError, "holds float64"),
         (["00001.npy"], TypeError, "index_of"),
         ({1, 2}, TypeError, "sort it"),
@@ -172,6 +175,7 @@ SAMPLERS = {
 }
 
 
+@pytest.mark.filterwarnings("ignore:the reader's subset has no sample")
 @pytest.mark.parametrize("name", SAMPLERS)
 def test_a_sampler_draws_as_if_the_subset_were_the_dataset(dataset, name):
     values = np.full(SIZE, 1000)

@@ -13,6 +13,7 @@ from support.ranks import joined, loader_of, read
 
 import dali_sampletrack as st
 from dali_sampletrack._dali.pipeline_source import PipelineSource
+from dali_sampletrack._data.dataset import parts_of
 from dali_sampletrack._samplers import draw
 
 
@@ -161,11 +162,12 @@ def test_a_subclass_is_called(numbered):
 
 
 def test_what_does_not_match_is_an_error(tmp_path, numbered):
-    dataset = corpora(tmp_path, 6, 6)
+    dataset = corpora(tmp_path, 7, 5)
     for groups, shares, error, message in [
         (dataset, [1, 1, 1], ValueError, r"3 share\(s\) for 2 group"),
         ([0, 1, 2], [1, 1], ValueError, r"2 share\(s\) for 3 group"),
         (["a", "b"], {"a": 1, "c": 1}, ValueError, r"keys \['a', 'c'\].*\['a', 'b'\]"),
+        ([1, 2], pd.Series({"2": 9, "1": 1}), ValueError, "keys"),
         (dataset, [1, -1], ValueError, "not be negative"),
         (dataset, [0, 0], ValueError, "all zero"),
         (dataset, [1, np.nan], ValueError, "finite"),
@@ -180,3 +182,19 @@ def test_what_does_not_match_is_an_error(tmp_path, numbered):
         loader_of(dataset, sampler=st.MixtureSampler([0, 1, 1]))
     with pytest.raises(ValueError, match=r"group 1 has a share.*subset has none"):
         loader_of(dataset, subset=range(6), sampler=st.MixtureSampler(dataset, [1, 1]))
+    with pytest.warns(UserWarning, match="no sample of the group 1"):
+        loader_of(dataset, subset=range(6), sampler=st.MixtureSampler(dataset))
+    swapped = st.Dataset.concat(parts_of(dataset)[::-1])
+    with pytest.raises(ValueError, match=r"\[5, 7\] samples.*\[7, 5\]"):
+        loader_of(dataset, sampler=st.MixtureSampler(swapped))
+
+
+def test_a_stand_in_is_of_a_group_that_has_a_share(tmp_path):
+    for i in range(12):
+        np.save(tmp_path / f"{i:02}.npy", np.full((1, 1), i))
+    dataset = st.Dataset(tmp_path)
+    for i in range(6, 11):
+        (tmp_path / f"{i:02}.npy").unlink()
+    sampler = st.MixtureSampler(np.arange(12) // 6, [0, 1])
+    loader = loader_of(dataset, global_batch=1, sampler=sampler, on_error="mask")
+    assert {int(batch["index"][0]) for (batch,) in loader} == {11}

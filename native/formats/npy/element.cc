@@ -1,5 +1,6 @@
 #include "formats/npy/element.h"
 
+#include <algorithm>
 #include <array>
 #include <utility>
 
@@ -53,10 +54,20 @@ std::string_view plain_code(std::string_view descr) {
   for (const auto& [alias, meaning] : kAliases) {
     if (descr == alias) return meaning;
   }
-  for (const std::string_view time : {"M8", "m8", "datetime64", "timedelta64"}) {
-    if (descr.substr(0, descr.find('[')) == time) return "i8";
-  }
   return descr;
+}
+
+std::optional<DType> tensor_type(std::string_view code) {
+  for (const auto& [known, dtype] : kCodes) {
+    if (code == known) return dtype;
+  }
+  const std::string_view base = code.substr(0, code.find('['));
+  const bool is_date = base == "M8" || base == "datetime64";
+  if (!is_date && base != "m8" && base != "timedelta64") return std::nullopt;
+  DType dtype{'i', 8, false, {is_date ? 'M' : 'm'}};
+  code.remove_prefix(std::min(code.size(), base.size() + 1));
+  code.substr(0, code.find(']')).copy(&dtype.time[1], dtype.time.size() - 1);
+  return dtype;
 }
 
 }  // namespace
@@ -83,11 +94,10 @@ void refuse_element(std::string_view descr) {
 Element Element::of(std::string_view descr) {
   Element element{std::string(descr), std::nullopt};
   const std::string_view code = plain_code(descr);
-  for (const auto& [known, dtype] : kCodes) {
-    if (code != known) continue;
+  if (const auto dtype = tensor_type(code)) {
     element.dtype = dtype;
-    element.size = dtype.size * (dtype.complex ? 2 : 1);
-    element.swapped = descr.starts_with('>') && dtype.size > 1;
+    element.size = dtype->size * (dtype->complex ? 2 : 1);
+    element.swapped = descr.starts_with('>') && dtype->size > 1;
     return element;
   }
   const auto count = code.find_first_of("USVfc") == 0 ? to_integer(code.substr(1)) : std::nullopt;

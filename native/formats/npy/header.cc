@@ -20,6 +20,7 @@ const RecordColumn& find_column(const Record& record, std::string_view name) {
   const auto found = std::ranges::find(record.columns, name, &RecordColumn::name);
   if (found != record.columns.end() && !name.empty()) return *found;
   std::vector<std::string_view> names;
+  names.reserve(record.columns.size());
   for (const RecordColumn& column : record.columns) names.push_back(column.name);
   throw DataError(name.empty() ? "it is a structured array, so name a column in fields, as in "
                                  "\"table.npy:age\""

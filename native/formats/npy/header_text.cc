@@ -142,11 +142,16 @@ class HeaderParser {
   }
 
   // One that is not nested has a single part, with no name of its own.
-  Record column_type(int depth) {
+  Record column_type(const std::string& name, int depth) {
     if (accept("[")) return record(depth + 1);
     std::string type = string();
     const int64_t size = Element::of(type).size;
-    if (size < 0) refuse_element(type);
+    if (size < 0) {
+      throw DataError("its column \"", name, "\" has the dtype ", type.substr(0, 40),
+                      ", so the whole array is ",
+                      "pickled, and pickles are never loaded; drop that column or give it a type ",
+                      "such as \"U16\", as column_dtypes does in pandas' to_records");
+    }
     return {{{"", std::move(type), 0, {}, {}}}, size};
   }
 
@@ -154,7 +159,7 @@ class HeaderParser {
     expect("(");
     const std::string name = column_name();
     expect(",");
-    Record inner = column_type(depth);
+    Record inner = column_type(name, depth);
     const Shape extents = accept(",") ? shape() : Shape();
     expect(")");
     if (extents.size() > kMaxRank) fail("a column has too many dimensions");

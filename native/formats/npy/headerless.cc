@@ -14,12 +14,27 @@ bool has_header(const Source& file) {
          file.read_string(0, std::min(file.size(), std::ssize(kNpyMagic))) == kNpyMagic;
 }
 
+// The token files of llm.c, which many others have copied, pass for headerless ones. They start
+// with 256 int32: a magic number, a version, the number of tokens, and zeros.
+int64_t preamble_bytes(std::string_view start, int64_t size, const Element& element) {
+  constexpr int64_t kBytes = 1024;
+  if (start.size() < 12) return 0;
+  const std::pair mark(little_endian<uint32_t>(start, 0), little_endian<uint32_t>(start, 4));
+  if (mark != std::pair(20240520U, 1U) && mark != std::pair(20240801U, 7U)) return 0;
+  const int64_t count = little_endian<uint32_t>(start, 8);
+  if (size == kBytes + count * element.size) return kBytes;
+  throw DataError("it has llm.c's header, which promises ", count, " tokens, but it holds ",
+                  std::max<int64_t>(size - kBytes, 0), " bytes of them, and dtype takes ",
+                  element.size, " each; check dtype, or it may be an unfinished copy");
+}
+
 StoredArray open_headerless(std::shared_ptr<const Source> file, const char* name,
                             const ArrayOptions& options) {
-  const int64_t size = file->size();
-  const std::string start = file->read_string(0, std::min(size, kTellingBytes));
+  const std::string start = file->read_string(0, std::min(file->size(), kTellingBytes));
   if (const auto cause = why_not_headerless(start, name)) throw DataError(*cause);
   const Element element = Element::of(options.dtype).read_as("");
+  const int64_t offset = preamble_bytes(start, file->size(), element);
+  const int64_t size = file->size() - offset;
   const int64_t row_bytes = checked_bytes(options.row_shape, element.size);
   if (size % row_bytes != 0) {
     const std::string type = element.dtype.value_or(DType()).name();
@@ -31,7 +46,9 @@ StoredArray open_headerless(std::shared_ptr<const Source> file, const char* name
   }
   Shape shape = options.row_shape;
   shape.insert(shape.begin(), size / row_bytes);
-  return {{element.view(shape, c_strides(shape, element.size), 0), 0, size}, std::move(file), {}};
+  return {{element.view(shape, c_strides(shape, element.size), offset), offset, size},
+          std::move(file),
+          {}};
 }
 
 }  // namespace

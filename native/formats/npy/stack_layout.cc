@@ -18,7 +18,7 @@ StackLayout::StackLayout(const Store& store, const char* name, const FieldFiles&
     : window_(files.array.window) {
   const std::shared_ptr<const File> file = open_file(store, name);
   const StoredArray array = open_field_array(file, name, files);
-  image_ = array;
+  image_ = static_cast<const NpyImage&>(array);
   version_ = file->version();
   deflated_ = array.deflated;
   const size_t rank = whole().numpy_shape().size();
