@@ -107,8 +107,8 @@ void Reader::drop_ahead() {
 void Reader::seek(const Schedule& schedule, Cursor cursor) {
   const std::scoped_lock lock(mutex_);
   cursor_ = schedule.settle(cursor);
-  auto own = schedule.selection().copy_for_reader();
-  schedule_ = own ? this->schedule(std::move(own)) : schedule;
+  const auto own = schedule.selection().copy_for_reader();
+  schedule_ = own ? this->schedule(own) : schedule;
   steps_.clear();
   drop_ahead();
 }
