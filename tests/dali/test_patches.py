@@ -1,6 +1,7 @@
 """Random patches: their bytes, their places, and that those follow the position alone."""
 
 import os
+import time
 from collections import Counter
 
 import numpy as np
@@ -213,9 +214,10 @@ def test_only_the_patchs_spans_are_read_and_they_are_read_ahead():
     pipeline.build()
     before = bytes_read()
     pipeline.run()
-    for _ in range(100_000):  # The batches ahead are read with no further call.
+    for _ in range(3000):  # The batches ahead are read with no further call.
         if bytes_read() - before > 9 * 8 * 7 * 4096:
             break
+        time.sleep(0.01)
     assert 9 * 8 * 7 * 4096 < bytes_read() - before < 1 << 24
 
 

@@ -278,9 +278,9 @@ def test_wrong_checkpoints_are_refused(data, tmp_path):
         fit(data, resume=file, model={"seed": 8})
 
     saved = torch.load(file, weights_only=True)
-    saved["callbacks"]["LoaderCheckpoint"]["loader"]["version"] = 2
+    saved["callbacks"]["LoaderCheckpoint"]["loader"]["version"] = 3
     torch.save(saved, file)
-    with pytest.raises(ValueError, match="format version 2"):
+    with pytest.raises(ValueError, match="format version 3"):
         fit(data, resume=file)
 
     del saved["callbacks"]["LoaderCheckpoint"]

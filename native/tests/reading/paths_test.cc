@@ -3,6 +3,7 @@
 
 #include <array>
 
+#include "dataset/spec_text.h"
 #include "reading/reader.h"
 #include "support/files.h"
 #include "support/memory_store.h"
@@ -40,6 +41,36 @@ class Paths : public testing::Test {
   std::shared_ptr<MemoryStore> store_ = MemoryStore::create();
   ReaderOptions options_;
 };
+
+TEST_F(Paths, ForTheGpuAPatchOfShortRunsIsReadAheadAndOneOfLongRunsIsLeftInItsFile) {
+  store_->write("z.npy", noisy_npy("|u1", {2, 40, 3000}, 0));
+  options_.data.fields = {"z.npy"};
+  options_.batch.cut_fields = {0};
+  options_.batch.defer_from = 1000;
+  for (const auto& [width, deferred] : {std::pair(999, 0), std::pair(1000, 2)}) {
+    options_.batch.crop = {{30, width}, {-2, -1}, std::nullopt};
+    EXPECT_EQ(Reader(options_).next().columns[0].deferred.size(), deferred);
+  }
+}
+
+TEST_F(Paths, AConcatenationReadsEachPartFromItsOwnStore) {
+  const auto other = MemoryStore::create();
+  other->write("y.npy", npy("|u1", {1, kBytes}, std::string(kBytes, 'b')));
+  options_.data.fields = {"y.npy"};
+  DatasetSpec second = options_.data;
+  second.file_root = other->location();
+  options_.data.parts = {spec_to_text(options_.data), spec_to_text(second)};
+  options_.schedule.batch_size = 9;
+  for (const bool fast : {true, false}) {
+    options_.access.caching = fast ? Caching::kCached : Caching::kDirect;
+    const Batch batch = Reader(options_).next();
+    EXPECT_EQ(batch.paths[0].fast, int64_t{fast});
+    const Column& column = batch.columns[0];
+    EXPECT_EQ(std::count(column.host.get() + 8 * kBytes, column.host.get() + column.bytes,
+                         std::byte{'b'}),
+              kBytes);
+  }
+}
 
 TEST_F(Paths, WhatIsAtHandTakesTheFastPathAndOnlyTheFirstBatchIsPrefetched) {
   EXPECT_EQ(read(8), (std::vector<Counts>{{8, 0, 1}, {8, 0, 1}}));
