@@ -70,7 +70,10 @@ def _entries(folder: str) -> Iterator[str]:
     """Relative to the folder, with each Zarr store as one entry."""
 
     def fail(error: OSError) -> None:
-        raise error
+        # As in the reader's listing: a disk's root has this folder, which only root may open.
+        is_expected = error.filename == os.path.join(folder, "lost+found")
+        if not (is_expected and isinstance(error, PermissionError)):
+            raise error
 
     seen = set()
     for place, folders, files in os.walk(folder, onerror=fail, followlinks=True):

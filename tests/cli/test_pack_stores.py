@@ -15,6 +15,7 @@ import numpy as np
 import pytest
 import zarr
 from support.files import unpack
+from support.pipelines import python
 
 import dali_sampletrack as st
 from dali_sampletrack._cli import main
@@ -223,3 +224,25 @@ def test_it_streams(monkeypatch):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 16 << 20 and (np.load("out/tokens.npy") == 3).sum() == 32 << 20
+
+
+@pytest.mark.parametrize("locked", ["lost+found", "more"])
+@pytest.mark.parametrize("kind", ["npy", "h5"])
+def test_only_the_locked_folder_at_a_disks_root_is_passed_over(kind, locked):
+    os.makedirs(f"disk/{locked}", mode=0)
+    np.save("disk/a.npy", FRAMES) if kind == "npy" else write("disk/a.h5", data=FRAMES)
+    os.chmod("disk", 0o755)
+    os.chmod(".", 0o755)
+    script = """if True:
+        import os
+        from dali_sampletrack._cli import recognise, stores
+        recognise.holds_readable_data("disk")  # Loads the library while that is allowed.
+        if os.geteuid() == 0:
+            os.seteuid(65534)
+        print(stores.choose(["disk"], {"fields": ["data"]}))"""
+    done = python("-c", script, succeeds=locked == "lost+found")
+    os.chmod(f"disk/{locked}", 0o755)
+    if locked == "lost+found":
+        assert ("disk/a.h5" if kind == "h5" else "None") in done.stdout
+    else:
+        assert "Permission denied: 'disk/more'" in done.stderr
