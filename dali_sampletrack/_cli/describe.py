@@ -17,7 +17,7 @@ from .._data.pack import packed_fields
 from .._data.spec import DatasetSpec
 from . import lists
 from .data_options import OPTIONS_OF, flag, given_options
-from .recognise import is_list, is_media, is_stack, recognise
+from .recognise import is_array, is_media, recognise
 
 _MOST_EXTENSIONS = 30
 
@@ -36,18 +36,18 @@ def describe(paths: Sequence[str], args: argparse.Namespace) -> DatasetSpec:
         ext = options.pop("ext", None) or _extensions(archives)
         return kinds.webdataset_spec(archives, ext, **options)
     path, *others = paths
-    is_array = _is_array(path, options)
-    if others and "fields" not in options and all(map(os.path.isfile, paths)) and is_array:
+    is_one_array = is_array(path, options)
+    if others and "fields" not in options and all(map(os.path.isfile, paths)) and is_one_array:
         return _arrays(**{**options, "rows": True}, files=paths)  # As a shell expands a pattern.
     if others:
         return concatenation(paths, args)
-    if os.path.exists(path) and not os.path.isdir(path) and not is_array:
+    if os.path.exists(path) and not os.path.isdir(path) and not is_one_array:
         return lists.choose(_readings(path, kind, options))
     if "file_root" in options:
         raise ValueError(f"{path} is not a file list, so --file-root does not apply")
     if kind == "files":
         return _files(file_root=path, **options)
-    if "://" not in path and not os.path.isdir(path) and is_array:
+    if "://" not in path and not os.path.isdir(path) and is_one_array:
         return _arrays(**{"fields": [Path(path).name], **options}, file_root=Path(path).parent)
     return _arrays(
         **{**options, "fields": options.get("fields") or packed_fields(path)}, file_root=path
@@ -57,10 +57,6 @@ def describe(paths: Sequence[str], args: argparse.Namespace) -> DatasetSpec:
 def concatenation(paths: Sequence[str], args: argparse.Namespace) -> DatasetSpec:
     parts = [describe([path], args) for path in paths]
     return DatasetSpec(parts=parts) if len(parts) > 1 else parts[0]
-
-
-def _is_array(path: str, options: dict[str, Any]) -> bool:
-    return is_stack(path) or ("dtype" in options and not is_list(path))
 
 
 def _arrays(

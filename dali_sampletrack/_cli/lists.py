@@ -6,8 +6,9 @@ import os
 import re
 
 from .._base.binding import native
+from .._base.file_start import start_of
 from .._data.spec import DatasetSpec
-from .recognise import is_media, is_stack, start_of
+from .recognise import is_media, is_stack
 
 
 def choose(readings: list[DatasetSpec]) -> DatasetSpec:

@@ -87,7 +87,7 @@ def _pack_stores(choice: stores.Choice, args: argparse.Namespace) -> int:
 
     names = _checked(args.names or default_names(choice.titles), len(choice.titles))
     groups = [dict(zip(names, places, strict=True)) for places in choice.places]
-    source = StoreSamples(list(groups), choice.rows)
+    source = StoreSamples(groups, choice.rows)
     files = [places[0][0] for places in choice.places]
     kept = None if choice.rows else [os.path.relpath(file, args.source[0]) for file in files]
     ends = list(itertools.accumulate(source.counts()))

@@ -10,11 +10,13 @@ from functools import cache
 from typing import Any
 
 from .._base.binding import native
+from .._base.file_start import start_of
 from .._data.kinds import COMPRESSED_TARS, container_paths
 from .._data.npy_payload import NPY_MAGIC
 from .data_options import OPTIONS_OF
 
-_GLANCE = 5000
+#: How many of a folder's entries are looked at for a first guess.
+GLANCE = 5000
 # Besides those that DALI looks for.
 _OTHER_MEDIA = (".gif", ".jfif", ".heic", ".heif", ".avif", ".mp3", ".m4a", ".opus")
 
@@ -28,7 +30,7 @@ def recognise(path: str, options: Mapping[str, Any]) -> str | None:
         return _of_folder(path, fitting, options.get("file_filter"))
     first = container_paths(path, "")[0]
     start, name = start_of(first), first.lower()
-    if is_stack(first) or ("dtype" in options and not is_list(first)):
+    if is_array(first, options):
         return "npy"
     if start.startswith(b"\x0a\x23\xd7\xce") or name.endswith(".rec"):
         return "recordio"
@@ -44,9 +46,10 @@ def is_stack(path: str) -> bool:
     return named or start_of(path).startswith((NPY_MAGIC, b"PK\3\4"))
 
 
-def is_list(path: str) -> bool:
-    """Among files with no header, only its name tells a list."""
-    return path.lower().endswith((".txt", ".lst", ".list", ".csv", ".tsv"))
+def is_array(path: str, options: Mapping[str, Any]) -> bool:
+    # Among files with no header, only its name tells a list.
+    is_list = path.lower().endswith((".txt", ".lst", ".list", ".csv", ".tsv"))
+    return is_stack(path) or ("dtype" in options and not is_list)
 
 
 def is_media(name: str) -> bool:
@@ -56,13 +59,6 @@ def is_media(name: str) -> bool:
 @cache
 def _media_endings() -> tuple[str, ...]:
     return (*(pattern.removeprefix("*") for pattern in native.media_filters()), *_OTHER_MEDIA)
-
-
-def start_of(path: str) -> bytes:
-    if not os.path.isfile(path) or not os.access(path, os.R_OK):
-        return b""
-    with open(path, "rb") as file:
-        return file.read(1 << 16)
 
 
 def _find(folder: str, patterns: list[str], most_entries: int = sys.maxsize) -> list[str]:
@@ -75,7 +71,7 @@ def _find(folder: str, patterns: list[str], most_entries: int = sys.maxsize) -> 
 
 def holds_readable_data(folder: str) -> bool:
     """Whether a folder has arrays, archives or classes of media, which are read as they lie."""
-    found = _find(folder, ["*.npy", "*.npz", "*.rec", "*.tar", *native.media_filters()], _GLANCE)
+    found = _find(folder, ["*.npy", "*.npz", "*.rec", "*.tar", *native.media_filters()], GLANCE)
     return any("/" in name or not is_media(name) for name in found)
 
 
@@ -83,14 +79,12 @@ def _of_folder(folder: str, fitting: list[str], filters: list[str] | None) -> st
     if len(fitting) == 1:
         return fitting[0]
     if filters:
-        found = _find(folder, filters, _GLANCE) or _find(folder, filters)
+        found = _find(folder, filters, GLANCE) or _find(folder, filters)
         is_arrays = any(is_stack(os.path.join(folder, name)) for name in found[:20])
         return "files" if not is_arrays and any(map(is_media, found or filters)) else "npy"
-    has_arrays = "npy" in fitting and (
-        _find(folder, ["*.npy"], _GLANCE) or _find(folder, ["*.npy"])
-    )
+    has_arrays = "npy" in fitting and (_find(folder, ["*.npy"], GLANCE) or _find(folder, ["*.npy"]))
     patterns = [*native.media_filters(), "*.rec", "*.tar", *(f"*{end}" for end in COMPRESSED_TARS)]
-    found = _find(folder, patterns, _GLANCE if has_arrays else sys.maxsize)
+    found = _find(folder, patterns, GLANCE if has_arrays else sys.maxsize)
     direct = [name.lower() for name in found if "/" not in name]
     signs = [
         ("npy", bool(has_arrays)),  # Arrays come first, as they always have.

@@ -12,10 +12,9 @@ from typing import Any, NamedTuple
 
 from .._data.array_stores import ArrayStore, is_hdf5, is_zarr, summary
 from .data_options import flag
-from .recognise import holds_readable_data
+from .recognise import GLANCE, holds_readable_data
 
 _ENDINGS = r"\.(?:h5|hdf5?|he5|nc4?|mat|zarr|zarr\.zip)"
-_GLANCE = 5000
 
 
 class Choice(NamedTuple):
@@ -97,8 +96,9 @@ def _is_folder_of_stores(folder: str, options: Mapping[str, Any]) -> bool:
         return True
     if set(options) - {"fields", "rows"} or any("." in field or "*" in field for field in fields):
         return False
-    has_stores = any(map(_is_named_as_store, islice(_entries(folder), _GLANCE)))
-    return has_stores and not holds_readable_data(folder)
+    if holds_readable_data(folder):
+        return False
+    return any(map(_is_named_as_store, islice(_entries(folder), GLANCE)))
 
 
 def _with_columns(path: str, names: list[str]) -> list[str]:

@@ -15,6 +15,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from .._base.file_start import start_of
+
 _HDF5_MAGIC = b"\x89HDF\r\n\x1a\n"
 _ZARR_MARKS = (".zarray", ".zgroup", "zarr.json")
 
@@ -27,16 +29,9 @@ def is_zarr(path: str) -> bool:
     return is_folder or _root_in_zip(path) is not None
 
 
-def _start_of(path: str) -> bytes:
-    if not os.path.isfile(path) or not os.access(path, os.R_OK):
-        return b""
-    with open(path, "rb") as file:
-        return file.read(4096 + len(_HDF5_MAGIC))
-
-
 def _root_in_zip(path: str) -> str | None:
     """The folder at which a zipped store starts."""
-    if not _start_of(path).startswith(b"PK\3\4"):
+    if start_of(path, 4) != b"PK\3\4":
         return None
     try:
         with zipfile.ZipFile(path) as archive:
@@ -47,7 +42,7 @@ def _root_in_zip(path: str) -> str | None:
 
 
 def is_hdf5(path: str) -> bool:
-    start = _start_of(path)
+    start = start_of(path, 4096 + len(_HDF5_MAGIC))
     # A block of the user's may come first. In an archive, though, the magic is a member's.
     if start[257:262] == b"ustar" or path.lower().endswith((".tar", ".rec", ".npy", ".npz")):
         return start.startswith(_HDF5_MAGIC)
@@ -187,7 +182,7 @@ class ArrayStore:
             name: self._stored(name, array, column)
             for path, array in found.items()
             for column in array.dtype.names or [None]
-            for name in [":".join(filter(None, (path, column)))]
+            for name in [_joined(path, column)]
         }
 
     def array(self, name: str) -> StoredArray:
@@ -203,7 +198,7 @@ class ArrayStore:
         """The names that `name` stands for: its columns' if it is structured, or else itself."""
         array = self._find(name)
         columns = array is not None and array.dtype.names
-        return [":".join(filter(None, (name, one))) for one in columns] if columns else [name]
+        return [_joined(name, one) for one in columns] if columns else [name]
 
     def require(self, name: str, who: str) -> None:
         if self._find(name) is None:
@@ -217,7 +212,11 @@ class ArrayStore:
         return found if hasattr(found, "shape") else None
 
     def _stored(self, name: str, array: Any, column: str | None) -> StoredArray:
-        return StoredArray(":".join(filter(None, (self.path, name))), array, column)
+        return StoredArray(_joined(self.path, name), array, column)
+
+
+def _joined(whole: str, part: str | None) -> str:
+    return ":".join(filter(None, (whole, part)))
 
 
 def _walk(node: Any, path: str, above: list[Any]) -> Iterator[tuple[str, Any]]:

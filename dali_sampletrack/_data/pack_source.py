@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from .dataset import Dataset, kept_names, namer_of, spec_of
+from .dataset import Dataset, namer_of, spec_of
 
 
 def samples_of(dataset: Dataset, field_names: Sequence[str]) -> Iterator[dict[str, Any]]:
@@ -20,9 +20,10 @@ def names_worth_keeping(dataset: Dataset) -> Iterator[str] | None:
     """None for the rows of one array, whose names say no more than their indices."""
     spec = spec_of(dataset)
     is_stack = spec.fields and "*" not in spec.fields[0] and not spec.window
-    if is_stack and kept_names(dataset) is None:
+    name_of = namer_of(dataset)
+    if is_stack and name_of == dataset.source_info:
         return None
-    return map(namer_of(dataset), range(len(dataset)))
+    return map(name_of, range(len(dataset)))
 
 
 def default_names(titles: list[str]) -> list[str]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -23,7 +23,7 @@ Places = Mapping[str, tuple[str, str]]
 @dataclass(frozen=True)
 class StoreSamples:
     #: Either each is one sample, or all their rows are.
-    groups: list[Places]
+    groups: Sequence[Places]
     rows: bool
 
     def counts(self) -> Iterator[int]:

@@ -55,15 +55,16 @@ class SeekableProgress(Progress):
         if len(cursors) > 1:
             raise ValueError(f"the pipelines were restored to different places: {sorted(cursors)}")
         self._size = starts[0].size
-        runs = self._readers[0].subset()
+        runs = self._readers[0].subset() if self._sampled else None
         self._subset = runs and Runs(*runs)
         ((epoch, position),) = cursors
         #: The sampler, if it has to draw each epoch.
         self._drawer = sampler
-        ctx, parts = context(**self._facts(epoch)), self._readers[0].part_sizes()
-        if sampler is not None and (mixture := endless_order(sampler, ctx, parts)):
-            schedules = [reader.schedule_mixture(mixture) for reader in self._readers]
-            self._whole, self._drawer = _Plan(schedules, known_digest=mixture.digest), None
+        if sampler is not None:
+            ctx, parts = context(**self._facts(epoch)), self._readers[0].part_sizes()
+            if mixture := endless_order(sampler, ctx, parts):
+                schedules = [reader.schedule_mixture(mixture) for reader in self._readers]
+                self._whole, self._drawer = _Plan(schedules, known_digest=mixture.digest), None
         self.place = Place(epoch, position, position > 0, Pending(0) if sampler is None else None)
         if sampler is not None:
             self._require_seekable("a sampler")

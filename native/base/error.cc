@@ -5,6 +5,7 @@
 #include <charconv>
 #include <cstdio>
 #include <cstdlib>
+#include <iomanip>
 #include <system_error>
 
 namespace sampletrack {
@@ -55,6 +56,10 @@ std::string printable(std::string_view text) {
     text.remove_prefix(length == 0 ? 1 : length);
   }
   return out;
+}
+
+std::string hex_text(uint64_t value) {
+  return concat(std::hex, std::setw(16), std::setfill('0'), value);
 }
 
 std::string errno_text(int code) { return std::generic_category().message(code); }

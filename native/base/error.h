@@ -18,6 +18,9 @@ std::string concat(const Parts&... parts) {
   return out.str();
 }
 
+// Sixteen lower-case digits, as fingerprints and digests are stored.
+std::string hex_text(uint64_t value);
+
 bool is_utf8(std::string_view text);
 
 // Escapes whatever is not printable UTF-8: Python drops a message that it cannot decode.

@@ -1,7 +1,6 @@
 #include "dataset/dataset.h"
 
 #include <algorithm>
-#include <iomanip>
 #include <typeinfo>
 #include <unordered_map>
 
@@ -58,7 +57,7 @@ Dataset::Dataset(const DatasetSpec& spec, const AccessOptions& access, Problems&
     Hash hash;
     for (const Part& part : parts_) hash.add(part.fingerprints()[f]);
     const uint64_t value = parts_.size() > 1 ? hash.value() : parts_[0].fingerprints()[f];
-    fingerprints_.push_back(concat(std::hex, std::setw(16), std::setfill('0'), value));
+    fingerprints_.push_back(hex_text(value));
   }
   if (spec.fingerprint && *spec.fingerprint != fingerprint()) {
     throw DataError("the dataset has changed since the pipeline was defined: its fingerprint was ",

@@ -56,24 +56,30 @@ void warn_of_other_forms(const Store& store, const Names& taken, const Names& mi
 }
 
 // A file that fits several patterns belongs to the longest, and the companion's is one of them.
-NameFilter outside_companion(const DatasetSpec& spec, size_t rival_length) {
-  const auto own = spec.companion ? std::optional(FieldSpec(*spec.companion)) : std::nullopt;
-  if (!own || !own->is_pattern() || own->path.size() <= rival_length) {
-    return [](const std::string&) { return true; };
+class CompanionFiles {
+ public:
+  explicit CompanionFiles(const DatasetSpec& spec) {
+    if (spec.companion) own_.emplace(*spec.companion);
   }
-  return [pattern = *own](const std::string& path) { return !pattern.key(path); };
-}
+
+  bool claims(const std::string& path, std::string_view rival) const {
+    return own_ && own_->is_pattern() && own_->path.size() > rival.size() && own_->key(path);
+  }
+
+ private:
+  std::optional<FieldSpec> own_;
+};
 
 Names find_by_filter(const std::string& filter, const DatasetSpec& spec, const Store& store) {
-  const NameFilter is_free = outside_companion(spec, filter.size());
+  const CompanionFiles companion(spec);
   const auto loosely = [&](const std::string& path) {
-    return matches_in_any_form(filter, path) && is_free(path);
+    return matches_in_any_form(filter, path) && !companion.claims(path, filter);
   };
   std::string archive;
   Names missed;
   const auto wanted = [&](const std::string& path) {
     if (archive.empty() && path.ends_with(".npz")) archive = path;
-    if (matches_filter(filter, path)) return is_free(path);
+    if (matches_filter(filter, path)) return !companion.claims(path, filter);
     if (!is_ascii(filter) && loosely(path)) missed.add(path);
     return false;
   };
@@ -122,11 +128,11 @@ struct Search {
   const std::optional<Names>& given;
   const std::set<std::string, std::less<>>& claimed;  // by the fields that name one file
   Spellings& spellings;
+  CompanionFiles companion{dataset};
 
   bool wants(const std::vector<FieldSpec>& patterns, const std::string& path) const {
     const auto matches = [&](const FieldSpec& spec) {
-      return spec.key(path) &&
-             (!dataset.companion || outside_companion(dataset, spec.path.size())(path));
+      return spec.key(path) && !companion.claims(path, spec.path);
     };
     const auto passes = patterns[0].any_form ? matches_in_any_form : matches_filter;
     return !claimed.contains(path) && std::ranges::any_of(patterns, matches) &&
@@ -233,7 +239,9 @@ void list_only_field(const DatasetSpec& spec, const Store& store, const std::str
   } else if (spec.reads_like_dali()) {
     listing.labels = list_class_folders(store, spec.filters, field.names);
   } else if (!spec.file_filter && !spec.array_options(0).dtype.empty()) {
-    field.names = find_only_kind(store, outside_companion(spec, usual_filter.size()));
+    const CompanionFiles companion(spec);
+    field.names = find_only_kind(
+        store, [&](const std::string& path) { return !companion.claims(path, usual_filter); });
   } else {
     field.names = find_by_filter(spec.file_filter.value_or(usual_filter), spec, store);
   }

@@ -13,15 +13,19 @@ void put_word(std::string_view word, std::string& out) {
   out.append(std::to_string(word.size())).append(":").append(word);
 }
 
+[[noreturn]] void damaged() {
+  throw ArgumentError("the description of a concatenated dataset is damaged");
+}
+
 int64_t number_in(std::string_view text) {
   if (const auto number = to_integer(text)) return *number;
-  throw ArgumentError("the description of a concatenated dataset is damaged");
+  damaged();
 }
 
 std::string_view take_counted(std::string_view& text) {
   const size_t colon = text.find(':');
   const auto size = static_cast<size_t>(number_in(text.substr(0, colon)));
-  if (colon == std::string_view::npos || size >= text.size() - colon) number_in("");
+  if (colon == std::string_view::npos || size >= text.size() - colon) damaged();
   const std::string_view word = text.substr(colon + 1, size);
   text.remove_prefix(colon + 1 + size);
   return word;

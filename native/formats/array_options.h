@@ -21,7 +21,7 @@ struct ArrayOptions {
   // As a header spells it, such as "<u2". Empty if the files' own is wanted.
   std::string dtype;
   Shape row_shape;
-  bool headerless = false;  // most of the field's files are
+  bool headerless = false;  // as is_headerless() finds the field's files
   std::optional<Window> window;
 };
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "formats/foreign.h"
+#include "formats/npy/header.h"
 #include "formats/zip.h"
 
 namespace sampletrack {
@@ -37,7 +38,7 @@ std::optional<std::string> other_kind(const Store& store, const std::string& nam
   try {
     const auto file = store.open(name.c_str(), Caching::kCached);
     const std::string start = file->read_string(0, std::min(file->size(), kTellingBytes));
-    if (start.starts_with("\x93NUMPY")) {
+    if (start.starts_with(kNpyMagic)) {
       if (member_wanted)
         return "it is a plain array, with no members; name a column in fields, as in \"t.npy:age\"";
     } else if (is_zip(*file)) {

@@ -1,8 +1,6 @@
 #include "order/mixture.h"
 
 #include <algorithm>
-#include <iomanip>
-#include <tuple>
 #include <utility>
 
 #include "base/error.h"
@@ -41,7 +39,7 @@ Mixture::Mixture(Subset members, const std::vector<int64_t>& sizes,
     hash.add(sizes[group]);
     hash.add(weights[group]);
   }
-  digest_ = concat(std::hex, std::setw(16), std::setfill('0'), hash.value());
+  digest_ = hex_text(hash.value());
 }
 
 Mixture::Mixture(const Mixture& other)

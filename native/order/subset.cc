@@ -1,7 +1,6 @@
 #include "order/subset.h"
 
 #include <algorithm>
-#include <iomanip>
 
 #include "base/error.h"
 #include "base/hash.h"
@@ -46,7 +45,7 @@ Subset::Subset(std::span<const Run> runs, int64_t dataset_size) {
     hash.add(run.start);
     hash.add(run.count);
   }
-  identity_ = concat(size_, "-", std::hex, std::setw(16), std::setfill('0'), hash.value());
+  identity_ = concat(size_, "-", hex_text(hash.value()));
 }
 
 int64_t Subset::operator[](int64_t position) const {

@@ -42,7 +42,7 @@ Patch::Patch(const CropOptions& crop, int64_t seed, Cursor place)
     : crop_(crop),
       draws_("patch", {static_cast<uint64_t>(seed), static_cast<uint64_t>(place.epoch),
                        static_cast<uint64_t>(place.position)}),
-      wants_center_(draws_.chance(crop.center_prob.value_or(0))) {}
+      wants_center_(draws_.chance(crop.center_prob)) {}
 
 // The axes are those of the complex array, so its last axis of 2 is never cut.
 size_t Patch::axis_in(const View& view, size_t i) const {

@@ -3,7 +3,6 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
 #include <vector>
 
 #include "formats/field_source.h"
@@ -15,8 +14,8 @@ namespace sampletrack {
 struct CropOptions {
   Shape shape;
   std::vector<int> axes;  // one for each extent; negative ones count from the last
-  // The chance of centring on one of the dataset's companion's points, if there is a companion.
-  std::optional<double> center_prob;
+  // The chance of centring on one of the dataset's companion's points; 0 if it has none.
+  double center_prob = 0;
 };
 
 class Patch {

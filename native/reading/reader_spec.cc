@@ -72,7 +72,7 @@ std::optional<CropOptions> crop_of(const ReaderSpec& spec) {
     if (!spec.crop_centers && !spec.return_crop) return std::nullopt;
     throw ArgumentError(spec.return_crop ? "return_crop" : "crop_centers", " needs crop");
   }
-  CropOptions crop{{spec.crop->begin(), spec.crop->end()}, or_none(spec.roi.axes), std::nullopt};
+  CropOptions crop{{spec.crop->begin(), spec.crop->end()}, or_none(spec.roi.axes), 0};
   if (crop.shape.empty() || std::ranges::min(crop.shape) < 1) {
     throw ArgumentError("crop needs extents of at least 1; got ", shape_text(crop.shape));
   }

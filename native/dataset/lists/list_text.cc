@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "formats/foreign.h"
+#include "formats/npy/header.h"
 #include "formats/text_file.h"
 #include "formats/zip.h"
 
@@ -28,7 +29,7 @@ bool starts_like_a_table(std::string_view text) {
 
 void refuse_other_kinds(const Source& list) {
   const std::string start = list.read_string(0, std::min(list.size(), kTellingBytes));
-  if (start.starts_with("\x93NUMPY") || is_zip(list)) {
+  if (start.starts_with(kNpyMagic) || is_zip(list)) {
     const auto known = is_zip(list) ? foreign_archive(list) : std::nullopt;
     throw DataError(known.value_or(
         "it is not text; file_list takes a text file with one name on each line, or a spreadsheet "

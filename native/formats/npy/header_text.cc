@@ -5,16 +5,11 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/unicode.h"
 #include "formats/npy/element.h"
 
 namespace sampletrack {
 namespace {
-
-void append_code_point(uint32_t code, std::string& out) {
-  const int more = int{code >= 0x80} + int{code >= 0x800} + int{code >= 0x10000};
-  out += static_cast<char>((more > 0 ? 0xFF80U >> more : 0) | code >> 6 * more);
-  for (int i = more; i-- > 0;) out += static_cast<char>(0x80 | (code >> 6 * i & 0x3F));
-}
 
 // Parses the part of Python's literal syntax that a header may use. np.lib.format.open_memmap
 // writes the repr of whatever it is given, so the reprs of NumPy's scalars and of usual shapes
@@ -104,7 +99,7 @@ class HeaderParser {
       if (c != '\\' && utf8_) {
         value += c;
       } else {
-        append_code_point(c == '\\' ? escaped() : static_cast<uint8_t>(c), value);
+        append_utf8(c == '\\' ? escaped() : static_cast<uint8_t>(c), value);
       }
     }
     skip_until(1);

@@ -66,7 +66,8 @@ int64_t NpySurvey::look_past(const std::string& name, const File& file, const St
                       "again as binary");
   }
   // Looking at it in a deflated member would mean inflating all that comes before.
-  const bool another = !array.deflated && surplus > 6 && file.read_string(end, 6) == "\x93NUMPY";
+  const bool another = !array.deflated && surplus > std::ssize(kNpyMagic) &&
+                       file.read_string(end, std::ssize(kNpyMagic)) == kNpyMagic;
   note(name, about_member(array.member.name,
                           concat("its header declares ", array.bytes, " bytes of data, and the ",
                                  surplus, " after them are not read; ",

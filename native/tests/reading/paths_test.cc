@@ -48,7 +48,7 @@ TEST_F(Paths, ForTheGpuAPatchOfShortRunsIsReadAheadAndOneOfLongRunsIsLeftInItsFi
   options_.batch.cut_fields = {0};
   options_.batch.defer_from = 1000;
   for (const auto& [width, deferred] : {std::pair(999, 0), std::pair(1000, 2)}) {
-    options_.batch.crop = {{30, width}, {-2, -1}, std::nullopt};
+    options_.batch.crop = {{30, width}, {-2, -1}, 0};
     EXPECT_EQ(Reader(options_).next().columns[0].deferred.size(), deferred);
   }
 }
