@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from . import inputs, portable
+from . import blocks, inputs, portable
 from .contract import Context, Members
 from .portable import Indices
 
@@ -29,14 +29,23 @@ class BalancedSampler:
         size, classes = members.size, members.own(self._classes, _WHAT)
         counts = np.bincount(classes)
         counts = counts[counts > 0]
-        shuffled = portable.permutation(ctx.rng, size)
-        by_class = shuffled[np.argsort(classes[shuffled], kind="stable")]
+        by_class = portable.permutation(ctx.rng, size, classes)
 
         share, spare = divmod(size, len(counts))
         quotas = np.full(len(counts), share)
         quotas[portable.permutation(ctx.rng, len(counts))[:spare]] += 1
 
-        owner = np.repeat(np.arange(len(counts)), quotas)
-        turn = np.arange(size) - (np.cumsum(quotas) - quotas)[owner]
-        picks: Indices = by_class[(np.cumsum(counts) - counts)[owner] + turn % counts[owner]]
-        return members.at(picks[portable.permutation(ctx.rng, size)])
+        ends, firsts = np.cumsum(quotas), np.cumsum(counts) - counts
+
+        def pick(part: slice) -> Any:
+            """Each class's positions go round its members."""
+            places = np.arange(part.start, part.stop)
+            low, high = np.searchsorted(ends, places[[0, -1]], "right")
+            owners = slice(low, high + 1)
+            runs = np.diff(np.minimum(ends[owners], part.stop), prepend=part.start)
+            turns = places - np.repeat(ends[owners] - quotas[owners], runs)
+            turns %= np.repeat(counts[owners], runs)
+            return by_class.take(np.repeat(firsts[owners], runs) + turns)
+
+        picks = blocks.computed(size, np.int64, pick)
+        return members.at(blocks.replace(portable.permutation(ctx.rng, size), picks.take))

@@ -3,8 +3,9 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from . import inputs, portable
+from . import blocks, inputs, portable
 from .contract import Context, Members
 from .portable import Indices
 
@@ -37,8 +38,27 @@ class BucketSampler:
         # length, and it goes last, so that the others stay aligned with the steps.
         whole, short = np.split(shuffled, [count * ctx.global_batch_size])
         pools = np.array_split(whole.reshape(count, -1), -(-count // _BATCHES_PER_POOL))
-        batches = np.concatenate([self._sorted(pool.ravel()) for pool in pools]).reshape(count, -1)
-        return np.concatenate([batches[portable.permutation(ctx.rng, count)].ravel(), short])
+        lengths = self._narrowed()
+        blocks.for_each(pools, lambda pool: _sort(pool.ravel(), lengths), len(whole))
+        batches = whole.reshape(count, -1)[portable.permutation(ctx.rng, count)]
+        return np.concatenate([batches.ravel(), short]) if len(short) else batches.ravel()
 
-    def _sorted(self, pool: Indices) -> Indices:
-        return pool[np.argsort(self._lengths[pool], kind="stable")]
+    def _narrowed(self) -> NDArray[Any]:
+        """The lengths, as narrow integers if they are whole, so that more of them stay in cache."""
+        lengths = self._lengths
+        if (longest := lengths.max()) < 2**32:
+            whole = lengths.astype(np.min_scalar_type(int(longest)))
+            if np.array_equal(whole, lengths):
+                return whole
+        return lengths
+
+
+def _sort(pool: Indices, lengths: NDArray[Any]) -> None:
+    """Stably, and in place."""
+    own = lengths.take(pool)
+    if own.dtype.kind == "f":
+        pool[:] = pool[np.argsort(own, kind="stable")]
+        return
+    packed = own.astype(np.uint64) << np.uint64(32) | np.arange(len(pool), dtype=np.uint64)
+    packed.sort()
+    pool[:] = pool[packed.astype(np.uint32)]

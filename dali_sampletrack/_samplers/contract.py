@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._data.subset import Runs
-from . import inputs, portable
+from . import blocks, inputs, portable
 from .portable import Indices
 
 T = TypeVar("T", bound=np.generic)
@@ -57,7 +57,8 @@ class Members:
         return values if self._indices is None else values[self._indices]
 
     def at(self, places: Indices) -> Indices:
-        return places if self._indices is None else self._indices[places]
+        """It overwrites `places`."""
+        return places if self._indices is None else blocks.replace(places, self._indices.take)
 
 
 def context(
@@ -111,14 +112,15 @@ def _checked_order(order: Any, ctx: Context, what: str) -> Indices:
 
 
 def _checked_weights(weights: Any, count: int, what: str) -> NDArray[np.float32]:
-    values = inputs.valid_weights(weights, what)
+    values, greatest = inputs.valid_weights(weights, what)
     if len(values) != count:
         raise ValueError(
             f"{what} have {len(values)} entries, but its order has {count}; "
             "return one weight per position in the order, such as weights[indices]"
         )
-    inputs.refuse(values > np.finfo(np.float32).max, values, f"{what} must fit in float32")
+    if greatest > (most := float(np.finfo(np.float32).max)):
+        inputs.refuse(values > most, values, f"{what} must fit in float32")
     narrowed = values.astype(np.float32)
-    if not narrowed.any():
+    if np.float32(greatest) == 0:
         raise ValueError(f"{what} are all zero in float32; the largest is {values.max()}")
     return narrowed

@@ -36,26 +36,40 @@ def vector(values: Any, what: str) -> NDArray[Any]:
     return array
 
 
-def finite(values: Any, what: str) -> Floats:
+def _reals(values: Any, what: str) -> tuple[NDArray[Any], float, float]:
+    """Finite values, in an array that may be the caller's, with the least and the greatest."""
     array = vector(values, what)
     if not np.can_cast(array.dtype, np.float64, "same_kind"):
         raise TypeError(f"{what} must be real numbers, not {array.dtype}")
-    array = array.astype(np.float64)
-    refuse(~np.isfinite(array), array, f"{what} must be finite")
-    return array
+    if array.dtype != np.float32:
+        array = array.astype(np.float64, copy=False)
+    least, greatest = float(array.min()), float(array.max())
+    if not math.isfinite(least) or not math.isfinite(greatest):
+        refuse(~np.isfinite(array), array, f"{what} must be finite")
+    return array, least, greatest
+
+
+def finite(values: Any, what: str) -> Floats:
+    return _reals(values, what)[0].astype(np.float64)
+
+
+def _non_negative(values: Any, what: str) -> tuple[NDArray[Any], float]:
+    array, least, greatest = _reals(values, what)
+    if least < 0:
+        refuse(array < 0, array, f"{what} must not be negative")
+    return array, greatest
 
 
 def non_negative(values: Any, what: str) -> Floats:
-    array = finite(values, what)
-    refuse(array < 0, array, f"{what} must not be negative")
-    return array
+    return _non_negative(values, what)[0].astype(np.float64)
 
 
-def valid_weights(values: Any, what: str) -> Floats:
-    array = non_negative(values, what)
-    if not array.any():
+def valid_weights(values: Any, what: str) -> tuple[NDArray[Any], float]:
+    """As float32 or float64, in an array that may be the caller's, and the greatest."""
+    array, greatest = _non_negative(values, what)
+    if greatest == 0:
         raise ValueError(f"{what} are all zero; at least one must be positive")
-    return array
+    return array, greatest
 
 
 def classes(labels: Any, what: str) -> tuple[NDArray[Any], NDArray[np.intp], NDArray[np.intp]]:
@@ -73,7 +87,7 @@ def refuse(bad: NDArray[np.bool_], values: NDArray[Any], rule: str) -> None:
     if bad.any():
         first = int(bad.argmax())
         raise ValueError(
-            f"{rule}, but entry {first} is {values[first]} "
+            f"{rule}, but entry {first} is {values[first].item()} "
             f"({np.count_nonzero(bad)} of {len(values)} entries are wrong)"
         )
 

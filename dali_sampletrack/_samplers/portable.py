@@ -6,17 +6,18 @@ and `power` round differently from one CPU to the next; and `sum` is free to reg
 uses the raw stream, sorting, and single IEEE 754 operations. Changing it changes released orders.
 """
 
-import math
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from .._base.binding import native
+from . import blocks
+
 Floats = NDArray[np.float64]
 Indices = NDArray[np.int64]
 
-_LN2 = 0.6931471805599453
-_ATANH_SERIES = [1 / (2 * k + 1) for k in range(10)]
-_EXP_SERIES = [1 / math.factorial(k) for k in range(13)]
+_SIGN = np.int64(-(2**63))
 
 
 def generator(seed: int, epoch: int) -> np.random.Generator:
@@ -27,19 +28,58 @@ def generator(seed: int, epoch: int) -> np.random.Generator:
 
 def uniform(rng: np.random.Generator, count: int) -> Floats:
     """Values strictly between 0 and 1."""
-    bits = rng.bit_generator.random_raw(count) >> np.uint64(12)
-    return (bits.astype(np.float64) + 0.5) * 2.0**-52
+    bits = rng.bit_generator.random_raw(count)
+    return blocks.replace(bits.view(np.float64), _to_uniform)
 
 
-def permutation(rng: np.random.Generator, count: int) -> Indices:
-    return argsort(rng.bit_generator.random_raw(count))
+def _to_uniform(bits: Floats) -> Floats:
+    return ((bits.view(np.uint64) >> np.uint64(12)).view(np.int64) + 0.5) * 2.0**-52
 
 
-def argsort(keys: NDArray[np.uint64] | Floats) -> Indices:
-    """A stable argsort of keys that rarely tie. Without ties, the faster unstable sort agrees."""
-    order = np.argsort(keys)
-    ordered = keys[order]
-    return np.argsort(keys, kind="stable") if (ordered[1:] == ordered[:-1]).any() else order
+def permutation(rng: np.random.Generator, count: int, groups: Any = None) -> Indices:
+    """With a natural number for each entry in `groups`, it is then sorted by those, stably."""
+    return _argsort(rng.bit_generator.random_raw(count), groups)
+
+
+def argsort(keys: Floats) -> Indices:
+    """A stable one. It overwrites `keys`."""
+    return _argsort(blocks.replace(keys.view(np.int64), _ascending_bits).view(np.uint64), None)
+
+
+def _ascending_bits(floats: Indices) -> Indices:
+    bits = (floats.view(np.float64) + 0.0).view(np.int64)  # The sum makes -0.0 a zero.
+    flipped: Indices = bits ^ (bits >> 63 | _SIGN)
+    return flipped
+
+
+def _argsort(keys: NDArray[np.uint64], groups: Any) -> Indices:
+    """Sorting is several times as fast as argsort, so each index goes in its key's last bits.
+
+    The few keys that are alike without those bits are put in order afterwards.
+    """
+    count = len(keys)
+    last = np.uint64((1 << count.bit_length()) - 1)
+    lead = 0 if groups is None else int(groups.max()).bit_length()
+
+    def pack(part: slice) -> Any:
+        words = keys[part]
+        if lead:
+            first = groups[part].astype(np.uint64) << np.uint64(64 - lead)
+            words = first | words >> np.uint64(lead)
+        return words & ~last | np.arange(part.start, part.stop, dtype=np.uint64)
+
+    packed = blocks.computed(count, np.uint64, pack)
+    blocks.sort(packed)
+    before, after = packed[:-1], packed[1:]
+    ties = np.flatnonzero(
+        blocks.computed(len(after), bool, lambda part: (before[part] ^ after[part]) <= last)
+    )
+    packed &= last
+    order: Indices = packed.view(np.int64)
+    places = np.union1d(ties, ties + 1)
+    tied = order[places]
+    order[places] = tied[np.lexsort((keys[tied], groups[tied]) if lead else (keys[tied],))]
+    return order
 
 
 def mean(values: Floats) -> float:
@@ -49,26 +89,12 @@ def mean(values: Floats) -> float:
 
 def log(x: Floats) -> Floats:
     """The natural logarithm of positive, finite values."""
-    mantissa, exponent = np.frexp(x)
-    small = mantissa < 0.7071067811865476
-    mantissa = np.ldexp(mantissa, small)
-    s = (mantissa - 1) / (mantissa + 1)
-    result: Floats = 2 * s * _polynomial(_ATANH_SERIES, s * s) + (exponent - small) * _LN2
+    result = np.array(x, np.float64)
+    native.log_in_place(result)
     return result
 
 
 def exp(x: Floats) -> Floats:
-    x = np.clip(x, -746.0, 709.0)
-    doublings = np.rint(x / _LN2)
-    near_one = _polynomial(_EXP_SERIES, x - doublings * _LN2)
-    with np.errstate(under="ignore"):
-        result: Floats = np.ldexp(near_one, doublings.astype(np.int32))
-    return result
-
-
-def _polynomial(coefficients: list[float], x: Floats) -> Floats:
-    result = np.full_like(x, coefficients[-1])
-    for coefficient in reversed(coefficients[:-1]):
-        result *= x
-        result += coefficient
+    result = np.array(x, np.float64)
+    native.exp_in_place(result)
     return result

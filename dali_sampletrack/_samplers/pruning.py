@@ -4,12 +4,14 @@ import math
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from . import inputs, portable
+from . import blocks, inputs, portable
 from .contract import Context, Members
 from .portable import Floats, Indices
 
 _WHAT = "PruningSampler's weights"
+_WHOLE, _WEIGHTED_UP, _SKIPPED = range(3)
 
 
 class PruningSampler:
@@ -44,22 +46,28 @@ class PruningSampler:
     def __call__(self, ctx: Context) -> tuple[Indices, Floats]:
         members = Members(ctx)
         losses = members.own(inputs.finite(inputs.current(self._losses, _WHAT), _WHAT), _WHAT)
-        weights = np.ones(members.size)
+        fates = np.full(members.size, _WHOLE, np.int8)
         if ctx.epoch < self._pruning_epochs:
-            seen = np.flatnonzero(members.own(inputs.seen(self._losses, ctx.size), _WHAT))
-            easy = _below_mean(losses, seen)
-            easy = easy[portable.permutation(ctx.rng, len(easy))]
+            easy = _below_mean(losses, members.own(inputs.seen(self._losses, ctx.size), _WHAT))
+            easy = blocks.replace(portable.permutation(ctx.rng, len(easy)), easy.take)
             # Rounding at random makes each one's chance exactly the share, so there is no bias.
             kept = int(len(easy) * self._kept_share + portable.uniform(ctx.rng, 1)[0])
-            weights[easy[:kept]] = 1 / self._kept_share
-            weights[easy[kept:]] = 0
-        order = np.flatnonzero(weights)
-        order = order[portable.permutation(ctx.rng, len(order))]
-        return members.at(order), weights[order]
+            marks = [(easy[:kept], _WEIGHTED_UP), (easy[kept:], _SKIPPED)]
+            blocks.for_each(marks, lambda mark: fates.__setitem__(*mark), len(easy))
+        # Each carries its fate in its last bit, which saves looking that up in shuffled order.
+        read = np.flatnonzero(fates != _SKIPPED)
+        blocks.replace(read, lambda some: some << 1 | fates.take(some))
+        order = portable.permutation(ctx.rng, len(read))
+        by_fate, weights = np.array([1, 1 / self._kept_share]), np.empty(len(order))
+
+        def unpack(part: slice) -> None:
+            both = read.take(order[part])
+            order[part], weights[part] = both >> 1, by_fate.take(both & 1)
+
+        blocks.in_blocks(len(order), unpack)
+        return members.at(order), weights
 
 
-def _below_mean(losses: Floats, seen: Indices) -> Indices:
-    if len(seen) == 0:
-        return seen
-    known = losses[seen]
-    return seen[known < portable.mean(known)]
+def _below_mean(losses: Floats, seen: NDArray[np.bool_]) -> Indices:
+    known = losses if seen.all() else losses[seen]
+    return np.flatnonzero(seen & (losses < portable.mean(known)) if len(known) else seen)

@@ -3,8 +3,10 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from . import inputs, portable
+from .._base.binding import native
+from . import blocks, inputs, portable
 from .contract import Context, Members
 from .portable import Floats, Indices
 
@@ -45,35 +47,48 @@ class WeightedSampler:
 
     def __call__(self, ctx: Context) -> Indices | tuple[Indices, Floats]:
         members = Members(ctx)
-        whole = inputs.valid_weights(inputs.current(self._weights, _WHAT), _WHAT)
+        whole, _ = inputs.valid_weights(inputs.current(self._weights, _WHAT), _WHAT)
         weights = members.own(whole, _WHAT)
-        eligible = np.flatnonzero(weights)
-        if len(eligible) == 0:
+        eligible = None if weights.min() > 0 else np.flatnonzero(weights)
+        if eligible is not None and len(weights := weights[eligible]) == 0:
             raise ValueError(f"{_WHAT} are all zero in the reader's subset")
+
+        def samples_at(picks: Indices) -> Indices:
+            return members.at(picks if eligible is None else blocks.replace(picks, eligible.take))
+
         if not self._replacement:
-            return members.at(eligible[self._race(weights[eligible], ctx)])
-        picks, corrections = self._invert_cdf(weights[eligible], members.size, ctx)
-        return members.at(eligible[picks]), corrections
+            return samples_at(self._race(weights, ctx))
+        picks, corrections = self._invert_cdf(self._mass(weights), members.size, ctx)
+        return samples_at(picks), corrections
 
-    def _invert_cdf(self, weights: Floats, size: int, ctx: Context) -> tuple[Indices, Floats]:
-        # Scaled so that the largest is 1, which keeps the power and the sum from overflowing.
+    def _mass(self, weights: NDArray[Any]) -> Floats:
+        """Scaled so that the largest is 1, which keeps the power and the sum from overflowing."""
         if self._alpha == 1:
-            mass = weights / weights.max()
-        else:
-            log_mass = self._alpha * portable.log(weights)
-            mass = portable.exp(log_mass - log_mass.max())
-        cdf = np.cumsum(mass)
-        targets = portable.uniform(ctx.rng, self._count or size) * cdf[-1]
-        # Searching in ascending order is several times as fast once the CDF outgrows the cache.
-        ascending = np.argsort(targets)
-        picks = np.empty(len(targets), np.int64)
-        picks[ascending] = np.searchsorted(cdf, targets[ascending])
-        corrections = cdf[-1] / (size * mass[picks])
-        if self._beta != 1:
-            corrections = portable.exp(self._beta * portable.log(corrections))
-        return picks, corrections
+            mass: Floats = np.divide(weights, float(weights.max()), dtype=np.float64)
+            return mass
+        logs = blocks.computed(
+            len(weights), np.float64, lambda part: self._alpha * portable.log(weights[part])
+        )
+        largest = logs.max()
+        return blocks.replace(logs, lambda some: portable.exp(some - largest))
 
-    def _race(self, weights: Floats, ctx: Context) -> Indices:
+    def _invert_cdf(self, mass: Floats, size: int, ctx: Context) -> tuple[Indices, Floats]:
+        cdf = np.cumsum(mass)
+        search = native.RunningTotal(cdf)
+        draws = portable.uniform(ctx.rng, self._count or size)
+        picks = np.empty(len(draws), np.int64)
+
+        def pick(part: slice) -> None:
+            picks[part] = search.find(draws[part] * cdf[-1])
+            corrections = cdf[-1] / (size * mass.take(picks[part]))
+            if self._beta != 1:
+                corrections = portable.exp(self._beta * portable.log(corrections))
+            draws[part] = corrections
+
+        blocks.in_blocks(len(draws), pick)
+        return picks, draws
+
+    def _race(self, weights: NDArray[Any], ctx: Context) -> Indices:
         """Exponential clocks with these rates ring in the order of successive weighted draws."""
         count = self._count or len(weights)
         if count > len(weights):
@@ -81,6 +96,11 @@ class WeightedSampler:
                 f"epoch_size is {count}, but only {len(weights)} samples have a positive weight; "
                 "lower it, or pass replacement=True"
             )
-        waits = -portable.log(portable.uniform(ctx.rng, len(weights)))
-        log_times = portable.log(waits) - self._alpha * portable.log(weights)
-        return portable.argsort(log_times)[:count]
+        draws = portable.uniform(ctx.rng, len(weights))
+
+        def to_log_times(part: slice) -> None:
+            waits = -portable.log(draws[part])
+            draws[part] = portable.log(waits) - self._alpha * portable.log(weights[part])
+
+        blocks.in_blocks(len(draws), to_log_times)
+        return portable.argsort(draws)[:count]

@@ -25,6 +25,7 @@ class Mixture : public Selection {
   int64_t any_sample(int64_t position) const override {
     return (*members_)[position % members_->size()];
   }
+  bool keeps_place() const override { return true; }
   std::shared_ptr<const Selection> copy_for_reader() const override;
 
   // Of its groups, their weights and its length. Checkpoints hold it.
