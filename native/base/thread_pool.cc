@@ -52,6 +52,11 @@ void ThreadPool::resize(int threads) {
   if (size_.exchange(threads) < threads) wake_.notify_one();
 }
 
+bool ThreadPool::has_spare_thread() {
+  const std::scoped_lock lock(mutex_);
+  return busy_ + std::ssize(jobs_) < size_;
+}
+
 // On one of the pool's threads, under the lock.
 void ThreadPool::grow() {
   try {

@@ -25,6 +25,8 @@ class ThreadPool {
 
   // How many threads work at once.
   int size() const { return size_; }
+  // Whether one would have nothing to do but help with a loop that began now.
+  bool has_spare_thread();
   // Further threads are started by those that there are, and so inherit what `prepare` did.
   void resize(int threads);
 

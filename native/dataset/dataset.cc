@@ -54,8 +54,9 @@ Dataset::Dataset(const DatasetSpec& spec, const AccessOptions& access, Problems&
     fingerprints_.push_back(hex_text(value));
   }
   if (spec.fingerprint && *spec.fingerprint != fingerprint()) {
-    throw DataError("the dataset has changed since the pipeline was defined: its fingerprint was ",
-                    *spec.fingerprint, " and is now ", fingerprint());
+    throw DataError("the dataset has changed since it was opened: its fingerprint was ",
+                    *spec.fingerprint, " and is now ", fingerprint(),
+                    "; create the st.Dataset and its reader again");
   }
 }
 

@@ -143,4 +143,30 @@ bool JoinedField::read_uniform(std::span<const int64_t> indices, std::span<std::
   });
 }
 
+bool JoinedField::is_measurable() const {
+  return std::ranges::all_of(pieces_, [](const Piece& piece) {
+    const FieldSource& own = *piece.source;
+    return own.has_exemplar() && !own.exemplar().view.swapped && own.is_measurable();
+  });
+}
+
+bool JoinedField::measure(std::span<const int64_t> indices, std::span<Measured> samples) const {
+  return for_each_piece(indices, [&](const FieldSource& source, const auto& own, auto slots) {
+    std::vector<Measured> measured(slots.size());
+    if (!source.measure(own, measured)) return false;
+    for (size_t i = 0; i < slots.size(); i++) samples[slots[i]] = std::move(measured[i]);
+    return true;
+  });
+}
+
+bool JoinedField::read_measured(std::span<const int64_t> indices, std::span<const Measured> samples,
+                                bool warm) const {
+  std::vector<Measured> measured;
+  return for_each_piece(indices, [&](const FieldSource& source, const auto& own, auto slots) {
+    measured.clear();
+    for (const size_t slot : slots) measured.push_back(samples[slot]);
+    return source.read_measured(own, measured, warm);
+  });
+}
+
 }  // namespace sampletrack

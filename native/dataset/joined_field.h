@@ -31,6 +31,10 @@ class JoinedField : public FieldSource {
   bool is_uniform() const override;
   bool read_uniform(std::span<const int64_t> indices, std::span<std::byte* const> out,
                     bool warm) const override;
+  bool is_measurable() const override;
+  bool measure(std::span<const int64_t> indices, std::span<Measured> samples) const override;
+  bool read_measured(std::span<const int64_t> indices, std::span<const Measured> samples,
+                     bool warm) const override;
   // The first part's that has one. Throws ArgumentError if another's is of another kind.
   void choose_exemplar() override;
   DataError blame(int64_t index, std::string_view cause) const override;

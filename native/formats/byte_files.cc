@@ -25,6 +25,15 @@ class ByteFiles : public FilePerSample {
  public:
   using FilePerSample::FilePerSample;
 
+  bool is_measurable() const override { return true; }
+  bool read_measured(std::span<const int64_t> indices, std::span<const Measured> samples,
+                     bool /*warm*/) const override {
+    return read_whole(indices, samples, [](std::string_view /*header*/, const Measured& sample) {
+      *sample.shape = sample.bytes;
+      return true;
+    });
+  }
+
  private:
   // A decoder would stop the run at one of these, which no `on_error` of ours can help.
   void inspect(int64_t file, const File& opened, FileSurvey& survey) const override {

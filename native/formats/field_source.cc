@@ -1,5 +1,7 @@
 #include "formats/field_source.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <utility>
 #include <vector>
@@ -69,6 +71,16 @@ void FieldSource::add_to_fingerprint(Hash& hash, bool rooted) const {
   for (int64_t i = 0; i < files_.names.size(); i++) {
     hash.add(without_dot_slash(files_.label(i)).substr(skip));
   }
+}
+
+// Their pages stay cached from epoch to epoch. A larger sample that did not would fault too often.
+Locality FieldSource::locality(bool warm, int64_t stored_bytes) const {
+  constexpr int64_t kLargestSample = 256 << 10;
+  constexpr int64_t kMostFiles = 1024;
+  static const int64_t memory = ::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE);
+  const bool stays = exemplar().view.bytes() <= kLargestSample && file_count() <= kMostFiles &&
+                     stored_bytes <= memory / 4;
+  return warm && access().may_map && stays ? Locality::kResident : Locality::kUnknown;
 }
 
 void FieldSource::close_file_of(int64_t index) const {

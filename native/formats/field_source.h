@@ -63,6 +63,18 @@ struct Exemplar {
   std::string header;  // if set, any file that starts with these bytes has the same view
 };
 
+// A sample that is taken to be one plain run of bytes, on its way into a batch.
+struct Measured {
+  int64_t bytes = 0;
+  Version version;  // for the format's own use
+  // Where it goes, and where its extents go, which the reader sets once all are measured.
+  std::byte* out = nullptr;
+  int64_t* shape = nullptr;
+};
+
+// Beside a larger sample, locating it costs nothing.
+constexpr int64_t kLargestMeasured = 16 << 20;
+
 // Whether two samples may be in one field.
 bool same_kind(const View& a, const View& b);
 std::string kind_text(const View& view);
@@ -96,6 +108,8 @@ class FieldSource {
   virtual int64_t file_of(int64_t index) const = 0;
   virtual int64_t samples_in(int64_t file) const = 0;
   virtual void write_source_info(int64_t index, std::string& out) const = 0;
+  // Only a hint to the processor, that these are about to be written.
+  virtual void expect_source_infos(std::span<const int64_t> /*indices*/) const {}
   std::string source_info(int64_t index) const;
   virtual std::optional<int64_t> index_of(std::string_view source_info) const = 0;
 
@@ -129,6 +143,18 @@ class FieldSource {
     return false;
   }
 
+  // The same for samples of the exemplar's kind and of any shape, in two passes. The first sets
+  // each one's size, reading none of it, and the second reads it and writes its extents.
+  virtual bool is_measurable() const { return false; }
+  virtual bool measure(std::span<const int64_t> /*indices*/,
+                       std::span<Measured> /*samples*/) const {
+    return false;
+  }
+  virtual bool read_measured(std::span<const int64_t> /*indices*/,
+                             std::span<const Measured> /*samples*/, bool /*warm*/) const {
+    return false;
+  }
+
   // The exemplar, and errors.
 
   virtual void choose_exemplar();
@@ -153,6 +179,9 @@ class FieldSource {
   virtual std::optional<Exemplar> probe(int64_t file) const = 0;
 
   void set_exemplar(Exemplar exemplar) { exemplar_ = std::move(exemplar); }
+
+  // For ranges of this field's files, which take `stored_bytes` in all.
+  Locality locality(bool warm, int64_t stored_bytes) const;
 
   // By either spelling of its name.
   std::optional<int64_t> file_named(std::string_view name) const;

@@ -21,6 +21,10 @@ void FilePerSample::write_source_info(int64_t index, std::string& out) const {
   out = files().label(index);
 }
 
+void FilePerSample::expect_source_infos(std::span<const int64_t> indices) const {
+  for (const int64_t index : indices) __builtin_prefetch(files().label(index));
+}
+
 std::optional<int64_t> FilePerSample::index_of(std::string_view source_info) const {
   return file_named(source_info);
 }
@@ -85,6 +89,45 @@ bool FilePerSample::read_uniform(std::span<const int64_t> indices, std::span<std
   return std::ranges::all_of(requests, [&usual](const Request& request) {
     return std::memcmp(request.ranges[0].out, usual.data(), usual.size()) == 0;
   });
+}
+
+bool FilePerSample::measure(std::span<const int64_t> indices, std::span<Measured> samples) const {
+  seen_.make_room(size());
+  for (const int64_t index : indices) {
+    seen_.expect(index);
+    __builtin_prefetch(files().names[index]);
+  }
+  for (size_t i = 0; i < indices.size(); i++) {
+    auto version = seen_.take(indices[i]);
+    if (!version) version = version_held(store(), files().names[indices[i]]);
+    if (!version || version->size <= std::ssize(exemplar().header)) return false;
+    samples[i].bytes = version->size - std::ssize(exemplar().header);
+    samples[i].version = std::move(*version);
+  }
+  return true;
+}
+
+bool FilePerSample::read_whole(std::span<const int64_t> indices, std::span<const Measured> samples,
+                               const Fits& fits) const {
+  const int64_t header_bytes = std::ssize(exemplar().header);
+  std::string headers(indices.size() * header_bytes, '\0');
+  std::vector<Range> ranges(2 * indices.size());
+  std::vector<Request> requests(indices.size());
+  for (int64_t i = 0; i < std::ssize(indices); i++) {
+    ranges[2 * i] = {0, header_bytes, reinterpret_cast<std::byte*>(&headers[i * header_bytes])};
+    ranges[2 * i + 1] = {header_bytes, samples[i].bytes, samples[i].out};
+    // A header says how much follows it, so then any one version of a small file will do.
+    const bool vouches = header_bytes > 0 && samples[i].version.size <= kBlock;
+    requests[i] = {files().names[indices[i]], vouches ? nullptr : &samples[i].version,
+                   std::span(&ranges[2 * i], 2).last(header_bytes > 0 ? 2 : 1)};
+  }
+  read_held(store(), requests, Locality::kUnknown);
+  for (int64_t i = 0; i < std::ssize(indices); i++) {
+    if (!fits(std::string_view(headers).substr(i * header_bytes, header_bytes), samples[i]))
+      return false;
+    seen_.keep(indices[i], samples[i].version);
+  }
+  return true;
 }
 
 }  // namespace sampletrack

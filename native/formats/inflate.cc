@@ -7,6 +7,8 @@
 #include <new>
 #include <utility>
 
+#include "formats/libdeflate.h"
+
 namespace sampletrack {
 
 uint32_t extend_checksum(uint32_t crc, Bytes bytes) {
@@ -75,8 +77,27 @@ InflatingSource::InflatingSource(std::shared_ptr<const Source> archive, ZipMembe
 
 InflatingSource::~InflatingSource() = default;
 
+// Where libdeflate fails, zlib says why. False if that is left to the caller.
+bool InflatingSource::read_at_once(Bytes out) const {
+  constexpr int64_t kLargestHeld = 64 << 20;
+  if (member_.stored_size > kLargestHeld || !has_libdeflate()) return false;
+  const auto count = static_cast<size_t>(member_.stored_size);
+  if (archive_->data() != nullptr) {
+    return inflate_at_once({archive_->data() + member_.offset, count}, out, member_.crc);
+  }
+  auto bytes = std::make_unique_for_overwrite<std::byte[]>(count);
+  archive_->read(member_.offset, {bytes.get(), count});
+  if (inflate_at_once({bytes.get(), count}, out, member_.crc)) return true;
+  const MemorySource stored(std::move(bytes), member_.stored_size);
+  ZipMember alone = member_;
+  alone.offset = 0;
+  std::make_unique<Stream>(stored, alone)->produce(out);
+  return true;
+}
+
 void InflatingSource::read(int64_t offset, Bytes out) const {
   require(offset, std::ssize(out));
+  if (std::ssize(out) == member_.size && read_at_once(out)) return;
   const std::scoped_lock lock(mutex_);
   // The stream is put back only after a success, so a failure leaves no half-advanced state.
   auto stream = std::move(stream_);

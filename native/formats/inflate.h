@@ -25,6 +25,8 @@ class InflatingSource : public Source {
  private:
   class Stream;
 
+  bool read_at_once(Bytes out) const;
+
   std::shared_ptr<const Source> archive_;
   ZipMember member_;
   mutable std::mutex mutex_;

@@ -1,10 +1,15 @@
 #include "order/permutation.h"
 
+#ifdef __x86_64__
+#include <immintrin.h>
+#endif
+
 #include <algorithm>
 #include <bit>
 
 #include "base/error.h"
 #include "base/hash.h"
+#include "base/wide.h"
 
 namespace sampletrack {
 namespace {
@@ -12,10 +17,42 @@ namespace {
 // Narrower networks reach too few permutations to shuffle a handful of samples evenly.
 constexpr unsigned kMinBits = 8;
 
-uint64_t round_value(uint64_t half, uint64_t key) {
-  const uint64_t x = (half + key) * 0xBF58476D1CE4E5B9;
-  return ((x ^ (x >> 32)) * 0x94D049BB133111EB) >> 32;
+constexpr uint64_t kFirstFactor = 0xBF58476D1CE4E5B9;
+constexpr uint64_t kSecondFactor = 0x94D049BB133111EB;
+
+// Adds a function of each value in `from`, which has 32 bits at most, to the one in `to`.
+void add_round(std::span<const uint64_t> from, uint64_t key, uint64_t mask, uint64_t* to) {
+  for (size_t i = 0; i < from.size(); i++) {
+    const uint64_t x = (from[i] + key) * kFirstFactor;
+    to[i] = (to[i] + (((x ^ (x >> 32)) * kSecondFactor) >> 32)) & mask;
+  }
 }
+
+#ifdef __x86_64__
+using Four = uint64_t __attribute__((vector_size(32), aligned(8), may_alias));
+
+// Of the lower 32 bits of each.
+SAMPLETRACK_WIDE Four product(Four a, uint64_t b) {
+  return reinterpret_cast<Four>(
+      _mm256_mul_epu32(reinterpret_cast<__m256i>(a), reinterpret_cast<__m256i>(Four{} + b)));
+}
+
+// The same for four at a time, with the products spelt out in halves.
+SAMPLETRACK_WIDE void add_wide_round(std::span<const uint64_t> from, uint64_t key, uint64_t mask,
+                                     uint64_t* to) {
+  for (size_t i = 0; i < from.size(); i += 4) {
+    const Four half = *reinterpret_cast<const Four*>(&from[i]);
+    const Four x = product(half, kFirstFactor) + key * kFirstFactor;
+    const Four upper = (x >> 32) + product(half, kFirstFactor >> 32);
+    const Four lower = x ^ upper;
+    Four& sum = *reinterpret_cast<Four*>(&to[i]);
+    sum += product(upper, kSecondFactor) + product(lower, kSecondFactor >> 32);
+    sum = (sum + (product(lower, kSecondFactor) >> 32)) & mask;
+  }
+}
+#else
+constexpr auto add_wide_round = add_round;
+#endif
 
 }  // namespace
 
@@ -35,43 +72,44 @@ Permutation::Permutation(int64_t size, int64_t seed, int64_t epoch) : size_(size
 }
 
 // A Feistel network. The halves are added, because with XOR every permutation would be even.
-void Permutation::encrypt(Lanes& values) const {
+void Permutation::encrypt(Lanes& values, size_t used) const {
+  constexpr size_t kFewestWide = 8;
+  const bool wide = used >= kFewestWide && has_wide_vectors();
+  const auto add = wide ? add_wide_round : add_round;
+  const size_t count = wide ? kLanes : used;
   const uint64_t low_mask = (uint64_t{1} << low_bits_) - 1;
   const uint64_t high_mask = (uint64_t{1} << high_bits_) - 1;
-  Lanes low;
-  Lanes high;
+  alignas(32) Lanes low;
+  alignas(32) Lanes high;
   for (size_t i = 0; i < kLanes; i++) {
     low[i] = values[i] & low_mask;
     high[i] = values[i] >> low_bits_;
   }
   for (size_t round = 0; round < kRounds; round += 2) {
-    for (size_t i = 0; i < kLanes; i++) {
-      high[i] = (high[i] + round_value(low[i], keys_[round])) & high_mask;
-    }
-    for (size_t i = 0; i < kLanes; i++) {
-      low[i] = (low[i] + round_value(high[i], keys_[round + 1])) & low_mask;
-    }
+    add({low.data(), count}, keys_[round], high_mask, high.data());
+    add({high.data(), count}, keys_[round + 1], low_mask, low.data());
   }
   for (size_t i = 0; i < kLanes; i++) values[i] = high[i] << low_bits_ | low[i];
 }
 
-// Cycle walking: a value outside [0, size) stays in its lane and is encrypted again.
+// Cycle walking: a value outside [0, size) keeps a lane and is encrypted again.
 void Permutation::apply(std::span<int64_t> positions) const {
   Lanes values{};
-  std::array<int64_t*, kLanes> owners{};
-  size_t next = 0;
-  for (size_t done = 0; done < positions.size();) {
-    for (size_t i = 0; i < kLanes && next < positions.size(); i++) {
-      if (owners[i] != nullptr) continue;
-      owners[i] = &positions[next++];
-      values[i] = *owners[i];
+  std::array<size_t, kLanes> owners{};
+  for (size_t next = 0, walking = 0; next < positions.size() || walking > 0;) {
+    size_t used = walking;
+    for (; used < kLanes && next < positions.size(); used++, next++) {
+      owners[used] = next;
+      values[used] = positions[next];
     }
-    encrypt(values);
-    for (size_t i = 0; i < kLanes; i++) {
-      if (owners[i] == nullptr || values[i] >= size_) continue;
-      *owners[i] = static_cast<int64_t>(values[i]);
-      owners[i] = nullptr;
-      done++;
+    encrypt(values, used);
+    walking = 0;
+    for (size_t i = 0; i < used; i++) {
+      const uint64_t value = values[i];
+      positions[owners[i]] = static_cast<int64_t>(value);
+      owners[walking] = owners[i];
+      values[walking] = value;
+      walking += size_t{value >= size_};
     }
   }
 }

@@ -18,10 +18,11 @@ class Permutation {
  private:
   static constexpr size_t kRounds = 24;
   // Positions go through the rounds in groups, so that their multiplications overlap.
-  static constexpr size_t kLanes = 8;
+  static constexpr size_t kLanes = 32;
   using Lanes = std::array<uint64_t, kLanes>;
 
-  void encrypt(Lanes& values) const;
+  // The first `used` lanes, and perhaps others.
+  void encrypt(Lanes& values, size_t used) const;
 
   uint64_t size_;
   unsigned low_bits_;

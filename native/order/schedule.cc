@@ -80,11 +80,15 @@ Step Schedule::step(Cursor cursor) const {
   step.epoch = cursor.epoch;
   deal(cursor.position, step);
   look_up(cursor.epoch, step);
-  const int64_t end = cursor.position + global_batch_size();
-  step.next = options_.last_batch == LastBatch::kFill
-                  ? Cursor{cursor.epoch + end / length_, end % length_}
-                  : settle({cursor.epoch, std::min(end, length_)});
+  step.next = after(cursor);
   return step;
+}
+
+Cursor Schedule::after(Cursor cursor) const {
+  const int64_t end = cursor.position + global_batch_size();
+  return options_.last_batch == LastBatch::kFill
+             ? Cursor{cursor.epoch + end / length_, end % length_}
+             : settle({cursor.epoch, std::min(end, length_)});
 }
 
 int64_t Schedule::stand_in(int64_t attempt) const {
@@ -98,8 +102,12 @@ void Schedule::deal(int64_t start, Step& step) const {
   const int64_t shards = options_.num_shards;
   const bool fills = options_.last_batch == LastBatch::kFill;
   auto& positions = step.positions;
+  // The rounds that end before the epoch does have no special case.
+  int64_t round = std::clamp<int64_t>((length_ - start - 1) / shards, 0, options_.batch_size);
   positions.reserve(options_.batch_size);
-  for (int64_t round = 0; round < options_.batch_size; round++) {
+  positions.resize(round);
+  for (int64_t i = 0; i < round; i++) positions[i] = start + i * shards + shard;
+  for (; round < options_.batch_size; round++) {
     const int64_t first = start + round * shards;
     const int64_t left = length_ - (fills ? first % length_ : first);
     // DALI's iterators can be exact only in an epoch that began with a round, which leaves
@@ -118,6 +126,7 @@ void Schedule::deal(int64_t start, Step& step) const {
 
 void Schedule::look_up(int64_t epoch, Step& step) const {
   step.indices = step.positions;
+  if (step.positions.back() < length_) return selection_->look_up(epoch, step.indices);
   // Positions ascend, and pass the epoch's end only when the batch is filled from the next one.
   for (auto first = step.indices.begin(); first != step.indices.end();) {
     const int64_t ahead = *first / length_;

@@ -57,6 +57,8 @@ class Schedule {
   // The start of the next epoch if no step is left at `cursor`, and otherwise `cursor`.
   Cursor settle(Cursor cursor) const;
   Step step(Cursor cursor) const;
+  // Where that step ends.
+  Cursor after(Cursor cursor) const;
   // Where a slot's sample stands, which is in a later epoch if the batch is filled from one.
   Cursor place_of(const Step& step, int64_t slot) const {
     return {step.epoch + step.positions[slot] / length_, step.positions[slot] % length_};

@@ -31,7 +31,8 @@ class Selection {
     return position;
   }
 
-  // One that keeps its place, to be quicker, gives each reader a copy. Others return null.
+  // Such a one is quickest when it is asked in order, so it gives each reader a copy.
+  virtual bool keeps_place() const { return false; }
   virtual std::shared_ptr<const Selection> copy_for_reader() const { return nullptr; }
 
   // If not, it is good for one epoch, and nothing is read past that epoch's end.

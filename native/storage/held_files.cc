@@ -66,6 +66,11 @@ std::shared_ptr<const File> open_held(const Store& store, const char* name, Cach
   return store.open(name, caching);
 }
 
+std::optional<Version> version_held(const Store& store, const char* name) {
+  if (held_files != nullptr) return held_files->open(store, name)->version();
+  return store.version(name);
+}
+
 void read_held(const Store& store, std::span<const Request> requests, Locality locality) {
   if (held_files == nullptr) return store.read(requests, locality);
   for (const Request& request : requests) held_files->open(store, request.name)->serve(request);

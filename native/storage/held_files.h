@@ -77,6 +77,7 @@ class HeldFiles {
 
 // As the store's methods. Formats call these for whatever locating or reading a sample needs.
 std::shared_ptr<const File> open_held(const Store& store, const char* name, Caching caching);
+std::optional<Version> version_held(const Store& store, const char* name);
 void read_held(const Store& store, std::span<const Request> requests, Locality locality);
 void close_held(const Store& store, const char* name);
 

@@ -54,16 +54,15 @@ def epoch(pipeline):
     return reader_of(pipeline, "reader").path_counts()
 
 
-@pytest.mark.parametrize("layout", ["files", "pairs", "rows", "shards", "pack"])
+@pytest.mark.parametrize("layout", ["files", "pairs", "rows", "shards", "pack", "varying"])
 @pytest.mark.parametrize("size", [3072, 150_000])
-def test_samples_of_one_shape_take_the_fast_path(tmp_path, layout, size):
+def test_whole_samples_take_the_fast_path(tmp_path, layout, size):
     counts = epoch(open_pipeline(**save(tmp_path, layout, size)))
     assert {(field.fast, field.general) for field in counts} == {(STEPS, 0)}
 
 
-@pytest.mark.parametrize("layout", ["varying", "region"])
-def test_other_samples_take_the_general_path(tmp_path, layout):
-    (counts,) = epoch(open_pipeline(**save(tmp_path, layout)))
+def test_regions_take_the_general_path(tmp_path):
+    (counts,) = epoch(open_pipeline(**save(tmp_path, "region")))
     assert (counts.fast, counts.general) == (0, STEPS)
 
 
@@ -90,12 +89,12 @@ pipeline = reader(4, file_root="{tmp_path}", rows=True, seed=1)
 def mapped():
     for _ in range(64):
         pipeline.run()
-    return sum("{tmp_path}" in line for line in open("/proc/self/maps"))
-print(mapped())
+    return [line for line in open("/proc/self/maps") if "{tmp_path}" in line]
+print(len(mapped()))
 for i in range(4):
     np.save("{tmp_path}/.new.npy", np.zeros((16, 5), np.uint8))
     os.replace("{tmp_path}/.new.npy", f"{tmp_path}/{{i}}.npy")
-print(mapped())
+print(sum("(deleted)" in line for line in mapped()))
 """
     assert python("-c", code).stdout.split() == ["4", "0"]
 

@@ -121,7 +121,7 @@ def test_the_dataset_is_not_listed_again_while_its_pipeline_lives():
     assert pipeline.run()[1].as_array().ravel().tolist() == [i // 4 for i in range(SIZE)]
     del pipeline
     gc.collect()
-    with pytest.raises(RuntimeError, match="changed since the pipeline was defined"):
+    with pytest.raises(RuntimeError, match="changed since it was opened"):
         Pipeline.deserialize(serialized, device_id=None).run()
 
 

@@ -53,15 +53,15 @@ def test_the_reader_shuffles_across_the_parts(parts, ranks):
     np.testing.assert_array_equal(read(steps, "x"), VALUES[st.order(15, 7)])
 
 
-def test_equal_shapes_take_the_fast_path_and_others_the_general_one(parts):
+def test_equal_shapes_and_others_take_the_fast_path(parts):
     longer = st.Dataset("web", dtype="u2", window=14)
-    for members, fast in [(parts, 1), ([*parts, longer], 0)]:
+    for members in (parts, [*parts, longer]):
         whole = st.Dataset.concat(members)
         (pipeline,) = shards(whole, 1, len(whole), shuffle=False, name="r")
         (batch,) = pipeline.run()
         assert [one.tolist() for one in samples(batch)] == [one.tolist() for one in whole]
         assert names(batch) == listed(whole)
-        assert bool(reader_of(pipeline, "r").path_counts()[0].fast) == fast
+        assert reader_of(pipeline, "r").path_counts()[0].general == 0
 
 
 def test_parts_with_the_same_file_names_are_told_apart(parts):

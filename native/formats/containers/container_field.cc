@@ -77,6 +77,25 @@ Sample ContainerField::in_its_file(int64_t index, bool refresh) const {
   return sample;
 }
 
+void ContainerField::read_extents(std::span<const int64_t> indices,
+                                  std::span<const Measured> samples, bool warm) const {
+  std::vector<size_t> slots(indices.size());
+  std::iota(slots.begin(), slots.end(), 0);
+  std::ranges::sort(slots, {}, [indices](size_t slot) { return indices[slot]; });
+  std::vector<Range> ranges(slots.size());
+  std::vector<Request> requests;
+  for (size_t i = 0; i < slots.size(); i++) {
+    const Measured& sample = samples[slots[i]];
+    ranges[i] = {extent(indices[slots[i]]).offset, sample.bytes, sample.out};
+    const char* name = files().names[file_of(indices[slots[i]])];
+    if (requests.empty() || requests.back().name != name) {
+      requests.push_back({name, &sample.version, {&ranges[i], 0}});
+    }
+    requests.back().ranges = {requests.back().ranges.data(), &ranges[i] + 1};
+  }
+  read_held(store(), requests, locality(warm, containers_->stored_bytes()));
+}
+
 // One bad record must not condemn the only file.
 std::optional<Exemplar> ContainerField::probe(int64_t file) const {
   const int64_t first = containers_->start(file);

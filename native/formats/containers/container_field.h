@@ -36,6 +36,10 @@ class ContainerField : public FieldSource {
   // A sample with its file's name and version, for find() to complete.
   Sample in_its_file(int64_t index, bool refresh) const;
 
+  // Fills each measured sample from the start of its extent, with one request for each file.
+  void read_extents(std::span<const int64_t> indices, std::span<const Measured> samples,
+                    bool warm) const;
+
  private:
   std::optional<Exemplar> probe(int64_t file) const override;
   std::optional<int64_t> sample_at(int64_t file, int64_t offset) const;

@@ -32,6 +32,7 @@ void Containers::add_all(const Store& store, Problems& problems) {
     try {
       total = scanned.add();
       state.version = scanned.opened->version();
+      stored_bytes_ += state.version.size;
     } catch (const DataError& error) {
       problems.report(DataError(files_.label(file), ": ", error.what()));
       state.left_out = true;

@@ -23,6 +23,7 @@ class Containers {
   // The samples of a file run from its start to the next one's.
   int64_t start(int64_t file) const { return starts_[file]; }
   int64_t samples_in(int64_t file) const { return starts_[file + 1] - starts_[file]; }
+  int64_t stored_bytes() const { return stored_bytes_; }
   bool is_left_out(int64_t file) const { return states_[file].left_out; }
 
   // The version of the file for which the records' places hold. With `refresh`, a file that has
@@ -58,6 +59,7 @@ class Containers {
 
   const FieldFiles& files_;
   std::vector<int64_t> starts_{0};
+  int64_t stored_bytes_ = 0;
   mutable std::deque<State> states_;
 };
 

@@ -18,6 +18,25 @@ class WebField : public ContainerField {
     samples_.append_name(index, output_, out += ':');
   }
 
+  bool is_measurable() const override { return true; }
+
+  bool measure(std::span<const int64_t> indices, std::span<Measured> samples) const override {
+    for (size_t i = 0; i < indices.size(); i++) {
+      samples[i].bytes = extent(indices[i]).count;
+      samples[i].version = samples_.version(store(), file_of(indices[i]), false);
+      if (samples[i].bytes % samples_.dtype(output_).size != 0) return false;
+      samples_.confirm(store(), indices[i], output_, samples[i].version);
+    }
+    return true;
+  }
+
+  bool read_measured(std::span<const int64_t> indices, std::span<const Measured> samples,
+                     bool warm) const override {
+    read_extents(indices, samples, warm);
+    for (const Measured& one : samples) *one.shape = one.bytes / samples_.dtype(output_).size;
+    return true;
+  }
+
  private:
   Range extent(int64_t index) const override {
     const WebSamples::Component& own = samples_.component(index, output_);

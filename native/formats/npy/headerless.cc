@@ -67,13 +67,13 @@ bool is_headerless(const Store& store, const FieldFiles& files) {
 }
 
 StoredArray open_field_array(std::shared_ptr<const Source> file, const char* name,
-                             const FieldFiles& files) {
+                             const FieldFiles& files, Wanted wanted) {
   const ArrayOptions& options = files.array;
   // Among files that have headers, a .npy file with none is a damaged one.
   const bool may_lack = !options.dtype.empty() && files.member.empty() && files.stacked &&
                         (options.headerless || !has_array_extension(name));
   if (may_lack && !has_header(*file)) return open_headerless(std::move(file), name, options);
-  StoredArray array = open_array(std::move(file), files.member, options);
+  StoredArray array = open_array(std::move(file), files.member, options, wanted);
   if (options.row_shape.empty()) return array;
   const Shape shape = array.view.numpy_shape();
   if (shape.empty() || !std::ranges::equal(std::span(shape).subspan(1), options.row_shape)) {

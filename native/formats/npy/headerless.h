@@ -14,6 +14,6 @@ bool is_headerless(const Store& store, const FieldFiles& files);
 
 // One of the field's files, with a header or without.
 StoredArray open_field_array(std::shared_ptr<const Source> file, const char* name,
-                             const FieldFiles& files);
+                             const FieldFiles& files, Wanted wanted = Wanted::kHeader);
 
 }  // namespace sampletrack

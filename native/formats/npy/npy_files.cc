@@ -4,6 +4,7 @@
 
 #include "formats/npy/headerless.h"
 #include "formats/npy/survey.h"
+#include "formats/npy/usual_header.h"
 #include "formats/other_kind.h"
 
 namespace sampletrack {
@@ -11,10 +12,13 @@ namespace sampletrack {
 Sample NpyFiles::find(int64_t index, bool /*refresh*/) const {
   Sample sample;
   const auto source = open(index, sample);
-  StoredArray array = open_field_array(source, sample.name, files());
+  StoredArray array = open_field_array(source, sample.name, files(), Wanted::kAll);
   if (array.deflated) {
     require_room_to_inflate(array);
-    keep(std::make_shared<MemorySource>(*array.source, array.source->size()), sample);
+    if (array.source->data() == nullptr) {
+      array.source = std::make_shared<MemorySource>(*array.source, array.source->size());
+    }
+    keep(std::move(array.source), sample);
   }
   sample.view = std::move(array.view);
   return sample;
@@ -28,6 +32,36 @@ std::optional<Exemplar> NpyFiles::probe(int64_t file) const {
   std::string header = array.archived ? "" : opened->read_string(0, array.start);
   opened->require_unchanged();
   return Exemplar{file, array.view, std::move(header)};
+}
+
+bool NpyFiles::is_uniform() const { return true; }
+
+// An archive is parsed as ever, but each is copied while it is still in the processor's cache.
+bool NpyFiles::read_uniform(std::span<const int64_t> indices, std::span<std::byte* const> out,
+                            bool warm) const {
+  if (FilePerSample::is_uniform()) return FilePerSample::read_uniform(indices, out, warm);
+  const View& usual = exemplar().view;
+  for (size_t i = 0; i < indices.size(); i++) {
+    const Sample sample = find(indices[i], false);
+    const View& own = sample.view;
+    const bool is_usual = own.dtype == usual.dtype && own.shape == usual.shape && !own.swapped;
+    if (!sample.bytes || !is_usual || !own.is_contiguous()) return false;
+    sample.bytes->read(own.offset, Bytes(out[i], own.bytes()));
+  }
+  return true;
+}
+
+bool NpyFiles::is_measurable() const {
+  return files().member.empty() && files().array.row_shape.empty() &&
+         UsualHeader(exemplar()).is_usable();
+}
+
+bool NpyFiles::read_measured(std::span<const int64_t> indices, std::span<const Measured> samples,
+                             bool /*warm*/) const {
+  const UsualHeader usual(exemplar());
+  return read_whole(indices, samples, [&usual](std::string_view header, const Measured& sample) {
+    return usual.read(header, sample.bytes, sample.shape);
+  });
 }
 
 void NpyFiles::require_room_to_inflate(const StoredArray& array) const {

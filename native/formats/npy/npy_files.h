@@ -11,6 +11,12 @@ class NpyFiles : public FilePerSample {
   using FilePerSample::FilePerSample;
 
   std::unique_ptr<FileSurvey> survey(int64_t file) const override;
+  bool is_uniform() const override;
+  bool read_uniform(std::span<const int64_t> indices, std::span<std::byte* const> out,
+                    bool warm) const override;
+  bool is_measurable() const override;
+  bool read_measured(std::span<const int64_t> indices, std::span<const Measured> samples,
+                     bool warm) const override;
 
  private:
   Sample find(int64_t index, bool refresh) const override;

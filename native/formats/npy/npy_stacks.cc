@@ -1,10 +1,9 @@
 #include "formats/npy/npy_stacks.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <array>
 #include <charconv>
+#include <ranges>
 #include <utility>
 
 #include "base/text.h"
@@ -33,6 +32,16 @@ void append_number(char before, int64_t number, std::string& out) {
   out.append(digits.data(), std::to_chars(digits.begin() + 1, digits.end(), number).ptr);
 }
 
+// Rows that adjoin both in the file and in the batch share a range. The file's start at `first`.
+inline void append(Range range, std::byte* out, std::vector<Range>& ranges, size_t first) {
+  Range* last = ranges.size() > first ? &ranges.back() : nullptr;
+  if (last != nullptr && last->end() == range.offset && last->out + last->count == out) {
+    last->count += range.count;
+  } else {
+    ranges.push_back({range.offset, range.count, out});
+  }
+}
+
 }  // namespace
 
 NpyStacks::NpyStacks(const FieldContext& context, const FieldFiles& files, StackLayouts layouts,
@@ -47,6 +56,7 @@ NpyStacks::NpyStacks(const FieldContext& context, const FieldFiles& files, Stack
 }
 
 NpyStacks::Row NpyStacks::place(int64_t index) const {
+  if (starts_.size() == 2) return {0, index};
   const int64_t file = std::ranges::upper_bound(starts_, index) - starts_.begin() - 1;
   return {file, index - starts_[file]};
 }
@@ -107,12 +117,12 @@ std::optional<Exemplar> NpyStacks::probe(int64_t file) const {
 
 template <typename Visit>
 bool NpyStacks::for_each_stack(std::span<const int64_t> indices, const Visit& visit) const {
+  const auto slots = std::views::iota(int64_t{0}, std::ssize(indices));
+  const auto in_only_file = [indices](int64_t slot) { return Row{0, indices[slot], slot}; };
+  if (listed_.size() == 1) return visit(0, slots | std::views::transform(in_only_file));
   std::vector<Row> rows(indices.size());
-  for (int64_t slot = 0; slot < std::ssize(indices); slot++) {
-    rows[slot] = place(indices[slot]);
-    rows[slot].slot = slot;
-  }
-  if (listed_.size() > 1) std::ranges::stable_sort(rows, {}, &Row::file);
+  for (const int64_t slot : slots) (rows[slot] = place(indices[slot])).slot = slot;
+  std::ranges::stable_sort(rows, {}, &Row::file);
   for (auto first = rows.begin(); first != rows.end();) {
     const auto last = std::ranges::upper_bound(first, rows.end(), first->file, {}, &Row::file);
     if (!visit(first->file, std::span<const Row>(first, last))) return false;
@@ -125,72 +135,81 @@ bool NpyStacks::is_uniform() const {
   return std::ranges::all_of(listed_, &StackLayout::is_uniform);
 }
 
-bool NpyStacks::has_usual_rows(const StackLayout& layout) const {
-  if (!layout.is_uniform() || layout.image().strewn) return false;
-  const View first = layout.sample(0);
-  return first.dtype == exemplar().view.dtype && first.shape == exemplar().view.shape &&
-         !first.swapped && first.is_contiguous();
+bool NpyStacks::has_plain_rows(const StackLayout& layout) const {
+  const auto& first = layout.plain_sample();
+  return first && same_kind(*first, exemplar().view);
 }
 
-// Rows small enough for a system call to matter, whose pages stay cached from epoch to epoch.
-bool NpyStacks::stays_resident() const {
-  constexpr int64_t kLargestRow = 32 << 10;
-  constexpr size_t kMostStacks = 1024;
-  static const int64_t memory = ::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE);
-  return exemplar().view.bytes() <= kLargestRow && listed_.size() <= kMostStacks &&
-         stored_bytes_ <= memory / 4;
-}
-
-bool NpyStacks::read_uniform(std::span<const int64_t> indices, std::span<std::byte* const> out,
-                             bool warm) const {
-  const int64_t bytes = exemplar().view.bytes();
+template <typename Ranges>
+bool NpyStacks::read_rows(std::span<const int64_t> indices, bool warm,
+                          const Ranges& ranges_of) const {
   StackLayouts layouts;  // They own the versions that the requests point to.
   std::vector<Request> requests;
   std::vector<Range> ranges;
   ranges.reserve(indices.size());  // The requests point into it too.
-  const bool usual = for_each_stack(indices, [&](int64_t file, std::span<const Row> rows) {
+  const bool plain = for_each_stack(indices, [&](int64_t file, auto rows) {
     const auto [layout, held] = cache_.get(file, false);
-    if (!has_usual_rows(*layout)) return false;
     const size_t first = ranges.size();
-    for (const Row& row : rows) {
-      const Range next{layout->whole().offset + row.row * layout->pitch(), bytes, out[row.slot]};
-      Range* last = ranges.size() > first ? &ranges.back() : nullptr;
-      if (last && last->offset + last->count == next.offset &&
-          last->out + last->count == next.out) {
-        last->count += bytes;
-      } else {
-        ranges.push_back(next);
-      }
-    }
+    if (!has_plain_rows(*layout) || !ranges_of(*layout, rows, ranges)) return false;
     const Request request{files().names[file], &layout->version(),
                           std::span(ranges).subspan(first)};
-    if (held) {
-      for (const Range& range : request.ranges)
-        held->read(range.offset, Bytes(range.out, range.count));
-      return store().version(request.name) == layout->version();
-    }
     layouts.push_back(layout);
-    requests.push_back(request);
+    if (!held) {
+      requests.push_back(request);
+      return true;
+    }
+    for (const Range& one : request.ranges) held->read(one.offset, Bytes(one.out, one.count));
+    return store().version(request.name) == layout->version();
+  });
+  if (!plain) return false;
+  read_held(store(), requests, locality(warm, stored_bytes_));
+  return std::ranges::all_of(
+      layouts, [this](const auto& layout) { return layout->shapes_are_current(store()); });
+}
+
+bool NpyStacks::read_uniform(std::span<const int64_t> indices, std::span<std::byte* const> out,
+                             bool warm) const {
+  return read_rows(indices, warm, [&](const StackLayout& layout, auto rows, auto& ranges) {
+    if (!layout.is_uniform() || layout.plain_sample()->shape != exemplar().view.shape) return false;
+    const size_t first = ranges.size();
+    for (const Row& row : rows) append(layout.range_of(row.row), out[row.slot], ranges, first);
     return true;
   });
-  if (!usual) return false;
-  const bool resident = warm && access().may_map && stays_resident();
-  read_held(store(), requests, resident ? Locality::kResident : Locality::kUnknown);
-  return true;
+}
+
+bool NpyStacks::measure(std::span<const int64_t> indices, std::span<Measured> samples) const {
+  return for_each_stack(indices, [&](int64_t file, auto rows) {
+    const auto layout = cache_.layout(file);
+    if (!has_plain_rows(*layout)) return false;
+    for (const Row& row : rows) samples[row.slot].bytes = layout->range_of(row.row).count;
+    return true;
+  });
+}
+
+bool NpyStacks::read_measured(std::span<const int64_t> indices, std::span<const Measured> samples,
+                              bool warm) const {
+  return read_rows(indices, warm, [&](const StackLayout& layout, auto rows, auto& ranges) {
+    const size_t first = ranges.size();
+    for (const Row& row : rows) {
+      const Measured& sample = samples[row.slot];
+      const Range range = layout.range_of(row.row);
+      if (range.count != sample.bytes) return false;
+      layout.write_shape(row.row, sample.shape);
+      append(range, sample.out, ranges, first);
+    }
+    return true;
+  });
 }
 
 // The layouts are known, so locating reads nothing.
 bool NpyStacks::plan(std::span<const int64_t> indices, bool with_data, HeldFiles& held) const {
   if (!with_data) return false;
-  const int64_t bytes = exemplar().view.bytes();
-  return for_each_stack(indices, [&](int64_t file, std::span<const Row> rows) {
+  return for_each_stack(indices, [&](int64_t file, auto rows) {
     const auto layout = cache_.layout(file);
     if (layout->is_deflated()) return true;
-    if (!has_usual_rows(*layout)) return false;
-    for (const Row& row : rows) {
-      const int64_t offset = layout->whole().offset + row.row * layout->pitch();
-      held.expect(store(), files().names[file], {offset, bytes});
-    }
+    if (!has_plain_rows(*layout)) return false;
+    for (const Row& row : rows)
+      held.expect(store(), files().names[file], layout->range_of(row.row));
     return true;
   });
 }
@@ -200,10 +219,10 @@ std::unique_ptr<FileSurvey> NpyStacks::survey(int64_t file) const {
   const char* name = files().names[file];
   return std::make_unique<NpySurvey>(
       *this, file, [name](std::string_view cause) { return DataError(name, ": ", cause); },
-      [this, file](NpySurvey& survey) { measure(file, survey); });
+      [this, file](NpySurvey& survey) { inspect(file, survey); });
 }
 
-void NpyStacks::measure(int64_t file, NpySurvey& survey) const {
+void NpyStacks::inspect(int64_t file, NpySurvey& survey) const {
   auto layout = listed_[file];
   survey.has_shapes_table = !layout->is_uniform();
   survey.has_samples = layout->samples() > 0;

@@ -31,6 +31,10 @@ class NpyStacks : public FieldSource {
   bool is_uniform() const override;
   bool read_uniform(std::span<const int64_t> indices, std::span<std::byte* const> out,
                     bool warm) const override;
+  bool is_measurable() const override { return true; }
+  bool measure(std::span<const int64_t> indices, std::span<Measured> samples) const override;
+  bool read_measured(std::span<const int64_t> indices, std::span<const Measured> samples,
+                     bool warm) const override;
 
  private:
   struct Row {
@@ -46,9 +50,11 @@ class NpyStacks : public FieldSource {
   // Groups the rows by file, so that each file is opened and checked once. Stops at a false.
   template <typename Visit>
   bool for_each_stack(std::span<const int64_t> indices, const Visit& visit) const;
-  bool has_usual_rows(const StackLayout& layout) const;
-  bool stays_resident() const;
-  void measure(int64_t file, NpySurvey& survey) const;
+  // `ranges_of(layout, rows, ranges)` appends the rows' ranges, or returns false.
+  template <typename Ranges>
+  bool read_rows(std::span<const int64_t> indices, bool warm, const Ranges& ranges_of) const;
+  bool has_plain_rows(const StackLayout& layout) const;
+  void inspect(int64_t file, NpySurvey& survey) const;
 
   StackLayouts listed_;
   std::vector<int64_t> starts_;

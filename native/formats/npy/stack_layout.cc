@@ -27,12 +27,20 @@ StackLayout::StackLayout(const Store& store, const char* name, const FieldFiles&
   // A stride that no second window can have might overflow.
   pitch_ = whole().strides[0] * (window_ && samples() > 1 ? window_->stride : 1);
   shapes_name_ = shapes_name(name);
-  if (array.archived || !store.has(shapes_name_)) return;
+  if (!array.archived && store.has(shapes_name_)) find_shapes(store);
+  if (samples() == 0 || image_.strewn) return;
+  if (View first = sample(0); !first.swapped && first.is_contiguous()) {
+    plain_bytes_ = first.bytes();
+    plain_sample_ = std::move(first);
+  }
+}
+
+void StackLayout::find_shapes(const Store& store) {
   if (window_) {
     throw DataError("its rows differ in shape, as ", shapes_name_, " says, so they cannot be cut ",
                     "into windows");
   }
-  if (rank != 1 || !whole().is_contiguous()) {
+  if (whole().numpy_shape().size() != 1 || !whole().is_contiguous()) {
     throw DataError(shapes_name_, " lies beside it, so it should hold the samples' values end to ",
                     "end, but its shape is ", shape_text(whole().shape));
   }
@@ -63,11 +71,12 @@ void StackLayout::read_shapes(const Store& store) {
 
   const int64_t value_size = whole().strides[0];
   int64_t total = 0;
-  offsets_.reserve(rows_);
+  offsets_.reserve(rows_ + 1);
   for (int64_t i = 0; i < rows_ && total <= whole().bytes(); i++) {
     offsets_.push_back(total);
     total += checked_bytes(std::span(shapes_).subspan(i * rank_, rank_), value_size);
   }
+  offsets_.push_back(total);
   if (total != whole().bytes()) {
     throw DataError("its shapes add up to ", total > whole().bytes() ? "at least " : "",
                     total / value_size, " values, but there are ", whole().shape[0]);
@@ -88,6 +97,11 @@ View StackLayout::sample(int64_t number) const {
   Shape strides = c_strides(shape, whole().dtype.size);
   return {whole().dtype, whole().swapped, std::move(shape), std::move(strides),
           whole().offset + offsets_[number]};
+}
+
+void StackLayout::write_shape(int64_t number, int64_t* shape) const {
+  if (plain_sample_) std::ranges::copy(plain_sample_->shape, shape);
+  if (!is_uniform()) std::copy_n(&shapes_[number * rank_], rank_, shape);
 }
 
 bool StackLayout::shapes_are_current(const Store& store) const {

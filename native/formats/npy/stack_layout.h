@@ -25,8 +25,14 @@ class StackLayout : public FileIndex {
   // A sample is a row, or a window of them.
   int64_t samples() const { return window_ ? window_->count_in(rows_) : rows_; }
   View sample(int64_t number) const;
-  // The bytes from one sample to the next, if the stack is uniform.
-  int64_t pitch() const { return pitch_; }
+  // The first sample, if there is one and each is a run of bytes that needs no decoding.
+  const std::optional<View>& plain_sample() const { return plain_sample_; }
+  // Where such a sample lies, and its extents.
+  Range range_of(int64_t number) const {
+    if (is_uniform()) return {whole().offset + number * pitch_, plain_bytes_};
+    return {whole().offset + offsets_[number], offsets_[number + 1] - offsets_[number]};
+  }
+  void write_shape(int64_t number, int64_t* shape) const;
 
   // All rows have one shape.
   bool is_uniform() const { return !shapes_version_; }
@@ -42,6 +48,7 @@ class StackLayout : public FileIndex {
   void require_current(const Store& store) const override;
 
  private:
+  void find_shapes(const Store& store);
   void read_shapes(const Store& store);
 
   NpyImage image_;
@@ -50,12 +57,14 @@ class StackLayout : public FileIndex {
   Version version_;
   bool deflated_;
   int64_t rows_ = 0;
+  std::optional<View> plain_sample_;
+  int64_t plain_bytes_ = 0;
 
   std::string shapes_name_;
   std::optional<Version> shapes_version_;
   size_t rank_ = 0;
   std::vector<int64_t> shapes_;
-  std::vector<int64_t> offsets_;
+  std::vector<int64_t> offsets_;  // and then the end
 };
 
 }  // namespace sampletrack

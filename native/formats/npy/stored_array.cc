@@ -13,7 +13,7 @@ bool has_array_extension(std::string_view name) {
 }
 
 StoredArray open_array(std::shared_ptr<const Source> file, std::string_view member,
-                       const ArrayOptions& options) {
+                       const ArrayOptions& options, Wanted wanted) {
   StoredArray array{{}, std::move(file), {}};
   NpyImage& image = array;
   if (!is_zip(*array.source)) {
@@ -29,7 +29,11 @@ StoredArray open_array(std::shared_ptr<const Source> file, std::string_view memb
   array.archived = true;
   array.deflated = found.deflated;
   if (found.deflated) array.source = std::make_shared<InflatingSource>(array.source, found);
+  constexpr int64_t kLargestAtOnce = 1 << 20;
   try {
+    if (found.deflated && wanted == Wanted::kAll && found.size <= kLargestAtOnce) {
+      array.source = std::make_shared<MemorySource>(*array.source, found.size);
+    }
     image = read_npy_header(*array.source, found.deflated ? 0 : found.offset, found.size, column,
                             options.dtype);
   } catch (const MemberError&) {

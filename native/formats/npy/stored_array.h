@@ -13,7 +13,7 @@
 namespace sampletrack {
 
 struct StoredArray : NpyImage {
-  // What the view's offsets refer to: the file itself, or an InflatingSource over it.
+  // What the view's offsets refer to: the file itself, or the inflated member.
   std::shared_ptr<const Source> source;
   ZipMember member;  // all empty for a plain array
   bool archived = false;
@@ -23,9 +23,12 @@ struct StoredArray : NpyImage {
 // ".npy" or ".npz", in any case.
 bool has_array_extension(std::string_view name);
 
-// Reads headers only. `member` is an archive's member, a column, or "member:column".
+enum class Wanted : uint8_t { kHeader, kAll };
+
+// Reads headers only, but inflates a small member if all of it is wanted. `member` is an archive's
+// member, a column, or "member:column".
 StoredArray open_array(std::shared_ptr<const Source> file, std::string_view member,
-                       const ArrayOptions& options = {});
+                       const ArrayOptions& options = {}, Wanted wanted = Wanted::kHeader);
 
 // The most inflated bytes that one sample, or all the stacks of a dataset together, may take.
 int64_t inflate_limit();

@@ -27,6 +27,8 @@ class Descriptor {
   ~Descriptor();
 
   int get() const { return fd_; }
+  // For one that has been closed by other means.
+  void release() { fd_ = -1; }
   explicit operator bool() const { return fd_ >= 0; }
 
   // Empty unless it is a regular file.

@@ -66,7 +66,7 @@ void LocalStore::read(std::span<const Request> requests, Locality locality) cons
 
 // Opening a few files and then reading them is quicker than alternating.
 void LocalStore::read_opened(std::span<const Request> requests) const {
-  constexpr size_t kGroup = 8;
+  constexpr size_t kGroup = 16;
   const size_t most = has_private_descriptors() ? kGroup : 1;
   while (!requests.empty()) {
     const auto group = requests.first(std::min(most, requests.size()));
@@ -75,6 +75,7 @@ void LocalStore::read_opened(std::span<const Request> requests) const {
     for (const Request& request : group) __builtin_prefetch(request.name);
     for (size_t i = 0; i < group.size(); i++) opened[i] = root_.open(group[i].name);
     for (size_t i = 0; i < group.size(); i++) read_request(opened[i], group[i]);
+    close_together(std::span(opened).first(group.size()));
   }
 }
 

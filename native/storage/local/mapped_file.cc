@@ -11,6 +11,7 @@
 #include <csignal>
 
 #include "base/blocks.h"
+#include "storage/local/copy_ranges.h"
 
 namespace sampletrack {
 namespace {
@@ -121,7 +122,15 @@ MappedFile::MappedFile(int fd, int64_t size)
 MappedFile::~MappedFile() { ::munmap(data_, size_); }
 
 void MappedFile::read(int64_t offset, Bytes out) const {
-  require(offset, std::ssize(out));
+  read_ranges({{{offset, std::ssize(out), out.data()}}});
+}
+
+void MappedFile::read_ranges(std::span<const Range> ranges) const {
+  for (const Range& range : ranges) {
+    if (range.offset < 0 || range.count < 0 || range.count > size_ - range.offset) {
+      require(range.offset, range.count);
+    }
+  }
   Landing& entry = *landing_of_this_thread();
   sigjmp_buf landing;
   if (sigsetjmp(landing, 0) != 0) {
@@ -131,21 +140,9 @@ void MappedFile::read(int64_t offset, Bytes out) const {
   }
   entry.jump.store(&landing, std::memory_order_relaxed);
   std::atomic_signal_fence(std::memory_order_seq_cst);
-  std::memcpy(out.data(), data_ + offset, out.size());
+  copy_ranges(data_, ranges);
   std::atomic_signal_fence(std::memory_order_seq_cst);
   entry.jump.store(nullptr, std::memory_order_relaxed);
-}
-
-void MappedFile::read_ranges(std::span<const Range> ranges) const {
-  for (size_t i = 0; i < ranges.size(); i++) {
-    if (i + 2 < ranges.size()) hint(ranges[i + 2].offset, ranges[i + 2].count);
-    read(ranges[i].offset, Bytes(ranges[i].out, ranges[i].count));
-  }
-}
-
-void MappedFile::hint(int64_t offset, int64_t count) const {
-  const int64_t end = std::min(size_, offset + std::min(count, kBlock));
-  for (; offset < end; offset += kCacheLine) __builtin_prefetch(data_ + offset);
 }
 
 }  // namespace sampletrack

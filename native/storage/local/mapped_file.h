@@ -7,7 +7,7 @@ namespace sampletrack {
 
 // Touching a mapped page that the file has lost raises SIGBUS. A handler turns that into an error
 // of read(), and passes every other SIGBUS on to the handler that was there before.
-class MappedFile : public Source {
+class MappedFile final : public Source {
  public:
   // Throws DataError if the file cannot be mapped.
   explicit MappedFile(const LocalFile& file) : MappedFile(file.fd(), file.size()) {}
@@ -26,9 +26,6 @@ class MappedFile : public Source {
   void read_ranges(std::span<const Range> ranges) const;
 
  private:
-  // Starts moving the range towards the CPU's cache. This cannot fault.
-  void hint(int64_t offset, int64_t count) const;
-
   int64_t size_;
   std::byte* data_;
 };

@@ -2,6 +2,10 @@
 // every open and close, which shows when the files are small and cached.
 #pragma once
 
+#include <span>
+
+#include "storage/local/descriptor.h"
+
 namespace sampletrack {
 
 // From here on, the calling thread can use only `keep` and what it opens itself, and no other
@@ -11,5 +15,8 @@ void make_descriptors_private(int keep);
 
 // If so, what this thread holds open does not count against the rest of the process.
 bool has_private_descriptors();
+
+// On such a thread, closes those that are numbered in a row with one system call.
+void close_together(std::span<Descriptor> descriptors);
 
 }  // namespace sampletrack

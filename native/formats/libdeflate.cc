@@ -1,0 +1,54 @@
+#include "formats/libdeflate.h"
+
+#include <dlfcn.h>
+
+#include <cstdlib>
+#include <memory>
+
+namespace sampletrack {
+namespace {
+
+// These four have been the same since its first release.
+struct Libdeflate {
+  static void* load() {
+    const char* chosen = std::getenv("SAMPLETRACK_LIBDEFLATE");
+    return ::dlopen(chosen != nullptr && *chosen != 0 ? chosen : "libdeflate.so.0", RTLD_NOW);
+  }
+
+  template <typename Function>
+  Function* find(const char* name) const {
+    return handle != nullptr ? reinterpret_cast<Function*>(::dlsym(handle, name)) : nullptr;
+  }
+
+  using Inflate = int(void*, const void*, size_t, void*, size_t, size_t*);
+  using Checksum = uint32_t(uint32_t, const void*, size_t);
+
+  void* const handle = load();
+  void* (*const create)() = find<void*()>("libdeflate_alloc_decompressor");
+  void (*const destroy)(void*) = find<void(void*)>("libdeflate_free_decompressor");
+  Inflate* const inflate = find<Inflate>("libdeflate_deflate_decompress");
+  Checksum* const checksum = find<Checksum>("libdeflate_crc32");
+};
+
+const Libdeflate& libdeflate() {
+  static const Libdeflate loaded;
+  return loaded;
+}
+
+}  // namespace
+
+bool has_libdeflate() {
+  const Libdeflate& own = libdeflate();
+  return own.create && own.destroy && own.inflate && own.checksum;
+}
+
+bool inflate_at_once(std::span<const std::byte> deflated, Bytes out, uint32_t crc) {
+  const Libdeflate& own = libdeflate();
+  thread_local const std::unique_ptr<void, void (*)(void*)> state(own.create(), own.destroy);
+  return state &&
+         own.inflate(state.get(), deflated.data(), deflated.size(), out.data(), out.size(),
+                     nullptr) == 0 &&
+         own.checksum(0, out.data(), out.size()) == crc;
+}
+
+}  // namespace sampletrack

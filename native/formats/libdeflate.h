@@ -1,0 +1,16 @@
+// libdeflate inflates two to three times as fast as zlib, but only from memory and all at once. It
+// is used where the machine has it.
+#pragma once
+
+#include <cstdint>
+
+#include "base/source.h"
+
+namespace sampletrack {
+
+bool has_libdeflate();
+
+// Whether `deflated` has filled `out` exactly, with bytes that have that CRC-32.
+bool inflate_at_once(std::span<const std::byte> deflated, Bytes out, uint32_t crc);
+
+}  // namespace sampletrack

@@ -1,0 +1,67 @@
+#include "storage/local/copy_ranges.h"
+
+#include <cstring>
+
+#include "base/blocks.h"
+#include "base/wide.h"
+
+namespace sampletrack {
+namespace {
+
+// Tells the processor of the lines that will be read, one at a time. That cannot fault.
+class Scout {
+ public:
+  Scout(const std::byte* data, std::span<const Range> ranges) : data_(data), left_(ranges) {
+    constexpr int kLeadLines = 64;
+    for (int line = 0; line < kLeadLines; line++) step();
+  }
+
+  void step() {
+    if (at_ >= end_) {
+      if (left_.empty()) return;
+      at_ = left_[0].offset & -kCacheLine;
+      end_ = left_[0].end();
+      left_ = left_.subspan(1);
+    }
+    __builtin_prefetch(data_ + at_);
+    at_ += kCacheLine;
+  }
+
+ private:
+  const std::byte* data_;
+  std::span<const Range> left_;
+  int64_t at_ = 0;
+  int64_t end_ = 0;
+};
+
+[[gnu::always_inline]] inline void copy_by_lines(const std::byte* data,
+                                                 std::span<const Range> ranges) {
+  using HalfLine = char __attribute__((vector_size(kCacheLine / 2), aligned(1), may_alias));
+  Scout scout(data, ranges);
+  for (const auto [offset, count, out] : ranges) {
+    int64_t done = 0;
+    for (; done + kCacheLine <= count; done += kCacheLine) {
+      scout.step();
+      const auto* from = reinterpret_cast<const HalfLine*>(data + offset + done);
+      auto* to = reinterpret_cast<HalfLine*>(out + done);
+      to[0] = from[0];
+      to[1] = from[1];
+    }
+    if (done < count) std::memcpy(out + done, data + offset + done, count - done);
+    // It may touch up to two more lines than it fills.
+    for (done -= offset & (kCacheLine - 1); done < count; done += kCacheLine) scout.step();
+  }
+}
+
+SAMPLETRACK_WIDE void copy_wide(const std::byte* data, std::span<const Range> ranges) {
+  copy_by_lines(data, ranges);
+}
+
+}  // namespace
+
+void copy_ranges(const std::byte* data, std::span<const Range> ranges) {
+  if (has_wide_vectors()) return copy_wide(data, ranges);
+  copy_by_lines(data, ranges);
+}
+
+}  // namespace sampletrack
