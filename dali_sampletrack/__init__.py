@@ -7,6 +7,7 @@ from ._data.order import order
 from ._data.pack import pack
 from ._data.sources import SourceIndex
 from ._iterator import Iterator
+from ._reader.reader import Reader
 from ._samplers import (
     BalancedSampler,
     BucketSampler,
@@ -25,6 +26,7 @@ __all__ = [
     "Iterator",
     "MixtureSampler",
     "PruningSampler",
+    "Reader",
     "SampleWeights",
     "SourceIndex",
     "WeightedSampler",

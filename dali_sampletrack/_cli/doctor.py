@@ -16,7 +16,7 @@ from .._base.binding import native
 from .._base.locations import files_below, is_file, is_url, start_of
 from .._dali import plugin
 from .._data.spec import DatasetSpec
-from .._tables.gpu import why_no_gpu
+from .._frameworks import why_no_gpu
 
 _BLOCK = 4096
 
@@ -47,6 +47,10 @@ def run(args: argparse.Namespace) -> int:
     if not path.exists():
         raise FileNotFoundError(f"{args.path}: no such file or folder")
     healthy = _check_versions()
+    if native.has_libdeflate():
+        _say("Inflating", "libdeflate")
+    else:
+        _say("Inflating", "zlib", "compressed .npz files read faster with libdeflate installed")
     has_gpu = _check_gpu(args.device)
     _check_cupy(has_gpu)
     with tempfile.TemporaryDirectory() as scratch, _trial_file(path) as trial:

@@ -1,9 +1,4 @@
-"""Checks the readers' arguments, and puts them into the form that the operator takes.
-
-DALI fills in any argument called `seed` from the pipeline's seed, and the operator cannot tell that
-from the user's own. Every reader, and with `Pipeline(seed=12 + rank)` every shard, would have its
-own permutation. So the operator is always given a seed.
-"""
+"""Puts the readers' arguments into the form that the operator takes."""
 
 from __future__ import annotations
 
@@ -13,59 +8,7 @@ import warnings
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-
-from .._base.arguments import natural, path
-from .._base.binding import native
-from .._data.spec import ARRAY_ARGUMENTS, DatasetSpec
-from .._data.subset import subset_arguments
-from .._frameworks import on_host
-
-FIXED_SEED = 0
-
-
-def operator_arguments(reader: str, spec: DatasetSpec, given: Mapping[str, Any]) -> dict[str, Any]:
-    """`given` has the arguments of `fn.sampletrack.<reader>` that do not describe its data."""
-    if misplaced := [name for name in given if name in ARRAY_ARGUMENTS]:
-        raise TypeError(f"fn.sampletrack.{reader} has no argument {misplaced[0]}; st.Dataset does")
-    arguments = dict(given)
-    seed = arguments.pop("shuffle_after_epoch_seed", None)
-    seed = given.get("seed") if seed is None else seed
-    if seed is None and shuffles(given):
-        raise ValueError(
-            f"fn.sampletrack.{reader} needs a seed: pass seed=<an integer that is the same on "
-            "every shard> to shuffle, or shuffle=False to read in index order. The pipeline's seed "
-            "is not used, because it usually differs between ranks."
-        )
-    num_shards = natural("num_shards", given.get("num_shards", 1), 31)
-    warn_of_a_seed_for_each_rank(given, num_shards, stacklevel=4)
-    return {
-        **with_plain_options(arguments),
-        **spec.arguments(escaped),
-        "seed": natural("seed", FIXED_SEED if seed is None else seed),
-        "shard_id": natural("shard_id", given.get("shard_id", 0), 31),
-        "num_shards": num_shards,
-        "roi_fields": _field_positions(given.get("roi_fields"), spec.leaves()[0]),
-    }
-
-
-def with_plain_options(given: Mapping[str, Any]) -> dict[str, Any]:
-    """Converts the subset, the patches' and the cache's arguments and the fill values, if given."""
-    arguments = dict(given)
-    arguments.update(subset_arguments(on_host(arguments.pop("subset", None))))
-    if (crop := on_host(given.get("crop"))) is not None:
-        extents = crop if isinstance(crop, (list, tuple)) else np.atleast_1d(crop)
-        arguments["crop"] = [natural("an extent of crop", extent, 31) for extent in extents]
-    if (centers := path("crop_centers", given.get("crop_centers"))) is not None:
-        arguments["crop_centers"] = escaped(centers)
-    if (cache := path("cache", given.get("cache"))) is not None:
-        arguments["cache"] = escaped(os.path.expanduser(cache))
-    if not isinstance(limit := given.get("cache_limit"), str | None):
-        is_whole = isinstance(limit, float) and limit.is_integer()  # Such as 200e9.
-        arguments["cache_limit"] = str(natural("cache_limit", int(limit) if is_whole else limit))
-    if hasattr(fill := given.get("fill_value"), "tolist"):
-        arguments["fill_value"] = np.ravel(on_host(fill)).tolist()
-    return arguments
+from .._reader.arguments import FIXED_SEED
 
 
 def with_stock_defaults(given: Mapping[str, Any]) -> dict[str, Any]:
@@ -85,41 +28,9 @@ def with_stock_defaults(given: Mapping[str, Any]) -> dict[str, Any]:
     return {**arguments, "shuffle": shuffle, "seed": FIXED_SEED}
 
 
-def shuffles(arguments: Mapping[str, Any]) -> bool:
-    flags = map(arguments.get, ("shuffle", "shuffle_after_epoch", "random_shuffle"))
-    return native.shuffles(*(None if flag is None else bool(flag) for flag in flags))
-
-
-def warn_of_a_seed_for_each_rank(
-    arguments: Mapping[str, Any], num_shards: int, stacklevel: int
-) -> None:
-    own_spelling = (arguments.get(name) for name in ("shuffle", "shuffle_after_epoch_seed"))
-    stock = arguments.get("shuffle_after_epoch") and all(one is None for one in own_spelling)
-    if stock and num_shards > 1:
-        warnings.warn(
-            "with shuffle_after_epoch=True, DALI's reader ignores seed, and this one follows it: "
-            "if the shards' seeds differ (seed=12 + rank), samples are repeated and missed. Give "
-            "every shard the same seed, and write shuffle=True for shuffle_after_epoch=True.",
-            stacklevel=stacklevel,
-        )
-
-
 def escaped(name: str) -> str:
     """DALI passes only UTF-8. Any other byte goes as a NUL, which no name holds, and two digits."""
     if name.isascii() and "\0" not in name:
         return name
     text = os.fsencode(name).decode(errors="surrogateescape")
     return re.sub("[\0\udc80-\udcff]", lambda found: f"\0{ord(found[0]) & 0xFF:02x}", text)
-
-
-def _field_positions(chosen: Any, spec: DatasetSpec) -> list[int] | None:
-    if chosen is None:
-        return None
-    entries = spec.fields or spec.ext or []
-    positions = []
-    for item in [chosen] if isinstance(chosen, (int, str)) else chosen:
-        if isinstance(item, str) and item not in entries:
-            raise ValueError(f"roi_fields has {item!r}, which is not one of the fields {entries}")
-        position = entries.index(item) if isinstance(item, str) else item
-        positions.append(natural("an entry of roi_fields", position, 31))
-    return positions

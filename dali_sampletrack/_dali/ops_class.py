@@ -9,14 +9,14 @@ from typing import Any
 from nvidia.dali.pipeline import Pipeline, do_not_convert
 
 from .._data.spec import ARRAY_ARGUMENTS, DatasetSpec
-from . import fork
-from .arguments import (
+from .._reader.arguments import (
     FIXED_SEED,
-    escaped,
     shuffles,
     warn_of_a_seed_for_each_rank,
     with_plain_options,
 )
+from . import fork
+from .arguments import escaped
 
 
 def install(ops: Any) -> None:
@@ -61,4 +61,4 @@ def _with_plain_names(arguments: Mapping[str, Any]) -> dict[str, Any]:
     data = {name: arguments[name] for name in ARRAY_ARGUMENTS if name in arguments}
     hidden = ("dtype", "row_shape", "labels", "columns")
     known = {name: value for name, value in arguments.items() if name not in hidden}
-    return {**with_plain_options(known), **DatasetSpec.of(**data).arguments(escaped)}
+    return {**with_plain_options(known, escaped), **DatasetSpec.of(**data).arguments(escaped)}

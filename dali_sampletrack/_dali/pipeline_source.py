@@ -6,10 +6,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from .._base.binding import native
-from .._data.batch_source import BatchSource, Output, Step
+from .._data.batch_source import BatchSource, OnStream, Output, Step
 from . import fork
 from .alternatives import alternative_to
 from .native_reader import reader_of, shard_of
+from .outputs import ListOutput
 from .runs import Runs
 
 
@@ -17,7 +18,9 @@ class PipelineSource(BatchSource):
     def __init__(self, pipeline: Any, reader_name: str | None) -> None:
         if not hasattr(pipeline, "schedule_run"):
             hint = "; call the pipeline function first" if callable(pipeline) else ""
-            raise TypeError(f"expected a DALI pipeline or a list of them, not {pipeline!r}{hint}")
+            raise TypeError(
+                f"expected a DALI pipeline, an st.Reader or a list of them, not {pipeline!r}{hint}"
+            )
         pipeline.build()
         fork.guard(pipeline)
         self._pipeline = pipeline
@@ -48,14 +51,15 @@ class PipelineSource(BatchSource):
         self.companions = companions
         self._runs = Runs(pipeline, self._readers)
 
-    def claim(self) -> None:
+    def claim(self, on_stream: OnStream) -> None:
         if self._pipeline._api_type is not None:
             raise ValueError("the pipeline has been run already; give the iterator a new one")
         if not all(reader.keep_steps() for reader in self._readers):
             raise ValueError("the pipeline has an iterator already; give this one a new pipeline")
 
     def take(self, number: int, end: int | None) -> tuple[Sequence[Output], Step | None]:
-        outputs, steps = self._runs.take(number, end)
+        lists, steps = self._runs.take(number, end)
+        outputs = [ListOutput(one) for one in lists]
         if not steps:
             return outputs, None
         step = Step(*steps[0])

@@ -14,8 +14,9 @@ from .._data.dataset import Dataset, identity_of, spec_of
 from .._data.kinds import files_spec
 from .._data.labels import Columns, Labels
 from .._data.spec import DatasetSpec
+from .._reader.arguments import reader_arguments, require_dataset
 from . import fork
-from .arguments import operator_arguments, with_stock_defaults
+from .arguments import escaped, with_stock_defaults
 
 # The functions that DALI generated, by name.
 _operators: dict[str, Any] = {}
@@ -46,12 +47,9 @@ def reader(
     Returns:
         One output for each field, then the patch's start, `index` and `valid` if asked for.
     """
-    if not isinstance(dataset, Dataset):
-        raise TypeError(
-            f"expected an st.Dataset, such as st.Dataset.from_files(...), not {dataset!r:.80}"
-        )
+    require_dataset(dataset)
     options.update(seed=seed, shuffle=shuffle, shard_id=shard_id, num_shards=num_shards)
-    arguments = operator_arguments("reader", spec_of(dataset), options)
+    arguments = reader_arguments("fn.sampletrack.reader", spec_of(dataset), options, escaped)
     if (pipeline := Pipeline.current()) is not None:
         _datasets.setdefault(pipeline, []).append(dataset)
     return _call("_reader", {**arguments, **identity_of(dataset)})
@@ -86,7 +84,8 @@ def file_reader(
         dir_filters=dir_filters,
         case_sensitive_filter=case_sensitive_filter,
     )
-    return _call("_reader", operator_arguments("file_reader", spec, with_stock_defaults(options)))
+    given = with_stock_defaults(options)
+    return _call("_reader", reader_arguments("fn.sampletrack.file_reader", spec, given, escaped))
 
 
 def numpy_reader(
@@ -199,7 +198,8 @@ def numpy_reader(
         cache=cache,
         cache_limit=cache_limit,
     )
-    return _call("numpy_reader", operator_arguments("numpy_reader", spec, stock))
+    arguments = reader_arguments("fn.sampletrack.numpy_reader", spec, stock, escaped)
+    return _call("numpy_reader", arguments)
 
 
 def _call(operator: str, arguments: dict[str, Any]) -> Any:

@@ -1,11 +1,12 @@
-"""Where an iterator's batches come from. The iterator knows a pipeline through this alone."""
+"""Where an iterator's batches come from. It knows a pipeline or an st.Reader by this alone."""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -44,18 +45,33 @@ class Step(NamedTuple):
     next_position: int
 
 
-class Output(Protocol):
-    """One output's samples, as in DALI's TensorList. On a GPU it also has `device_id()`."""
+class Output(ABC):
+    """One output's samples. A tensor is what `np.asarray` takes, or on a GPU speaks DLPack."""
 
-    def __len__(self) -> int: ...
+    __slots__ = ()
 
-    def __getitem__(self, slot: int, /) -> Any: ...
+    #: None on the host.
+    gpu: int | None
 
-    def shape(self) -> list[tuple[int, ...]]: ...
+    @abstractmethod
+    def dense(self) -> Any:
+        """All the samples as one tensor, or None if that would take a copy."""
 
-    def is_dense_tensor(self) -> bool: ...
+    @abstractmethod
+    def shapes(self) -> NDArray[np.int64]:
+        """A row for each sample."""
 
-    def as_tensor(self) -> Any: ...
+    @abstractmethod
+    def pieces(self) -> list[Any]:
+        """One tensor with all the samples' values end to end, or else one for each sample."""
+
+    @abstractmethod
+    def names(self) -> list[str]:
+        """Each sample's `source_info`."""
+
+
+#: Given a GPU, makes the consumer's stream there CuPy's current one.
+OnStream = Callable[[int], AbstractContextManager[None]]
 
 
 class BatchSource(ABC):
@@ -64,7 +80,8 @@ class BatchSource(ABC):
     After an exception, Ctrl-C included, any method can be called again.
     """
 
-    #: Of its reader, for messages.
+    #: For messages: what the user gave the iterator, and the name of its reader.
+    kind: str = "pipeline"
     name: str
     shard: Shard
     output_count: int
@@ -83,7 +100,7 @@ class BatchSource(ABC):
     reuses_memory: bool = False
 
     @abstractmethod
-    def claim(self) -> None:
+    def claim(self, on_stream: OnStream) -> None:
         """Makes the caller its only consumer, or raises if it has had another."""
 
     @abstractmethod

@@ -53,8 +53,7 @@ class SourceIndex:
 
     def indices(self, tensor_list: Any) -> NDArray[np.int64]:
         """Returns the position of each sample of a DALI batch, which may be on the GPU."""
-        found = [self._find(source_info_of(tensor_list[i]), i) for i in range(len(tensor_list))]
-        return np.array(found, np.int64)
+        return positions_in(self, [source_info_of(tensor_list[i]) for i in range(len(tensor_list))])
 
     def _find(self, source_info: str, slot: int) -> int:
         if not source_info:
@@ -73,6 +72,10 @@ class SourceIndex:
     @cached_property
     def _fingerprint(self) -> str:
         return fingerprint_of(self._positions)
+
+
+def positions_in(index: SourceIndex, names: list[str]) -> NDArray[np.int64]:
+    return np.array([index._find(name, i) for i, name in enumerate(names)], np.int64)  # noqa: SLF001
 
 
 def fingerprint_of_index(index: SourceIndex) -> str:

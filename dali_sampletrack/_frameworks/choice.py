@@ -49,9 +49,13 @@ def identify(array: Any) -> tuple[Framework, Any]:
 
 def on_host(values: Any) -> Any:
     """Returns `values` in a form that `np.asarray` takes, if their framework's is not one."""
-    if _is_a(type(values), "torch", "Tensor") or _is_a(type(values), "cupy", "ndarray"):
+    if _is_a(type(values), "torch", "Tensor") or is_cupy(values):
         return identify(values)[0].to_host(values)
     return values
+
+
+def is_cupy(array: Any) -> bool:
+    return _is_a(type(array), "cupy", "ndarray")
 
 
 def _is_a(cls: type, module: str, name: str) -> bool:

@@ -2,17 +2,14 @@
 
 from __future__ import annotations
 
-import importlib
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-
-def cupy() -> Any:
-    """Imports CuPy, which is optional and slow to import."""
-    return importlib.import_module("cupy")
+from .cuda import cupy, wrap_stream
 
 
 class Framework:
@@ -73,16 +70,10 @@ class Framework:
         with cupy().cuda.Device(gpu):
             return cupy().from_dlpack(tensor)
 
-    def assemble(
-        self, shape: tuple[int, ...], parts: list[tuple[Any, Any]], gpu: int, wait: bool
-    ) -> Any:
-        """Copies each (place, GPU tensor) into new zeros. With `wait`, it ends the copying."""
-        cp = cupy()
-        with cp.cuda.Device(gpu):
-            views = [(place, cp.from_dlpack(tensor)) for place, tensor in parts]
-            array = cp.zeros(shape, views[0][1].dtype)
-            for place, view in views:
-                array[place] = view
-            if wait:
-                cp.cuda.get_current_stream().synchronize()
-        return array
+    @contextmanager
+    def on_stream(self, gpu: int) -> Iterator[None]:
+        """Makes `gpu` CuPy's current device, and the framework's stream there CuPy's too."""
+        with cupy().cuda.Device(gpu):
+            own = self.stream(gpu)
+            with nullcontext() if own is None else wrap_stream(own):
+                yield

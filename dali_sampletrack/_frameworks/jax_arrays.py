@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .framework import Framework, cupy
+from .cuda import cupy
+from .framework import Framework
 from .jax_exchange import JaxExchange, ordinal
 
 
@@ -59,13 +60,6 @@ class Jax(Framework):
     def from_dlpack(self, tensor: Any, gpu: int) -> Any:
         self._device(gpu)
         return self._exchange.copy_in(tensor)
-
-    def assemble(
-        self, shape: tuple[int, ...], parts: list[tuple[Any, Any]], gpu: int, wait: bool
-    ) -> Any:
-        # CuPy does the placing, since JAX would compile anew for every sample's shape.
-        with cupy().cuda.Device(gpu):
-            return self.from_dlpack(super().assemble(shape, parts, gpu, wait), gpu)
 
     def _device(self, gpu: int) -> Any:
         device = self._exchange.device(gpu)

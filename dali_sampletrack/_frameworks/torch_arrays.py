@@ -7,7 +7,8 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from .framework import Framework, cupy
+from .cuda import cupy
+from .framework import Framework
 
 
 class Torch(Framework):
@@ -48,17 +49,6 @@ class Torch(Framework):
 
     def from_dlpack(self, tensor: Any, gpu: int) -> Any:
         return self._torch.from_dlpack(tensor)
-
-    def assemble(
-        self, shape: tuple[int, ...], parts: list[tuple[Any, Any]], gpu: int, wait: bool
-    ) -> Any:
-        views = [(place, self._torch.from_dlpack(tensor)) for place, tensor in parts]
-        array = views[0][1].new_zeros(shape)
-        for place, view in views:
-            array[place] = view
-        if wait:
-            self._torch.cuda.current_stream(gpu).synchronize()
-        return array
 
     def _plain(self, array: Any) -> Any:
         """Widens floats that NumPy lacks, such as bfloat16, and applies a lazy negation."""

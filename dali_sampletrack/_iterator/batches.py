@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,8 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._data.batch_source import BatchSource, Output
-from .._data.sources import SourceIndex, source_info_of
-from .._frameworks import Framework
+from .._data.sources import SourceIndex, positions_in
+from .._frameworks import Framework, cupy, is_cupy
+from .padding import HostPadder, pad_on_gpu
 
 
 class BatchMaker:
@@ -31,6 +33,7 @@ class BatchMaker:
         self._source_index = source_index
         self._framework = framework
         self._keep_on_host = keep_on_host
+        self._padders: dict[str, HostPadder] = defaultdict(HostPadder)
         keys = [*self._names, *(f"{name}_shape" for name in self._pad)]
         if twice := [key for key in keys if keys.count(key) > 1]:
             raise ValueError(f"the batch would have two entries called {twice[0]!r}")
@@ -39,8 +42,9 @@ class BatchMaker:
         for source in sources:
             if (count := source.output_count) != len(self._names):
                 raise ValueError(
-                    f"the pipeline has {count} output(s), but output_map names {len(self._names)}: "
-                    f'{self._names}. "index" and "valid" are added without being named.'
+                    f"the {source.kind} has {count} output(s), but output_map names "
+                    f'{len(self._names)}: {self._names}. "index" and "valid" are added without '
+                    "being named."
                 )
             if source.reorders and not {"index", "valid"} <= set(self._names):
                 raise ValueError(
@@ -56,17 +60,21 @@ class BatchMaker:
         batch = {}
         home = None
         for name, output in zip(self._names, outputs, strict=True):
-            gpu = output.device_id() if hasattr(output, "device_id") else None
-            home = home if gpu is None else gpu
-            if name in self._pad:
-                shapes = np.array(output.shape(), np.int64)
-                extras[f"{name}_shape"] = shapes
-                batch[name] = self._padded(name, output, shapes, gpu, copy)
+            home = home if output.gpu is None else output.gpu
+            tensor = output.dense()
+            if tensor is None or name in self._pad:
+                shapes = output.shapes()
+                if name in self._pad:
+                    extras[f"{name}_shape"] = shapes
+                else:
+                    _require_one_shape(name, shapes, output)
+            if tensor is None:
+                batch[name] = self._padded(name, output, shapes, copy)
             else:
-                batch[name] = self._dense(name, output, gpu, copy)
+                batch[name] = self._dense(name, tensor, output.gpu, copy)
         if self._source_index is not None and "index" not in batch:
-            named = (output for output in outputs if source_info_of(output[0]))
-            extras["index"] = self._source_index.indices(next(named, outputs[0]))
+            named = (names for output in outputs if (names := output.names())[0])
+            extras["index"] = positions_in(self._source_index, next(named, [""]))
         if "weight" in extras and ("weight" in batch or source.reorders):
             raise ValueError(
                 'the sampler\'s weights go under "weight" in the order that was read, so no output '
@@ -82,32 +90,38 @@ class BatchMaker:
         self._framework.require_fit(name, array)
         return array if self._keep_on_host else self._framework.from_host(array, gpu)
 
-    def _dense(self, name: str, output: Output, gpu: int | None, copy: bool) -> Any:
-        if not output.is_dense_tensor():
-            shapes = output.shape()
-            if other := next((shape for shape in shapes if shape != shapes[0]), None):
-                raise ValueError(
-                    f"the samples of {name!r} differ in shape, {shapes[0]} and {other}; pass "
-                    f"pad=[{name!r}] to pad them with zeros"
-                )
-            return self._padded(name, output, np.array(shapes, np.int64), gpu, copy)
-        tensor = output.as_tensor()
+    def _dense(self, name: str, tensor: Any, gpu: int | None, copy: bool) -> Any:
         if gpu is None:
             array = np.asarray(tensor)
             return self._from_host(name, array.copy() if copy else array, None)
-        if copy:
-            return self._framework.assemble(tuple(tensor.shape()), [(..., tensor)], gpu, wait=True)
-        return self._framework.from_dlpack(tensor, gpu)
+        if not copy and not is_cupy(tensor):
+            return self._framework.from_dlpack(tensor, gpu)
+        # CuPy takes an array that it exports to have been written on its current device's stream.
+        with self._framework.on_stream(gpu):
+            own = cupy().from_dlpack(tensor).copy() if copy else tensor
+            return self._handed_over(own, gpu, wait=copy)
 
-    def _padded(self, name: str, output: Output, shapes: Any, gpu: int | None, copy: bool) -> Any:
-        shape = (len(shapes), *shapes.max(axis=0).tolist())
-        parts: list[tuple[Any, Any]] = [
-            ((slot, *map(slice, extents)), output[slot])
-            for slot, extents in enumerate(shapes.tolist())
-        ]
-        if gpu is not None:
-            return self._framework.assemble(shape, parts, gpu, wait=copy)
-        array = np.zeros(shape, np.asarray(parts[0][1]).dtype)
-        for place, tensor in parts:
-            array[place] = np.asarray(tensor)
-        return self._from_host(name, array, None)
+    def _padded(self, name: str, output: Output, shapes: NDArray[np.int64], copy: bool) -> Any:
+        pieces = output.pieces()
+        if output.gpu is None:
+            return self._from_host(name, self._padders[name](pieces, shapes), None)
+        with self._framework.on_stream(output.gpu):
+            return self._handed_over(pad_on_gpu(pieces, shapes), output.gpu, wait=copy)
+
+    def _handed_over(self, array: Any, gpu: int, wait: bool) -> Any:
+        """It waits if the memory that `array` is being copied from is about to be reused."""
+        if wait:
+            cupy().cuda.get_current_stream().synchronize()
+        return self._framework.from_dlpack(array, gpu)
+
+
+def _require_one_shape(name: str, shapes: NDArray[np.int64], output: Output) -> None:
+    if not len(others := np.flatnonzero((shapes != shapes[0]).any(axis=1))):
+        return
+    names, slots = output.names(), (0, others[0])
+    first, other = (tuple(shapes[slot].tolist()) for slot in slots)
+    which = f" Those two are {names[0]} and {names[others[0]]}." if names[0] else ""
+    raise ValueError(
+        f"the samples of {name!r} differ in shape, {first} and {other}; pass "
+        f"pad=[{name!r}] to pad them with zeros.{which}"
+    )

@@ -14,6 +14,7 @@ from .._dali.pipeline_source import PipelineSource
 from .._data.batch_source import BatchSource
 from .._data.sources import SourceIndex, fingerprint_of_index
 from .._distributed.current import undisturbed
+from .._reader.reader import Reader, source_of
 from .._samplers import Sampler
 from .._tables.table import Table
 from . import checkpoints
@@ -36,8 +37,8 @@ class Iterator:
     again, and a signal's handler may call `state_dict()` in the middle of one.
 
     Args:
-        pipelines: A pipeline that has not been run, or a list of them, one for each shard that
-            this process reads. A list gives a list of dicts.
+        pipelines: A pipeline that has not been run or an `st.Reader`; or a list of them, one for
+            each shard that this process reads. A list gives a list of dicts.
         output_map: A name for each of the pipeline's outputs.
         framework: None for NumPy and CuPy arrays, "torch" or "jax".
         reader_name: The reader to follow, if the pipeline has several.
@@ -63,8 +64,7 @@ class Iterator:
     ) -> None:
         several = isinstance(pipelines, (list, tuple))
         batch_sources = [
-            one if isinstance(one, BatchSource) else PipelineSource(one, reader_name)
-            for one in (pipelines if several else [pipelines])
+            _source(one, reader_name) for one in (pipelines if several else [pipelines])
         ]
         tracked = TrackedTables(track)
         progress = _choose_progress(batch_sources, sources, sampler, tracked.tables)
@@ -94,7 +94,7 @@ class Iterator:
         if tracked.distributed:
             agreement.warn_if_unsharded()
         for one in batch_sources:
-            one.claim()
+            one.claim(arrays.on_stream)
 
         self._runner = EpochRunner(progress, tracked, agreement, make_batch, global_arrays, several)
         self._progress = progress
@@ -197,6 +197,10 @@ class Iterator:
 
 def runner_of(loader: Iterator) -> EpochRunner:
     return loader._runner  # noqa: SLF001
+
+
+def _source(given: Any, reader_name: str | None) -> BatchSource:
+    return source_of(given) if isinstance(given, Reader) else PipelineSource(given, reader_name)
 
 
 def _choose_progress(

@@ -13,9 +13,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._base.interrupts import Action, as_one, assigning
-from .._frameworks import Framework, cupy
+from .._frameworks import Framework, cupy, why_no_gpu
 from . import watch
-from .gpu import Gpu, host_copy, overwriting_on_host, why_no_gpu
+from .gpu import Gpu, host_copy, overwriting_on_host
 from .kind import Kind
 from .staging import Staging
 

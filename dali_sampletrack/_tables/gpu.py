@@ -12,22 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._base.interrupts import Action, as_one
-from .._frameworks import Framework, cupy
+from .._frameworks import Framework, cupy, wrap_stream
 
 T = TypeVar("T")
-
-
-def why_no_gpu() -> str | None:
-    """Returns the reason why no table can live on a GPU here, or None if one can."""
-    try:
-        module = cupy()
-    except ImportError as error:
-        return f"CuPy cannot be imported ({error}); install cupy-cuda12x or cupy-cuda13x"
-    try:
-        count = module.cuda.runtime.getDeviceCount()
-    except RuntimeError as error:
-        return f"CuPy finds no usable GPU ({error})"
-    return None if count else "CuPy finds no GPU"
 
 
 class Gpu:
@@ -83,7 +70,7 @@ class Gpu:
             own = cp.cuda.get_current_stream()
             homes = [framework.stream(self.ordinal) for framework in on_gpus]
             foreign = [home for home in homes if home is not None and home != own.ptr]
-            stream = _wrap_stream(foreign[0]) if foreign else own
+            stream = wrap_stream(foreign[0]) if foreign else own
             if foreign and own.ptr in homes:
                 stream.wait_event(own.record())
             if self._uploaded is not None and stream.ptr not in self._streams_after_upload:
@@ -118,23 +105,6 @@ def overwriting_on_host(pairs: Sequence[tuple[Any, Any]]) -> Action:
 
 def _widened(array: Any) -> Any:
     return array.astype("float32") if array.dtype.name == "bfloat16" else array
-
-
-class _StreamHandle:
-    def __init__(self, pointer: int) -> None:
-        self._pointer = pointer
-
-    def __cuda_stream__(self) -> tuple[int, int]:
-        return 0, self._pointer
-
-
-def _wrap_stream(pointer: int) -> Any:
-    cuda = cupy().cuda
-    if pointer == 0:
-        return cuda.Stream.null
-    if hasattr(cuda.Stream, "from_external"):  # CuPy 14 deprecates ExternalStream.
-        return cuda.Stream.from_external(_StreamHandle(pointer))
-    return cuda.ExternalStream(pointer)
 
 
 def to_host(array: Any) -> NDArray[Any]:

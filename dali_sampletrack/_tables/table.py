@@ -9,9 +9,9 @@ from collections.abc import Mapping
 from typing import Any, ClassVar, TypeVar
 
 from .._base.mistakes import constructor
+from .._frameworks import why_no_gpu
 from . import commits, file, snapshots
 from .contents import Contents, Device
-from .gpu import why_no_gpu
 from .kind import Kind
 from .state import Snapshot, to_state
 

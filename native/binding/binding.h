@@ -49,11 +49,17 @@ class Interruptible {
 void bind_dataset(nb::module_& module);
 void bind_files(nb::module_& module);
 void bind_reader(nb::module_& module);
+void bind_draws(nb::module_& module);
+void bind_feed(nb::module_& module);
+void bind_padding(nb::module_& module);
 void bind_gpu(nb::module_& module);
 
 // From keyword arguments by the operator's names. A reader also takes batch_size and num_threads.
 DatasetSpec dataset_spec(const nb::dict& arguments);
 ReaderSpec reader_spec(const nb::dict& arguments);
+
+// The indices, `valid` and the positions, and then the next epoch and position.
+nb::tuple step_tuple(Step step);
 
 inline std::string text(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
 inline nb::bytes to_bytes(const std::string& text) { return nb::bytes(text.data(), text.size()); }
@@ -73,6 +79,16 @@ nb::object to_array(std::unique_ptr<Owner> owner, void* data, const DType& dtype
   const nb::dlpack::dtype type{static_cast<uint8_t>(code), static_cast<uint8_t>(dtype.size * 8), 1};
   return nb::cast(
       nb::ndarray<nb::numpy>(data, extents.size(), extents.data(), keeper, nullptr, type));
+}
+
+inline nb::object array_of(const Buffer& buffer, const DType& dtype, const Shape& shape) {
+  return to_array(std::make_unique<Buffer>(buffer), buffer.get(), dtype, shape);
+}
+
+inline Shape with_first(int64_t first, std::span<const int64_t> rest) {
+  Shape shape{first};
+  shape.insert(shape.end(), rest.begin(), rest.end());
+  return shape;
 }
 
 template <typename T>

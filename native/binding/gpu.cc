@@ -1,7 +1,6 @@
 // What `doctor`, and the tests and benchmarks that run without DALI, ask of the GPU layer.
-#include <bit>
-
 #include "binding/binding.h"
+#include "gpu/route.h"
 #include "gpu/trial.h"
 
 namespace sampletrack {
@@ -44,20 +43,6 @@ void bind_gpu(nb::module_& module) {
         return to_bytes(gpu::read_through_gpu(reader_spec(arguments), device));
       },
       "arguments"_a, "device"_a);
-  nb::class_<gpu::TrialReader>(module, "TrialReader")
-      .def(
-          "__init__",
-          [](gpu::TrialReader* self, const nb::dict& arguments, int device) {
-            std::construct_at(self, reader_spec(arguments), device);
-          },
-          "arguments"_a, "device"_a)
-      .def("take", &gpu::TrialReader::take, Unlocked())
-      .def(
-          "upload",
-          [](gpu::TrialReader& self, gpu::DevicePointer to, uintptr_t stream) {
-            self.upload(to, std::bit_cast<gpu::Stream>(stream));
-          },
-          "to"_a, "stream"_a, Unlocked());
 }
 
 }  // namespace sampletrack

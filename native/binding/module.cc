@@ -1,4 +1,5 @@
 #include "binding/binding.h"
+#include "formats/libdeflate.h"
 #include "storage/remote/cloud.h"
 
 NB_MODULE(_native, module) {
@@ -18,8 +19,12 @@ NB_MODULE(_native, module) {
       },
       nanobind::arg("words"));
   module.def("hurry_cloud_requests", &sampletrack::hurry_cloud_requests);
+  module.def("has_libdeflate", &sampletrack::has_libdeflate);
   sampletrack::bind_dataset(module);
   sampletrack::bind_files(module);
   sampletrack::bind_reader(module);
+  sampletrack::bind_draws(module);
+  sampletrack::bind_feed(module);
+  sampletrack::bind_padding(module);
   sampletrack::bind_gpu(module);
 }

@@ -37,6 +37,7 @@ void bind_order(nb::module_& module) {
                      return nb::make_tuple(options.shard_id, options.num_shards,
                                            static_cast<int>(options.last_batch));
                    })
+      .def_prop_ro("epoch_size", &Schedule::epoch_size)
       .def("steps_left", &Schedule::steps_left, "position"_a)
       .def(
           "settle",
@@ -109,12 +110,16 @@ std::optional<nb::tuple> subset_of(const Reader& reader) {
 nb::tuple take_step(Reader& reader) {
   auto step = reader.take_step();
   if (!step) throw std::runtime_error("the pipeline was run behind its iterator's back");
-  return nb::make_tuple(
-      to_array(std::move(step->indices), 'i'), to_array(std::move(step->valid), 'b'),
-      to_array(std::move(step->positions), 'i'), step->next.epoch, step->next.position);
+  return step_tuple(std::move(*step));
 }
 
 }  // namespace
+
+nb::tuple step_tuple(Step step) {
+  return nb::make_tuple(
+      to_array(std::move(step.indices), 'i'), to_array(std::move(step.valid), 'b'),
+      to_array(std::move(step.positions), 'i'), step.next.epoch, step.next.position);
+}
 
 void bind_reader(nb::module_& module) {
   bind_order(module);

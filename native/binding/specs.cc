@@ -18,6 +18,7 @@ void convert(nb::handle given, std::string& value) {
 
 template <typename T>
 void convert(nb::handle given, std::vector<T>& values) {
+  values.clear();
   for (const nb::handle item : given) convert(item, values.emplace_back());
 }
 

@@ -35,7 +35,11 @@ struct Driver : Library {
   decltype(cuEventDestroy)* const destroy_event = require("cuEventDestroy_v2");
   decltype(cuEventRecord)* const record_event = require("cuEventRecord");
   decltype(cuEventSynchronize)* const wait_event = require("cuEventSynchronize");
+  decltype(cuStreamCreate)* const create_stream = require("cuStreamCreate");
+  decltype(cuStreamDestroy)* const destroy_stream = require("cuStreamDestroy_v2");
   decltype(cuStreamSynchronize)* const wait_stream = require("cuStreamSynchronize");
+  CUresult (*const exchange_capture_mode)(CUstreamCaptureMode*) =
+      find("cuThreadExchangeStreamCaptureMode");
   decltype(cuMemHostAlloc)* const allocate_pinned = require("cuMemHostAlloc");
   decltype(cuMemFreeHost)* const free_pinned = require("cuMemFreeHost");
   decltype(cuMemAlloc)* const allocate = require("cuMemAlloc_v2");
@@ -108,6 +112,22 @@ Event::~Event() {
 
 void Event::record(Stream stream) { check(driver().record_event(event_, stream), "cuEventRecord"); }
 void Event::wait() const { check(driver().wait_event(event_), "cuEventSynchronize"); }
+
+void ignore_graph_captures() {
+  CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+  if (driver().exchange_capture_mode != nullptr) driver().exchange_capture_mode(&mode);
+}
+
+OwnStream::OwnStream() {
+  check(driver().create_stream(&stream_, CU_STREAM_NON_BLOCKING), "cuStreamCreate");
+}
+
+OwnStream::~OwnStream() { driver().destroy_stream(stream_); }
+
+void OwnStream::wait() {
+  reached_.record(stream_);
+  reached_.wait();
+}
 
 PinnedMemory::PinnedMemory(int64_t bytes) {
   check(driver().allocate_pinned(&data_, bytes, 0), "cuMemHostAlloc");

@@ -25,6 +25,10 @@ struct DriverInfo {
 // Throws CudaError if there is no driver or no GPU.
 DriverInfo describe_driver();
 
+// For a thread of ours. While the program captures a CUDA graph, that thread's allocations and
+// waits would otherwise fail, and spoil the graph.
+void ignore_graph_captures();
+
 // The device's primary context, which DALI and the frameworks share.
 class Context {
  public:
@@ -64,6 +68,23 @@ class Event {
 
  private:
   CUevent_st* event_ = nullptr;
+};
+
+// It does not wait for the default stream, nor that for it.
+class OwnStream {
+ public:
+  OwnStream();
+  OwnStream(const OwnStream&) = delete;
+  OwnStream& operator=(const OwnStream&) = delete;
+  ~OwnStream();
+
+  Stream get() const { return stream_; }
+  // It sleeps, where waiting for the stream itself would spin.
+  void wait();
+
+ private:
+  Event reached_;
+  Stream stream_ = nullptr;
 };
 
 class PinnedMemory {

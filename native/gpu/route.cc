@@ -23,11 +23,17 @@ GdsMode parse_gds_mode(std::string_view text) {
   throw ArgumentError(R"(gds must be "auto", "on" or "off"; got ")", text, "\"");
 }
 
+void require_none_demanded(std::string_view gds) {
+  if (parse_gds_mode(gds) == GdsMode::kOn) throw ArgumentError(R"(gds="on" needs device="gpu")");
+}
+
 GpuOptions::GpuOptions(GdsMode mode)
     : mode(mode),
       threshold(
           static_cast<int64_t>(bytes_from_environment("SAMPLETRACK_GDS_THRESHOLD", 16 << 10))),
-      chunk_bytes(static_cast<int64_t>(bytes_from_environment("SAMPLETRACK_CHUNK_SIZE", 2 << 20))) {
+      chunk_bytes(static_cast<int64_t>(bytes_from_environment("SAMPLETRACK_CHUNK_SIZE", 2 << 20))),
+      ahead_bytes(
+          static_cast<int64_t>(bytes_from_environment("SAMPLETRACK_GPU_READ_AHEAD", 512 << 20))) {
   if (chunk_bytes < kBlock || chunk_bytes > (1 << 30) || chunk_bytes % kBlock != 0) {
     throw ArgumentError("SAMPLETRACK_CHUNK_SIZE must be a multiple of 4K, up to 1G; got ",
                         chunk_bytes);
@@ -37,6 +43,8 @@ GpuOptions::GpuOptions(GdsMode mode)
 ReaderOptions GpuOptions::deferring(ReaderOptions reader) const {
   const int64_t from = mode == GdsMode::kOn ? 0 : std::max<int64_t>(1, threshold);
   reader.batch.defer_from = from;
+  // So many are under way, each in a block with a quarter to spare.
+  reader.batch.most_host_bytes = ahead_bytes / (reader.read_ahead + 3) / 5 * 4;
   reader.access.slurp_bytes = std::min(reader.access.slurp_bytes, from);
   return reader;
 }

@@ -16,9 +16,12 @@ namespace sampletrack::gpu {
 enum class GdsMode : uint8_t { kAuto, kOn, kOff };
 
 GdsMode parse_gds_mode(std::string_view text);
+// For the CPU backend.
+void require_none_demanded(std::string_view gds);
 
 struct GpuOptions {
-  // The sizes come from SAMPLETRACK_GDS_THRESHOLD and SAMPLETRACK_CHUNK_SIZE.
+  // The sizes come from SAMPLETRACK_GDS_THRESHOLD, SAMPLETRACK_CHUNK_SIZE and
+  // SAMPLETRACK_GPU_READ_AHEAD.
   explicit GpuOptions(GdsMode mode);
 
   // Makes the reader leave the samples that are worth it in their files.
@@ -27,6 +30,7 @@ struct GpuOptions {
   GdsMode mode;
   int64_t threshold;
   int64_t chunk_bytes;
+  int64_t ahead_bytes;  // of pinned memory, and again of the GPU's
 };
 
 class Route {

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 
+#include "gpu/delivery.h"
 #include "storage/local/descriptor.h"
 
 namespace sampletrack::gpu {
@@ -11,29 +12,20 @@ std::optional<std::string> cufile_gap(const std::string& path, int device_id) {
   return open_cufile(Context(device_id)).gap(place.get());
 }
 
-TrialReader::TrialReader(const ReaderSpec& spec, int device_id)
-    : gpu_(parse_gds_mode(spec.gds)),
-      reader_(gpu_.deferring(spec.options())),
-      uploader_(reader_, gpu_, device_id, spec.num_threads) {}
-
-int64_t TrialReader::take() {
-  batch_ = reader_.next();
-  batch_.columns.resize(1);
-  return batch_.columns[0].bytes;
-}
-
-void TrialReader::upload(DevicePointer to, Stream stream) {
-  uploader_.upload(batch_, {{to}}, stream);
-}
-
 std::string read_through_gpu(const ReaderSpec& spec, int device_id) {
   const Context context(device_id);
   const Context::Scope scope(context);
-  std::optional<DeviceMemory> output;  // It outlives the reader, which waits for its copies.
-  TrialReader reader(spec, device_id);
-  std::string bytes(reader.take(), '\0');
+  const GpuOptions gpu(parse_gds_mode(spec.gds));
+  ReaderOptions options = gpu.deferring(spec.options());
+  options.read_ahead = 0;
+  std::optional<DeviceMemory> output;  // It outlives the delivery, which waits for its copies.
+  Reader reader(options);
+  Delivery delivery(reader, gpu, device_id, spec.num_threads);
+  Batch batch = reader.next();
+  batch.columns.resize(1);
+  std::string bytes(batch.columns[0].bytes, '\0');
   const DevicePointer to = output.emplace(std::ssize(bytes) + 1).data();
-  reader.upload(to, nullptr);
+  delivery.fill(batch, {{to}}, nullptr);
   copy_to_host(reinterpret_cast<std::byte*>(bytes.data()), to, std::ssize(bytes), nullptr);
   return bytes;
 }

@@ -131,7 +131,7 @@ Uploader::Uploader(Reader& reader, const GpuOptions& options, int device_id, int
     : reader_(reader),
       chunk_bytes_(options.chunk_bytes),
       context_(device_id),
-      pool_(lane_count(threads) - 1) {
+      pool_(lane_count(threads) - 1, ignore_graph_captures) {
   const Context::Scope scope(context_);
   auto route = std::make_unique<Route>(context_, options);
   staging_ = std::make_unique<Staging>(2 * lane_count(threads), chunk_bytes_);
@@ -164,11 +164,13 @@ void Uploader::upload_bytes(std::span<const std::byte> bytes, DevicePointer to, 
 }
 
 // The small samples between two deferred ones travel in one copy.
-void Uploader::upload_host_part(const Column& column, DevicePointer to, Stream stream) {
+void Uploader::upload_host_part(const Column& column, DevicePointer to, Stream stream,
+                                bool is_pinned) {
   const std::byte* host = column.host.get();
   int64_t done = 0;
   const auto upload_until = [&](int64_t end) {
-    upload_bytes(std::span(host, end - done), to + done, stream);
+    if (!is_pinned) upload_bytes(std::span(host, end - done), to + done, stream);
+    if (is_pinned && end > done) copy_to_device(to + done, host, end - done, stream);
     host += end - done;
   };
   for (const auto& deferred : column.deferred) {
@@ -251,12 +253,11 @@ void Uploader::upload_deferred(Batch& batch, size_t field, DevicePointer to, Str
   recovery.run([&] { std::exchange(first, false) ? together() : one_by_one(); });
 }
 
-void Uploader::upload(Batch& batch, std::span<const DevicePointer> outputs, Stream stream) {
+void Uploader::upload(Batch& batch, size_t field, DevicePointer to, Stream stream, bool is_pinned) {
   const Context::Scope scope(context_);
-  for (size_t field = 0; field < batch.columns.size(); field++) {
-    upload_host_part(batch.columns[field], outputs[field], stream);
-    upload_deferred(batch, field, outputs[field], stream);
-  }
+  upload_host_part(batch.columns[field], to, stream, is_pinned);
+  if (batch.columns[field].deferred.empty()) return;
+  upload_deferred(batch, field, to, stream);
   reader_.batch_reader().set_deferred_use_cache(!route_->may_use_cufile());
 }
 

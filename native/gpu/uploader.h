@@ -1,4 +1,5 @@
-// Moves a batch to GPU memory. All writes to the output are ordered on the caller's stream.
+// Moves a batch's columns to GPU memory. All writes to the output are ordered on the caller's
+// stream.
 #pragma once
 
 #include <cstdint>
@@ -20,9 +21,9 @@ class Uploader {
   Uploader& operator=(const Uploader&) = delete;
   ~Uploader();
 
-  // `outputs` has one dense output for each column. A sample that has become unreadable since it
-  // was located is an error or, when masking, zeros with its `valid` cleared.
-  void upload(Batch& batch, std::span<const DevicePointer> outputs, Stream stream);
+  // A sample that has become unreadable since it was located is an error or, when masking, zeros
+  // with its `valid` cleared. If the column `is_pinned`, it must be kept until the copies end.
+  void upload(Batch& batch, size_t field, DevicePointer to, Stream stream, bool is_pinned);
 
   void upload_bytes(std::span<const std::byte> bytes, DevicePointer to, Stream stream);
 
@@ -31,7 +32,7 @@ class Uploader {
   class Lane;
 
   void add_pieces(const Sample& sample, DevicePointer to, std::vector<Piece>& pieces);
-  void upload_host_part(const Column& column, DevicePointer to, Stream stream);
+  void upload_host_part(const Column& column, DevicePointer to, Stream stream, bool is_pinned);
   void upload_deferred(Batch& batch, size_t field, DevicePointer to, Stream stream);
   void transfer(std::span<const Piece> pieces, Stream stream);
   void transfer_again(const Deferred& deferred, Sample sample, DevicePointer to, Stream stream);

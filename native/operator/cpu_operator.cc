@@ -30,7 +30,7 @@ class CpuReader : public ReaderOperator<dali::CPUBackend> {
       }
       i++;
     }
-    for (const auto contents : trailing_outputs()) copy(ws, i++, contents);
+    for (const Extra& extra : extras_.of(batch_)) copy(ws, i++, extra.bytes);
     finish_batch(ws);
   }
 
@@ -39,9 +39,7 @@ class CpuReader : public ReaderOperator<dali::CPUBackend> {
       : ReaderOperator(spec, given, options(given)) {}
 
   static ReaderOptions options(const ReaderSpec& given) {
-    if (gpu::parse_gds_mode(given.gds) == gpu::GdsMode::kOn) {
-      throw ArgumentError(R"(gds="on" needs device="gpu")");
-    }
+    gpu::require_none_demanded(given.gds);
     return given.options();
   }
 

@@ -1,5 +1,5 @@
-// The GPU operator: DALI allocates the outputs, and the uploader fills them on DALI's stream.
-#include "gpu/uploader.h"
+// The GPU operator: DALI allocates the outputs, and they are filled on DALI's stream.
+#include "gpu/delivery.h"
 #include "operator/reader_operator.h"
 
 namespace sampletrack {
@@ -10,8 +10,8 @@ class GpuReader : public ReaderOperator<dali::GPUBackend> {
 
   bool SetupImpl(std::vector<dali::OutputDesc>& outputs, const dali::Workspace& ws) override {
     // The workspace knows the device even when the pipeline was given none.
-    if (!uploader_) {
-      uploader_ = std::make_unique<gpu::Uploader>(*reader_, gpu_, ws.output_order().device_id(),
+    if (!delivery_) {
+      delivery_ = std::make_unique<gpu::Delivery>(*reader_, gpu_, ws.output_order().device_id(),
                                                   num_threads_);
     }
     take_batch(outputs, ws);
@@ -24,10 +24,10 @@ class GpuReader : public ReaderOperator<dali::GPUBackend> {
       auto& output = ws.Output<dali::GPUBackend>(i);
       outputs[i] = reinterpret_cast<gpu::DevicePointer>(contiguous_raw_mutable_data(output));
     }
-    uploader_->upload(batch_, outputs, ws.stream());
+    delivery_->fill(batch_, outputs, ws.stream());
     size_t i = batch_.columns.size();
-    for (const auto contents : trailing_outputs()) {
-      uploader_->upload_bytes(contents, outputs[i++], ws.stream());
+    for (const Extra& extra : extras_.of(batch_)) {
+      delivery_->fill(extra.bytes, outputs[i++], ws.stream());
     }
     finish_batch(ws);
   }
@@ -40,7 +40,7 @@ class GpuReader : public ReaderOperator<dali::GPUBackend> {
       : ReaderOperator(spec, given, gpu.deferring(given.options())), gpu_(gpu) {}
 
   gpu::GpuOptions gpu_;
-  std::unique_ptr<gpu::Uploader> uploader_;
+  std::unique_ptr<gpu::Delivery> delivery_;
 };
 
 }  // namespace sampletrack

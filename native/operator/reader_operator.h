@@ -15,7 +15,7 @@
 #include "dali/pipeline/operator/checkpointing/op_checkpoint.h"
 #include "dali/pipeline/operator/operator.h"
 #include "operator/arguments.h"
-#include "reading/reader.h"
+#include "reading/extras.h"
 
 namespace sampletrack {
 
@@ -69,10 +69,8 @@ class ReaderOperator : public dali::Operator<Backend> {
   ReaderOperator(const dali::OpSpec& spec, const ReaderSpec& given, const ReaderOptions& options)
       : dali::Operator<Backend>(spec),
         reader_(std::make_shared<Reader>(options)),
-        varying_region_(given.per_sample_regions ? std::optional(given.roi) : std::nullopt),
-        return_crop_(given.return_crop),
-        return_index_(given.return_index),
-        return_valid_(given.return_valid) {}
+        extras_(given),
+        varying_region_(given.per_sample_regions ? std::optional(given.roi) : std::nullopt) {}
 
   // Takes the next batch and describes its outputs.
   void take_batch(std::vector<dali::OutputDesc>& outputs, const dali::Workspace& ws) {
@@ -84,21 +82,10 @@ class ReaderOperator : public dali::Operator<Backend> {
       outputs.push_back({{std::move(column.shapes), size, static_cast<int>(column.rank)},
                          dali_type(column.dtype)});
     }
-    if (return_crop_) {
-      outputs.push_back(
-          {dali::uniform_list_shape(size, {std::ssize(batch_.patch_starts) / size}), DALI_INT64});
+    for (const Extra& extra : extras_.of(batch_)) {
+      outputs.push_back({dali::uniform_list_shape(size, dali::TensorShape<>(extra.shape)),
+                         dali_type(extra.dtype)});
     }
-    if (return_index_) outputs.push_back({dali::TensorListShape<>(size, 0), DALI_INT64});
-    if (return_valid_) outputs.push_back({dali::TensorListShape<>(size, 0), DALI_BOOL});
-  }
-
-  // The contents of the outputs that follow the fields.
-  std::vector<std::span<const std::byte>> trailing_outputs() const {
-    std::vector<std::span<const std::byte>> contents;
-    if (return_crop_) contents.push_back(std::as_bytes(std::span(batch_.patch_starts)));
-    if (return_index_) contents.push_back(std::as_bytes(std::span(batch_.step.indices)));
-    if (return_valid_) contents.push_back(std::as_bytes(std::span(batch_.step.valid)));
-    return contents;
   }
 
   void finish_batch(dali::Workspace& ws) {
@@ -107,6 +94,7 @@ class ReaderOperator : public dali::Operator<Backend> {
     for (int i = 0; i < ws.NumOutput(); i++) {
       const FieldSource& field = dataset.field(std::cmp_less(i, dataset.field_count()) ? i : 0);
       auto& output = ws.Output<Backend>(i);
+      field.expect_source_infos(batch_.step.indices);
       for (int slot = 0; slot < this->max_batch_size_; slot++) {
         field.write_source_info(batch_.step.indices[slot], name);
         output.SetSourceInfo(slot, name);
@@ -118,12 +106,10 @@ class ReaderOperator : public dali::Operator<Backend> {
 
   std::shared_ptr<Reader> reader_;
   Batch batch_;
+  Extras extras_;
 
  private:
   std::optional<RegionSpec> varying_region_;
-  bool return_crop_;
-  bool return_index_;
-  bool return_valid_;
 };
 
 }  // namespace sampletrack

@@ -25,6 +25,13 @@ struct Column {
   int64_t bytes = 0;            // of the dense output
   Buffer host;                  // the samples that are not deferred, end to end
   std::vector<Deferred> deferred;
+  std::shared_ptr<void> landed = nullptr;  // where the reader's last stage has put it all
+
+  int64_t host_bytes() const {
+    int64_t count = bytes;
+    for (const Deferred& unread : deferred) count -= unread.sample.output_bytes();
+    return count;
+  }
 };
 
 struct Masked {

@@ -22,10 +22,7 @@ void prefetch(BatchTask& task) {
 
 int64_t host_bytes(const Batch& batch) {
   int64_t bytes = 0;
-  for (const auto& column : batch.columns) {
-    bytes += column.bytes;
-    for (const auto& unread : column.deferred) bytes -= unread.sample.output_bytes();
-  }
+  for (const Column& column : batch.columns) bytes += column.host_bytes();
   return bytes;
 }
 
@@ -57,6 +54,10 @@ BatchReader::BatchReader(const Dataset& dataset, BatchOptions options)
     if (cut) warn_if_fill_is_lost(options_, field, dataset.field(field));
     fast_paths_.emplace_back(fields_.emplace_back(dataset.field(field), cut, options_));
   }
+}
+
+void BatchReader::read_into(const Lender& lender) {
+  for (FieldState& field : fields_) field.lender = lender;
 }
 
 Batch BatchReader::read(const Schedule& schedule, Step step, const std::vector<Region>& regions,

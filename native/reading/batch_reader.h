@@ -24,6 +24,9 @@ class BatchReader {
   // Deferred samples that bypass the page cache must not be prefetched into it.
   void set_deferred_use_cache(bool value) { deferred_use_cache_ = value; }
 
+  // Before the first batch.
+  void read_into(const Lender& lender);
+
  private:
   const Dataset& dataset_;
   BatchOptions options_;

@@ -26,9 +26,14 @@ struct BatchOptions {
   std::optional<CropOptions> crop = std::nullopt;
   // For the GPU: samples of this many bytes or more are left in their files. At 0, all are.
   std::optional<int64_t> defer_from;
+  // But while cuFile is not in use, none is in a column of up to this size.
+  int64_t most_host_bytes = 0;
 
   float fill_value(size_t field) const { return fill_values[fill_values.size() == 1 ? 0 : field]; }
 };
+
+// Gives a column's memory, or null to leave that to the reader.
+using Lender = std::function<Buffer(int64_t bytes)>;
 
 // What is kept about a field from one batch to the next.
 struct FieldState {
@@ -39,11 +44,17 @@ struct FieldState {
         usually_deferred(options.defer_from && usual_bytes >= *options.defer_from &&
                          (*options.defer_from == 0 || !source.store().is_remote())) {}
 
+  Buffer take_buffer(int64_t bytes) {
+    Buffer lent = lender ? lender(bytes) : nullptr;
+    return lent ? std::move(lent) : buffers.take(bytes);
+  }
+
   const FieldSource& source;
   int64_t usual_bytes;
   bool cut;
   bool usually_deferred;
   BufferPool buffers;
+  Lender lender;
 };
 
 struct BatchTask {
@@ -66,10 +77,21 @@ struct BatchTask {
     return std::span(batch.step.indices).subspan(first, last - first);
   }
 
+  // Of a column of samples like the exemplar.
+  int64_t usual_bytes(size_t field) const {
+    return std::min(fields[field].usual_bytes, INT64_MAX / size()) * size();
+  }
+
+  // Whether the large samples of a column of that size are left in their files.
+  bool defers(int64_t bytes) const {
+    return options.defer_from &&
+           (!deferred_use_cache || (!gait.wide && bytes > options.most_host_bytes));
+  }
+
   // Calls work(first, last) for runs of slots, each long enough to outweigh its hand-over.
   template <typename Work>
   void for_each_run(size_t field, const Work& work) {
-    constexpr int64_t kRunBytes = 512 << 10;
+    constexpr int64_t kRunBytes = 1 << 20;
     in_runs(size(), kRunBytes / (fields[field].usual_bytes + 1), work);
   }
 
@@ -98,7 +120,8 @@ struct BatchTask {
   template <typename Work>
   void in_runs(int64_t count, int64_t longest, const Work& work) {
     if (count == 0) return;
-    const int64_t pitch = std::clamp<int64_t>(longest, 1, (count - 1) / gait.threads + 1);
+    const int64_t sharers = gait.wide || pool.has_spare_thread() ? gait.threads : 1;
+    const int64_t pitch = std::clamp<int64_t>(longest, 1, (count - 1) / sharers + 1);
     pool.parallel_for((count + pitch - 1) / pitch, [&](int64_t run) {
       const auto scope = holding();
       const UsageMeter meter;

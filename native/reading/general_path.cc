@@ -162,9 +162,7 @@ class GeneralPath {
     if (*from == 0) return true;
     // Cutting a Fortran-order sample into pieces would read its file once for each.
     if (sample.output_bytes() < *from || sample.bytes || !sample.view.is_contiguous()) return false;
-    // What cuFile cannot take, or will not, goes through the host anyway, and here it is read
-    // ahead.
-    if (task_.gait.wide && task_.deferred_use_cache) return false;
+    // What cuFile cannot take goes through the host anyway, and here it is read ahead.
     if (!sample.store->has_locally(sample.name, {sample.view.offset, sample.view.bytes()})) {
       return false;
     }
@@ -177,22 +175,27 @@ class GeneralPath {
     std::vector<const Sample*> samples;
     std::vector<int64_t> offsets;
     std::vector<bool> deferred;  // It is asked once, since a cache fills meanwhile.
+    int64_t total = 0;
+    for (int64_t i = 0; i < task_.size(); i++) {
+      total = checked_bytes({{total + sample_at(i, f).output_bytes()}}, 1);
+    }
+    const bool defers = task_.defers(total);
     int64_t host_bytes = 0;
     for (int64_t i = 0; i < task_.size(); i++) {
       const Sample& sample = sample_at(i, f);
       column.shapes.insert(column.shapes.end(), sample.box.shape.begin(), sample.box.shape.end());
       samples.push_back(&sample);
       offsets.push_back(host_bytes);
-      deferred.push_back(is_deferred(sample));
+      deferred.push_back(defers && is_deferred(sample));
       if (deferred.back()) {
         column.deferred.push_back({i, column.bytes, sample});
       } else {
         host_bytes += sample.output_bytes();
         task_.effort.reopens |= !sample.bytes && !sample.index;
       }
-      column.bytes = checked_bytes({{column.bytes + sample.output_bytes()}}, 1);
+      column.bytes += sample.output_bytes();
     }
-    column.host = task_.fields[f].buffers.take(host_bytes);
+    column.host = task_.fields[f].take_buffer(host_bytes);
     if (task_.gait.prefetches && !task_.data_prefetched[f]) prefetch(f, deferred);
     for_each_sample(f, [&](SampleReader& reader, int64_t i) {
       if (deferred[i]) return;

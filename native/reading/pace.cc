@@ -23,6 +23,11 @@ Gait Pace::gait() const {
   return gait_;
 }
 
+int64_t Pace::batch_bytes(int64_t unknown) const {
+  const std::scoped_lock lock(mutex_);
+  return batch_bytes_ > 0 ? batch_bytes_ : unknown;
+}
+
 void Pace::set_threads(double wanted) {
   gait_.wide = wanted >= 2 * threads_;
   gait_.threads = gait_.wide ? static_cast<int>(std::min<double>(wanted, most_threads_)) : threads_;

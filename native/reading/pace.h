@@ -32,6 +32,8 @@ class Pace {
   Pace(int threads, int64_t batch_size, bool expects_latency);
 
   Gait gait() const;
+  // Of the largest recent batch, or `unknown`.
+  int64_t batch_bytes(int64_t unknown) const;
   void record(const Effort& effort);
 
  private:

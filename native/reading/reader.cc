@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "base/interrupt.h"
+
 namespace sampletrack {
 namespace {
 
@@ -37,38 +39,74 @@ Reader::Reader(const ReaderOptions& options)
       sharing_(1, [this] { dataset_.prepare_thread(); }) {}
 
 void Reader::require_own_process() const {
-  if (::getpid() == process_) return;
+  if (is_own_process()) return;
   throw std::runtime_error(
-      "this pipeline was built before the process forked, and its threads do not survive a fork; "
-      "create the pipeline in the process that reads it");
+      "this pipeline or st.Reader was built before the process forked, and its threads do not "
+      "survive a fork; create it in the process that reads it");
 }
 
 Schedule Reader::schedule(std::shared_ptr<const Selection> selection) const {
   return {dataset_.size(), schedule_options_, std::move(selection)};
 }
 
+void Reader::set_last_stage(std::function<void(Batch&)> stage) {
+  const std::scoped_lock lock(mutex_);
+  drop_ahead();
+  finishing_ = stage ? std::make_unique<ThreadPool>(1) : nullptr;
+  last_stage_ = std::move(stage);
+}
+
 void Reader::start_batch(std::vector<Region> regions) {
-  Step step = schedule_.step(planned_);
-  planned_ = step.next;
+  const Cursor cursor = std::exchange(planned_, schedule_.after(planned_));
+  // Any other selection is left to the reading threads, since small rows take no longer to copy.
+  std::optional<Step> step;
+  if (schedule_.selection().keeps_place()) step = schedule_.step(cursor);
   const Gait gait = pace_.gait();
   ThreadPool& pool = gait.holds_files ? sharing_ : apart_;
   if (gait.holds_files) pool.resize(gait.threads);
-  ahead_.push_back(pool.submit_for_result([this, &pool, gait, schedule = schedule_,
-                                           step = std::move(step),
-                                           regions = std::move(regions)]() mutable {
-    Effort effort;
-    Batch batch = batch_reader_.read(
-        schedule, std::move(step), regions.empty() ? fixed_regions_ : regions, pool, gait, effort);
-    pace_.record(effort);
+  auto read =
+      pool.submit_for_result([this, &pool, gait, schedule = schedule_, cursor,
+                              step = std::move(step), regions = std::move(regions)]() mutable {
+        Effort effort;
+        Batch batch =
+            batch_reader_.read(schedule, step ? std::move(*step) : schedule.step(cursor),
+                               regions.empty() ? fixed_regions_ : regions, pool, gait, effort);
+        pace_.record(effort);
+        return batch;
+      });
+  if (!finishing_) return ahead_.push_back(std::move(read));
+  ahead_.push_back(finishing_->submit_for_result([this, read = std::move(read)]() mutable {
+    wait_for(read);
+    Batch batch = read.get();
+    last_stage_(batch);
     return batch;
   }));
 }
 
-void Reader::read_ahead() {
+void Reader::read_ahead(int64_t extra) {
   if (read_ahead_ == 0) return;
-  const int64_t depth = std::max(read_ahead_, pace_.gait().batches_ahead);
+  const int64_t depth = std::max(read_ahead_, pace_.gait().batches_ahead) + extra;
   const bool stops_at_end = !schedule_.selection().knows_next_epoch();
   while (std::ssize(ahead_) < depth && !(stops_at_end && planned_.position == 0)) start_batch({});
+}
+
+bool Reader::is_ready(std::chrono::milliseconds patience) {
+  const std::scoped_lock lock(mutex_);
+  started_ = true;
+  if (ahead_.empty()) start_batch({});
+  // Waking the caller costs about as much as reading a small batch, so it is woken for several.
+  constexpr int64_t kMostAhead = 8;
+  constexpr int64_t kMostBytes = 8 << 20;
+  const int64_t small = std::min(kMostAhead, kMostBytes / pace_.batch_bytes(kMostBytes));
+  read_ahead(1);
+  // Not into the next epoch, before which a program may rewrite its data.
+  while (std::ssize(ahead_) < small && planned_.epoch == cursor_.epoch && cursor_.position > 0) {
+    start_batch({});
+  }
+  if (small > read_ahead_ && patience.count() > 0) {
+    ahead_[(ahead_.size() - 1) / 2].wait_for(std::chrono::milliseconds(1));
+  }
+  return ahead_.front().wait_for(patience) == std::future_status::ready;
 }
 
 Batch Reader::next(std::vector<Region> regions) {
@@ -78,7 +116,7 @@ Batch Reader::next(std::vector<Region> regions) {
   if (ahead_.empty()) start_batch(std::move(regions));
   std::future<Batch> first = std::move(ahead_.front());
   ahead_.pop_front();
-  read_ahead();
+  read_ahead(0);
   lock.unlock();
   first.wait();
   lock.lock();
@@ -106,15 +144,21 @@ std::vector<PathCounts> Reader::path_counts() const {
   return path_counts_;
 }
 
-void Reader::deliver(Batch& batch) {
+void Reader::report_masked(Batch& batch) {
   const std::scoped_lock lock(mutex_);
-  mask_log_.report(batch.masked);
+  mask_log_.report(std::exchange(batch.masked, {}));
+}
+
+void Reader::deliver(Batch& batch) {
+  report_masked(batch);
+  const std::scoped_lock lock(mutex_);
   if (keeps_steps_) steps_.push_back(std::move(batch.step));
 }
 
 void Reader::drop_ahead() {
   apart_.drop_waiting_jobs();
   sharing_.drop_waiting_jobs();
+  if (finishing_) finishing_->drop_waiting_jobs();
   ahead_.clear();
   planned_ = cursor_;
 }

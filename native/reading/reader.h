@@ -1,4 +1,4 @@
-// A shard's stream of batches: everything that the CPU and GPU operators share.
+// A shard's stream of batches: everything that the operators and st.Reader share.
 #pragma once
 
 #include <unistd.h>
@@ -38,17 +38,27 @@ class Reader {
   const Dataset& dataset() const { return dataset_; }
   BatchReader& batch_reader() { return batch_reader_; }
 
+  bool is_own_process() const { return ::getpid() == process_; }
   // Throws in a forked child, which would wait for ever for threads that it does not have.
   void require_own_process() const;
 
   // This shard's schedule over all samples or the subset, or over another selection.
   Schedule schedule(std::shared_ptr<const Selection> selection = nullptr) const;
 
+  // `stage` is given each batch as soon as it has been read, in order, on a thread that shares the
+  // process's descriptors. Setting it drops what was read ahead, and waits for the last one.
+  void set_last_stage(std::function<void(Batch&)> stage);
+
+  // Whether next() would return without waiting, or does so within `patience`.
+  bool is_ready(std::chrono::milliseconds patience);
+
   // `regions` is for per-sample regions, which rule out reading ahead.
   Batch next(std::vector<Region> regions = {});
 
   // Says that the batch has reached its output, in its final form.
   void deliver(Batch& batch);
+  // The part of that which tells the user of masked samples. It does so once.
+  void report_masked(Batch& batch);
 
   // Drops what was read ahead. The next batch is the one at `cursor`.
   void seek(const Schedule& schedule, Cursor cursor);
@@ -65,7 +75,8 @@ class Reader {
   std::vector<PathCounts> path_counts() const;
 
  private:
-  void read_ahead();
+  // Starts batches until `extra` more than the usual number are under way.
+  void read_ahead(int64_t extra);
   void start_batch(std::vector<Region> regions);
   void drop_ahead();
   void count_paths(const Batch& batch);
@@ -89,11 +100,13 @@ class Reader {
   std::deque<Step> steps_;
   MaskLog mask_log_;
   std::vector<PathCounts> path_counts_;
+  std::function<void(Batch&)> last_stage_;
 
   // Last, so that their threads stop before anything they use is destroyed. Those of the first
   // each have their own descriptors, which is quickest for small files that are at hand.
   ThreadPool apart_;
   ThreadPool sharing_;
+  std::unique_ptr<ThreadPool> finishing_;  // for the last stage
 };
 
 // DALI gives Python no handle on an operator, but Pipeline.reader_meta(name) calls that operator

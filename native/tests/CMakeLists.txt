@@ -39,7 +39,8 @@ add_test(NAME fuzz COMMAND fuzz 10000)
 add_subdirectory(double)
 
 add_test_objects(parity gpu/parity_test.cc gpu/backend.cc gpu/device.cc)
-add_test_objects(on_double gpu/on_double.cc gpu/transfer_test.cc double/double_test.cc)
+add_test_objects(on_double gpu/on_double.cc gpu/transfer_test.cc gpu/delivery_test.cc
+                 double/double_test.cc)
 file(WRITE "${CMAKE_CURRENT_BINARY_DIR}/machine/proc/modules" "")
 target_compile_definitions(test_support PUBLIC MACHINE_FILES="${CMAKE_CURRENT_BINARY_DIR}/machine")
 add_test_objects(on_hardware gpu/on_hardware.cc)

@@ -12,7 +12,7 @@ from support.interrupting import at_every_point
 from workers.table_ranks import SIZE, batch, feed, new_tables
 
 from dali_sampletrack import Dynamics, SampleWeights
-from dali_sampletrack._tables.gpu import _wrap_stream
+from dali_sampletrack._frameworks import wrap_stream
 
 
 @pytest.mark.parametrize("device", ["auto", "gpu"])
@@ -144,7 +144,7 @@ def test_torch_steps_run_on_the_torch_stream(cupy, never_waits, dtype):
 
         step()
         weights.commit()
-        with never_waits(_wrap_stream(stream.cuda_stream)):
+        with never_waits(wrap_stream(stream.cuda_stream)):
             step()
         weights.commit()
         assert weights[index].device == index.device

@@ -36,8 +36,8 @@ def steps(build, quick):
     return [
         ("Build", 0.2, [configure, compile_, install]),
         ("Machine", 0.03, [[sys.executable, "-m", "benchmarks.gpu_common"]]),
-        ("Correctness of the reader", 0.07, [[*pytest, "tests/gpu/test_reader.py"]]),
-        ("Correctness of the tables", 0.3, [[*pytest, *tables]]),
+        ("Correctness of st.Reader", 0.12, [[*pytest, "tests/gpu/test_reader.py"]]),
+        ("Correctness of the tables", 0.25, [[*pytest, *tables]]),
         ("A table's step", 0.1, [[sys.executable, "-m", "benchmarks.gpu_tables", *options]]),
         ("Read speed and scaling", 0.3, [[sys.executable, "-m", "benchmarks.gpu_reads", *options]]),
     ]

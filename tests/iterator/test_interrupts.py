@@ -58,6 +58,7 @@ LOADERS = {
     "legacy": partial(ours, options=LEGACY),
     "synchronous": partial(ours, options=SYNCHRONOUS),
     "sampler": partial(ours, sampler=lambda ctx: ctx.rng.permutation(SIZE)[:9]),
+    "st.Reader": lambda root: st.Iterator(st.Reader(st.Dataset(root), batch_size=4, seed=7), "x"),
     "two shards": two_shards,
     "beside a stock reader": beside_a_stock_reader,
     "stock": stock,

@@ -4,6 +4,9 @@
 #include <filesystem>
 #include <iostream>
 
+#include "gpu/driver.h"
+#include "gpu/gds.h"
+#include "gpu/support.h"
 #include "gpu/trial.h"
 
 int main(int argc, char** argv) {

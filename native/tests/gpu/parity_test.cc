@@ -14,9 +14,10 @@ namespace {
 constexpr int64_t kThreshold = 16 << 10;
 constexpr int64_t kChunk = 64 << 10;
 
-class Parity : public testing::TestWithParam<const char*> {
+// A mode of `gds`, and the memory for reading ahead.
+class Parity : public testing::TestWithParam<std::tuple<const char*, const char*>> {
  protected:
-  std::string gds() const { return GetParam(); }
+  std::string gds() const { return std::get<0>(GetParam()); }
   ReaderOptions options(int64_t batch_size) const { return reading(data_.path(), batch_size); }
 
   void write_arrays(int count, const char* descr, const Shape& shape, bool fortran = false) const {
@@ -43,10 +44,21 @@ class Parity : public testing::TestWithParam<const char*> {
   Scratch data_;
   ScopedVariable threshold_{"SAMPLETRACK_GDS_THRESHOLD", "16K"};
   ScopedVariable chunk_{"SAMPLETRACK_CHUNK_SIZE", "64K"};
+  ScopedVariable ahead_{"SAMPLETRACK_GPU_READ_AHEAD", std::get<1>(GetParam())};
 };
 
-INSTANTIATE_TEST_SUITE_P(Gds, Parity, testing::Values("auto", "on", "off"),
-                         [](const auto& mode) { return std::string(mode.param); });
+// With nothing read ahead, a file can be changed between its header and its data.
+class LateParity : public Parity {};
+
+std::string case_name(const testing::TestParamInfo<Parity::ParamType>& info) {
+  return concat(std::get<0>(info.param), "_", std::get<1>(info.param));
+}
+
+const auto kModes = testing::Values("auto", "on", "off");
+INSTANTIATE_TEST_SUITE_P(Gds, Parity, testing::Combine(kModes, testing::Values("0", "64M")),
+                         case_name);
+INSTANTIATE_TEST_SUITE_P(Gds, LateParity, testing::Combine(kModes, testing::Values("0")),
+                         case_name);
 
 TEST_P(Parity, SizesAroundEveryBoundary) {
   std::vector<int64_t> sizes{0, 1, 20 * kChunk + 5};
@@ -243,7 +255,7 @@ TEST_P(Parity, UnreadableSamplesAreErrorsOrAreMasked) {
   EXPECT_EQ(open_gpu(damaged, gds())->next().valid(), std::string("\1\1\0\1", 4));
 }
 
-TEST_P(Parity, AFileThatShrinksAfterItsHeaderWasReadIsAnError) {
+TEST_P(LateParity, AFileThatShrinksAfterItsHeaderWasReadIsAnError) {
   write_arrays(3, "|u1", {100000});
   const auto gpu = open_gpu(options(3), gds());
   gpu->prepare({});
@@ -251,7 +263,7 @@ TEST_P(Parity, AFileThatShrinksAfterItsHeaderWasReadIsAnError) {
   EXPECT_TRUE(mentions(error_of([&] { gpu->run(); }), {"001.npy (sample 1)", "truncated"}));
 }
 
-TEST_P(Parity, AFileThatVanishesAfterItsHeaderWasReadIsMaskedWithZeros) {
+TEST_P(LateParity, AFileThatVanishesAfterItsHeaderWasReadIsMaskedWithZeros) {
   std::string expected = write_sizes({100000, 100000, 100000});
   expected.replace(100000, 100000, 100000, '\0');
   ReaderOptions masking = options(3);
@@ -269,7 +281,7 @@ TEST_P(Parity, AFileThatVanishesAfterItsHeaderWasReadIsMaskedWithZeros) {
   EXPECT_TRUE(result.outputs[0].bytes == expected);
 }
 
-TEST_P(Parity, ARewrittenFileIsNeverReadUnderItsOldHeader) {
+TEST_P(LateParity, ARewrittenFileIsNeverReadUnderItsOldHeader) {
   write_arrays(2, "<u2", {200, 300});
   const auto gpu = open_gpu(options(2), gds());
   gpu->prepare({});

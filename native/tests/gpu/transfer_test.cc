@@ -58,6 +58,8 @@ class Transfer : public testing::Test {
   Scratch data_;
   ScopedVariable threshold_{"SAMPLETRACK_GDS_THRESHOLD", ""};
   ScopedVariable chunk_{"SAMPLETRACK_CHUNK_SIZE", "64K"};
+  // So that the counts are those of the batches that were asked for.
+  ScopedVariable ahead_{"SAMPLETRACK_GPU_READ_AHEAD", "0"};
 };
 
 TEST_F(Transfer, AutoTakesCuFileFromTheThresholdAndSaysSoOnce) {

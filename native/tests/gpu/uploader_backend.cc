@@ -1,7 +1,7 @@
-// The backends made of the Reader and the Uploader alone, for machines and builds without DALI.
+// The backends made of the Reader and the Delivery alone, for machines and builds without DALI.
 #include "gpu/backend.h"
+#include "gpu/delivery.h"
 #include "gpu/device.h"
-#include "gpu/uploader.h"
 
 namespace sampletrack::test {
 namespace {
@@ -67,7 +67,7 @@ class CpuBackend : public ReaderBackend {
 class GpuBackend : public ReaderBackend {
  public:
   GpuBackend(const ReaderOptions& options, const gpu::GpuOptions& gpu, int device)
-      : ReaderBackend(options), device_(device), uploader_(reader_, gpu, device, options.threads) {}
+      : ReaderBackend(options), device_(device), delivery_(reader_, gpu, device, options.threads) {}
 
   void prepare(const std::vector<Region>& regions) override {
     ReaderBackend::prepare(regions);
@@ -78,9 +78,9 @@ class GpuBackend : public ReaderBackend {
   }
 
   void run() override {
-    uploader_.upload(batch_, outputs_, device_.stream());
+    delivery_.fill(batch_, outputs_, device_.stream());
     for (size_t i = batch_.columns.size(); i < outputs_.size(); i++) {
-      uploader_.upload_bytes(host_bytes(i), outputs_[i], device_.stream());
+      delivery_.fill(host_bytes(i), outputs_[i], device_.stream());
     }
   }
 
@@ -90,7 +90,7 @@ class GpuBackend : public ReaderBackend {
   }
 
   Device device_;
-  gpu::Uploader uploader_;
+  gpu::Delivery delivery_;
   std::vector<gpu::DevicePointer> outputs_;
 };
 

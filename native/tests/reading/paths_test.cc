@@ -117,7 +117,7 @@ TEST_F(Paths, OneThreadKeepsManyOpensOfASlowStoreInFlight) {
 }
 
 TEST_F(Paths, OneOddFileCostsItsOwnFieldOnlyItsOwnBatch) {
-  store_->write(numbered(5, "_x.npy"), noisy_npy("|u1", {kBytes + 1}, 0));
+  store_->write(numbered(5, "_x.npy"), noisy_npy("|u1", {kBytes + 1}, 0) + " ");
   EXPECT_EQ(read(8), (std::vector<Counts>{{6, 2, 1}, {8, 0, 1}}));
 }
 

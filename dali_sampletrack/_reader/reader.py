@@ -1,0 +1,126 @@
+"""The public reader for data that needs no DALI operator."""
+
+from __future__ import annotations
+
+import os
+from typing import Any, Literal, NoReturn
+
+import numpy as np
+
+from .._base.arguments import natural
+from .._data.dataset import Dataset, identity_of, spec_of
+from .._frameworks import cupy, on_host, why_no_gpu
+from .arguments import reader_arguments, require_dataset
+from .source import ReaderSource
+
+_MOST_DEFAULT_THREADS = 8
+_LISTS = ("roi_start", "roi_end", "roi_shape", "roi_axes", "fill_value")
+_SHUFFLES = ("shuffle", "random_shuffle", "shuffle_after_epoch")
+_FLAGS = (*_SHUFFLES, "pad_last_batch", "drop_last", "use_o_direct", "dont_use_mmap")
+_ITERATORS_MEMBERS = ("epoch", "set_epoch", "end_epoch", "steps", "state_dict", "load_state_dict")
+_ELSEWHERE = {
+    **dict.fromkeys(("framework", "pad", "sampler", "sharding", "track"), "st.Iterator does"),
+    "num_workers": "it reads with threads, and num_threads says how many",
+    **dict.fromkeys(("rank", "world_size", "num_replicas"), "pass shard_id and num_shards"),
+}
+
+
+class Reader:
+    """Reads a dataset as `fn.sampletrack.reader` does, with no pipeline and no DALI.
+
+    Give it to `st.Iterator` in a pipeline's place. The batches and the state are the same.
+
+        loader = st.Iterator(st.Reader(dataset, batch_size=256, seed=7), ["x", "y"])
+
+    Args:
+        dataset: Any `st.Dataset`. It is not listed again.
+        batch_size: The samples in each of this shard's batches.
+        num_threads: By default one for each core that the process may use, up to 8.
+        device: Where the batches go. "gpu" needs CuPy.
+        device_id: Which GPU; by default the current one.
+        seed: The order's seed, the same on every shard. Required unless `shuffle=False`.
+        shuffle: A new global order in every epoch. On by default.
+        shard_id: The shard to read.
+        num_shards: The number of shards.
+        **options: The other arguments of `fn.sampletrack.reader`, such as `subset`, `drop_last`,
+            `on_error`, `crop` and `cache`. A region is the same for every sample.
+    """
+
+    def __init__(
+        self,
+        dataset: Dataset,
+        *,
+        batch_size: int,
+        num_threads: int | None = None,
+        device: Literal["cpu", "gpu"] = "cpu",
+        device_id: int | None = None,
+        seed: int | None = None,
+        shuffle: bool | None = None,
+        shard_id: int = 0,
+        num_shards: int = 1,
+        **options: Any,
+    ) -> None:
+        require_dataset(dataset)
+        for name in options.keys() & _ELSEWHERE.keys():
+            raise TypeError(f"st.Reader has no argument {name}; {_ELSEWHERE[name]}")
+        if num_threads is None:
+            num_threads = min(len(os.sched_getaffinity(0)), _MOST_DEFAULT_THREADS)
+        options.update(seed=seed, shuffle=shuffle, shard_id=shard_id, num_shards=num_shards)
+        identity = identity_of(dataset)
+        arguments = {
+            **reader_arguments("st.Reader", spec_of(dataset), _plain(options), os.fsencode),
+            **{name: identity[name] for name in ("_catalog", "_fingerprint")},
+            "batch_size": natural("batch_size", batch_size, 31),
+            "num_threads": natural("num_threads", num_threads, 31),
+        }
+        self._source = ReaderSource(arguments, _gpu_of(device, device_id))
+        self._size = len(dataset)
+
+    def __repr__(self) -> str:
+        shard, gpu = self._source.shard, self._source.gpu
+        place = "the CPU" if gpu is None else f"GPU {gpu}"
+        return (
+            f"<st.Reader of {self._size:,} samples: batches of {shard.batch_size}, shard "
+            f"{shard.shard_id} of {shard.num_shards}, to {place}>"
+        )
+
+    def __iter__(self) -> NoReturn:
+        raise TypeError('loop over st.Iterator(reader, ["x", ...]), which names the outputs')
+
+    def __getattr__(self, name: str) -> NoReturn:
+        hint = "; the st.Iterator over it does" * (name in _ITERATORS_MEMBERS)
+        raise AttributeError(f"st.Reader has no {name}{hint}")
+
+
+def source_of(reader: Reader) -> ReaderSource:
+    return reader._source  # noqa: SLF001
+
+
+def _plain(options: dict[str, Any]) -> dict[str, Any]:
+    """Takes what DALI would: a number or an array for a list, and a number for a flag."""
+    plain = {name: value for name, value in options.items() if value is not None}
+    for name, value in plain.items():
+        if name.removeprefix("rel_") in _LISTS:
+            if callable(getattr(value, "gpu", None)):
+                raise TypeError(f"{name} is a DALI node, which needs a pipeline; or use crop=")
+            plain[name] = np.ravel(on_host(value)).tolist()
+        elif name in _FLAGS or name.startswith("return_"):
+            if isinstance(value, str):
+                raise TypeError(f"{name} must be True or False, not {value!r}")
+            plain[name] = bool(value)
+    return plain
+
+
+def _gpu_of(device: str, device_id: int | None) -> int | None:
+    if device not in ("cpu", "gpu"):
+        hint = ", with device_id= to say which" * str(device).startswith("cuda")
+        raise ValueError(f'device must be "cpu" or "gpu"{hint}; got {device!r}')
+    gpu = None if device_id is None else natural("device_id", device_id, 31)
+    if device == "cpu":
+        return None
+    if reason := why_no_gpu():
+        raise RuntimeError(f'st.Reader cannot use device="gpu": {reason}')
+    runtime = cupy().cuda.runtime
+    if gpu is not None and gpu >= (count := runtime.getDeviceCount()):
+        raise ValueError(f"device_id is {gpu}, but this process sees {count} GPU(s)")
+    return int(runtime.getDevice()) if gpu is None else gpu

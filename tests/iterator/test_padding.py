@@ -1,0 +1,54 @@
+"""pad= against np.pad."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as some
+from nvidia.dali import fn
+from support.pipelines import build
+
+import dali_sampletrack as st
+
+SHAPES = some.integers(0, 4).flatmap(
+    lambda rank: some.lists(some.tuples(*[some.integers(0, 4)] * rank), min_size=1, max_size=5)
+)
+
+
+@pytest.mark.parametrize("source", ["st.Reader", "pipeline", "samples that lie apart"])
+@settings(max_examples=25)
+@given(shapes=SHAPES, dtype=some.sampled_from(["?", "u1", "f2", "i4", "f8"]))
+def test_any_shapes_and_type(tmp_path_factory, source, shapes, dtype):
+    folder, rng = tmp_path_factory.mktemp("data"), np.random.default_rng(0)
+    samples = [np.asarray(rng.integers(1, 99, shape), dtype) for shape in shapes]
+    for i, sample in enumerate(samples):
+        np.save(folder / f"{i}.npy", sample)
+    dataset, count = st.Dataset(folder), len(samples)
+
+    def graph():
+        x = fn.sampletrack.reader(dataset, shuffle=False)
+        if source == "pipeline":
+            return x
+        half = fn.external_source(lambda: list(np.arange(count) % 2 == 0), batch=True)
+        parts = fn._conditional.split(x, predicate=half)
+        return fn._conditional.merge(fn.copy(parts[0]), parts[1], predicate=half)
+
+    reader = st.Reader(dataset, batch_size=count, shuffle=False)
+    loader = st.Iterator(reader if source == "st.Reader" else build(graph, count), "x", pad="x")
+    largest = np.max(shapes, axis=0)
+    expected = np.stack(
+        [np.pad(x, np.c_[0 * largest, largest - x.shape]) if x.ndim else x for x in samples]
+    )
+    for batch in loader.steps(2):
+        np.testing.assert_array_equal(batch["x"], expected, strict=True)
+        assert list(map(tuple, batch["x_shape"])) == shapes
+
+
+def test_recycled_memory_is_zeroed_and_a_kept_batch_is_left_alone(tmp_path):
+    st.pack(({"x": np.full((200 + i % 7, 90 + i % 5), i + 1)} for i in range(64)), tmp_path / "p")
+    reader = st.Reader(st.Dataset(tmp_path / "p", fields=["x.npy"]), batch_size=4, seed=0)
+    loader = st.Iterator(reader, "x", pad="x")
+    kept = next(loader)
+    for batch in loader.steps(40):
+        for one in (batch, kept):
+            sums = (one["index"] + 1) * one["x_shape"].prod(axis=1)
+            assert one["x"].sum(axis=(1, 2)).tolist() == sums.tolist()
