@@ -3,6 +3,8 @@ PYTHON ?= python3
 VENV := .venv
 BUILD := build/dev
 SEAWEEDFS_HOME := build/seaweedfs-4.18
+# OFF compiles file by file: twice as slow from nothing, and quicker after a change to one file.
+UNITY ?= ON
 JOBS ?= $(shell nproc)
 # Many tests wait for a server, a time-out or another process.
 PYTEST := pytest -q -n $(shell expr $(JOBS) \* 3 / 2) --dist loadgroup
@@ -11,12 +13,13 @@ export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
 export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
 
 PIP := $(VENV)/bin/python -m pip install --quiet
-INSTALL := $(PIP) --no-build-isolation --editable . -Cbuild-dir=$(BUILD)
+INSTALL := $(PIP) --no-build-isolation --editable . -Cbuild-dir=$(BUILD) \
+           -Ccmake.define.CMAKE_UNITY_BUILD=$(UNITY)
 CXX_FILES := $(shell find native -name '*.cc' -o -name '*.h') $(wildcard benchmarks/*.cc)
 
 .PHONY: demo test test-quick lint lint-quick test-native test-python test-cloud test-gpu-double \
         test-gpu test-gpu-without-dali bench format clean install install-with-tests googletest \
-        fashion-mnist
+        fashion-mnist libdeflate
 
 demo: install
 	python examples/demo.py
@@ -25,7 +28,7 @@ test: lint test-native test-gpu-double test-python
 
 test-quick: lint-quick
 	ctest --test-dir $(BUILD) --output-on-failure -j $(JOBS)
-	$(PYTEST) $(addprefix tests/,base dali data frameworks samplers tables)
+	$(PYTEST) $(addprefix tests/,base dali data frameworks reader samplers tables)
 
 lint-quick: install-with-tests
 	ruff check .
@@ -79,8 +82,8 @@ test-gpu-without-dali: export PATH := $(OUTER_PATH)
 test-gpu-without-dali:
 	$(PYTHON) tests/gpu/without_dali.py $(OPTIONS)
 
-bench: install $(VENV)/bench
-	missed=0; for part in throughput patches scale far; do \
+bench: install $(VENV)/bench libdeflate
+	missed=0; for part in throughput shapes draws patches scale far; do \
 	  python -m benchmarks.$$part || missed=1; done; exit $$missed
 
 format: $(VENV)/test
@@ -94,8 +97,10 @@ clean:
 install: $(VENV)/demo
 	$(INSTALL)
 
-install-with-tests: $(VENV)/test googletest
+install-with-tests: $(VENV)/test googletest libdeflate
 	$(INSTALL) -Ccmake.define.SAMPLETRACK_TESTS=ON
+	@# The tests start hundreds of processes, which may be told not to keep bytecode.
+	@$(VENV)/bin/python -m compileall -q dali_sampletrack tests/support tests/gpu_double
 
 $(VENV)/pip:
 	$(PYTHON) -m venv $(VENV)
@@ -119,6 +124,11 @@ googletest:
 	@echo '#include <gtest/gtest.h>' | $(CXX) -E -x c++ - >/dev/null 2>&1 || \
 	  { [ "$$(id -u)" = 0 ] && apt-get update -qq && apt-get install -y -qq libgtest-dev; } || \
 	  { echo "The C++ tests need GoogleTest: install libgtest-dev or gtest-devel." >&2; exit 1; }
+
+libdeflate:
+	@$(PYTHON) -c 'import ctypes; ctypes.CDLL("libdeflate.so.0")' 2>/dev/null || \
+	  { [ "$$(id -u)" = 0 ] && apt-get update -qq && apt-get install -y -qq libdeflate0; } || \
+	  { echo "The tests and benchmarks need libdeflate: install libdeflate0 or libdeflate." >&2; exit 1; }
 
 fashion-mnist:
 	@[ -d "$${FASHION_MNIST:-/usr/share/datasets/fashion-mnist}" ] || \

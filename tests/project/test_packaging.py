@@ -44,8 +44,8 @@ def test_a_wheel_built_from_a_git_url_installs_and_works(tmp_path):
     identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
     for command in (["init"], ["add", "."], [*identity, "commit", "-m", "Copy"]):
         run("git", *command, cwd=source)
-    # The build in the checkout is the optimised one, file by file, which takes much longer.
-    quick = ["-Ccmake.define.CMAKE_UNITY_BUILD=ON", "-Ccmake.define.CMAKE_CXX_FLAGS_RELEASE=-O0"]
+    # The build in the checkout is the optimised one, which takes much longer.
+    quick = ["-Ccmake.define.CMAKE_CXX_FLAGS_RELEASE=-O0"]
     run(sys.executable, "-m", "pip", "wheel", "--no-deps", *quick, f"git+{source.as_uri()}")
     shutil.rmtree(source)
 
