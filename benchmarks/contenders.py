@@ -10,22 +10,29 @@ from typing import Any
 
 import numpy as np
 
+from .figures import Settings
 from .workloads import THREADS, Workload
 
-OURS = "sampletrack"
+OURS = "Our pipeline"
+READER = "st.Reader"
 ITERATOR = "st.Iterator"
 TRACKED = "st.Iterator + table"
 STOCK = "fn.readers.numpy"
 DECODER = "fn.decoders.numpy"
-MEMMAP = "external_source"
+EXTERNAL = "external_source"
+MEMMAP = "memmap[batch]"
+TAKE = "memmap.take"
 TORCH = "DataLoader"
 GRAIN = "Grain"
 DEEP = "fn.readers.numpy, deeper queue"
 LIMIT = "C++ loop"
 TUNED_LIMIT = "Tuned C++ loop"
-PEERS = (STOCK, DEEP, DECODER, MEMMAP, TORCH, GRAIN)
+PEERS = (STOCK, DEEP, DECODER, EXTERNAL, MEMMAP, TAKE, TORCH, GRAIN)
 
-Settings = dict[str, Any]
+GRAIN_SETTINGS = [
+    {"workers": workers, "threads": threads}
+    for workers, threads in [(0, 0), (0, 16), (1, 0), (2, 0)]
+]
 
 
 def settings_to_try(workload: Workload) -> list[tuple[str, Settings]]:
@@ -39,16 +46,18 @@ def settings_to_try(workload: Workload) -> list[tuple[str, Settings]]:
         {**one, "prefetch_queue_depth": depth}
         for one, depth in ((unmapped, 3), (unmapped, 8), (others[0], 3), (others[1], 3))
     ]
-    grain = [(0, 0), (0, 16), (1, 0), (2, 0)]
     tried: dict[str, list[Settings]] = {
-        OURS: [{}],
         STOCK: [*files, *others],
         DEEP: deeper,
-        DECODER: [*files, deeper[0]],
-        MEMMAP: [{"no_copy": True}, {"parallel": True}],
-        TORCH: [{"num_workers": n} for n in (0, 1, 2, 4, *[8] * workload.cold)],
-        GRAIN: [{"workers": workers, "threads": threads} for workers, threads in grain],
+        OURS: [{}],
+        READER: [{}],
+        MEMMAP: [{}] * workload.rows,
+        TAKE: [{}] * workload.rows,
         LIMIT: [{}],
+        DECODER: [*files, deeper[0]],
+        EXTERNAL: [{"no_copy": True}, {"parallel": True}],
+        TORCH: [{"num_workers": n} for n in (0, 1, 2, 4, *[8] * workload.cold)],
+        GRAIN: GRAIN_SETTINGS,
         TUNED_LIMIT: [{"tuned": True}],
     }
     if workload.key == "small":
@@ -90,11 +99,11 @@ def index_batches(workload: Workload) -> Iterator[Any]:
         yield from order[: workload.count // size * size].reshape(-1, size)
 
 
-def pipeline_of(workload: Workload, graph: Callable[[], Any]) -> Any:
+def pipeline_of(batch_size: int, graph: Callable[[], Any]) -> Any:
     from nvidia.dali import pipeline_def
 
     pipeline = pipeline_def(graph)(
-        batch_size=workload.batch_size, num_threads=THREADS, device_id=None, py_num_workers=THREADS
+        batch_size=batch_size, num_threads=THREADS, device_id=None, py_num_workers=THREADS
     )
     pipeline.build()
     return pipeline
@@ -112,21 +121,38 @@ def _region(workload: Workload, start: str, end: str) -> Settings:
     return {start: [workload.region[0]] * rank, end: [workload.region[1]] * rank}
 
 
+def endless(loader: Any) -> Iterator[Any]:
+    return itertools.chain.from_iterable(itertools.repeat(loader))
+
+
+def _our_arguments(workload: Workload, data: Path) -> Settings:
+    import dali_sampletrack as st
+
+    if workload.rows:
+        dataset = st.Dataset(data, fields=[workload.stack(data).name])
+    else:
+        dataset = st.Dataset(data / workload.folder)
+    # Padding would be counted as samples read, and is cheaper to read than they are.
+    region = _region(workload, "roi_start", "roi_end")
+    return {"dataset": dataset, "seed": 0, "drop_last": True, **region}
+
+
 def _our_pipeline(workload: Workload, data: Path) -> Any:
     from nvidia.dali import fn
 
     import dali_sampletrack as st
 
     st.load_plugin()
-    arguments = _region(workload, "roi_start", "roi_end")
-    if workload.rows:
-        arguments |= {"file_root": data, "fields": [workload.stack(data).name]}
-    else:
-        arguments |= {"file_root": data / workload.folder}
-    # Padding would be counted as samples read, and is cheaper to read than they are.
-    return pipeline_of(
-        workload, lambda: fn.sampletrack.numpy_reader(seed=0, drop_last=True, **arguments)
-    )
+    arguments = _our_arguments(workload, data)
+    return pipeline_of(workload.batch_size, lambda: fn.sampletrack.reader(**arguments))
+
+
+def _reader(workload: Workload, data: Path) -> Iterator[Any]:
+    import dali_sampletrack as st
+
+    arguments = _our_arguments(workload, data)
+    reader = st.Reader(**arguments, batch_size=workload.batch_size, num_threads=THREADS)
+    return (batch["x"] for batch in endless(st.Iterator(reader, ["x"])))
 
 
 def _ours(workload: Workload, data: Path) -> Iterator[Any]:
@@ -156,7 +182,8 @@ def _stock(workload: Workload, data: Path, **settings: Any) -> Iterator[Any]:
     settings |= _region(workload, "roi_start", "roi_end")
     return dense_batches(
         pipeline_of(
-            workload, lambda: fn.readers.numpy(file_root=root, shuffle_after_epoch=True, **settings)
+            workload.batch_size,
+            lambda: fn.readers.numpy(file_root=root, shuffle_after_epoch=True, **settings),
         )
     )
 
@@ -173,10 +200,17 @@ def _decoder(workload: Workload, data: Path, **settings: Any) -> Iterator[Any]:
         region = _region(workload, "start", "end")
         return fn.slice(sample, axes=[0, 1, 2], **region) if region else sample
 
-    return dense_batches(pipeline_of(workload, graph))
+    return dense_batches(pipeline_of(workload.batch_size, graph))
 
 
-def _memmap(workload: Workload, data: Path, **settings: Any) -> Iterator[Any]:
+def _memmap(workload: Workload, data: Path, take: bool = False) -> Iterator[Any]:
+    rows = np.asarray(np.load(workload.stack(data), mmap_mode="r"))
+    epoch = itertools.islice(index_batches(workload), workload.count // workload.batch_size)
+    for indices in itertools.cycle(list(epoch)):
+        yield rows.take(indices, 0) if take else rows[indices]
+
+
+def _external(workload: Workload, data: Path, **settings: Any) -> Iterator[Any]:
     from nvidia.dali import fn
 
     samples = Samples(workload, data, mapped=True)
@@ -191,7 +225,7 @@ def _memmap(workload: Workload, data: Path, **settings: Any) -> Iterator[Any]:
         return samples.__getitems__(indices)
 
     return dense_batches(
-        pipeline_of(workload, lambda: fn.external_source(source, batch=True, **settings))
+        pipeline_of(workload.batch_size, lambda: fn.external_source(source, batch=True, **settings))
     )
 
 
@@ -209,13 +243,16 @@ def _torch(workload: Workload, data: Path, **settings: Any) -> Iterator[Any]:
     )
 
 
-def _grain(workload: Workload, data: Path, workers: int, threads: int) -> Iterator[Any]:
+def _grain(workload: Workload, data: Path, **settings: Any) -> Iterator[Any]:
+    return grain_batches(Samples(workload, data), workload.batch_size, **settings)
+
+
+def grain_batches(samples: Any, batch_size: int, workers: int, threads: int) -> Iterator[Any]:
     import grain
     from absl import flags
 
     flags.FLAGS.mark_as_parsed()
-    samples: Any = Samples(workload, data)
-    batches = grain.MapDataset.source(samples).shuffle(seed=0).repeat().batch(workload.batch_size)
+    batches = grain.MapDataset.source(samples).shuffle(seed=0).repeat().batch(batch_size)
     reading = grain.ReadOptions(num_threads=threads, prefetch_buffer_size=threads)
     stream = batches.to_iter_dataset(reading)
     if workers:
@@ -230,7 +267,10 @@ STREAMS: dict[str, Callable[..., Iterator[Any]]] = {
     STOCK: _stock,
     DEEP: _stock,
     DECODER: _decoder,
+    READER: _reader,
+    EXTERNAL: _external,
     MEMMAP: _memmap,
+    TAKE: lambda workload, data: _memmap(workload, data, take=True),
     TORCH: _torch,
     GRAIN: _grain,
 }

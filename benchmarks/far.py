@@ -14,7 +14,7 @@ from pathlib import Path
 from .contenders import STOCK, Settings
 from .far_storage import BUCKET, OPEN_MS, REQUEST_MS, Environment, plain, slow_opens, slow_s3
 from .far_turn import AHEAD, BOTO, EPOCH, OUR_FILES, OURS, WORKLOAD, Plan, Span, Turn, take
-from .results import Result, markdown, settings_text
+from .figures import Result, markdown, settings_text
 
 OPENS_TARGET, S3_TARGET, CACHE_TARGET = 10, 80, 0.8
 MOST_CALLS = 1.1  # for each sample, which is "about one"

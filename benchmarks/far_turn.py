@@ -107,7 +107,7 @@ def _graph(plan: Plan) -> Any:
 
 
 def _pipeline(plan: Plan) -> Iterator[Any]:
-    yield from dense_batches(pipeline_of(WORKLOAD, lambda: _graph(plan)))
+    yield from dense_batches(pipeline_of(WORKLOAD.batch_size, lambda: _graph(plan)))
 
 
 def _open(plan: Plan) -> Iterator[Any]:

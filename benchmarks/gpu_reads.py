@@ -1,4 +1,4 @@
-"""Times reads to the GPU in each `gds` mode beside plain cuFile and cupy.load. Needs no DALI.
+"""Times st.Reader to the GPU in each `gds` mode beside plain cuFile and cupy.load. Needs no DALI.
 
     python -m benchmarks.gpu_reads [FOLDER]
 
@@ -27,8 +27,8 @@ from typing import Any
 import cupy
 import numpy as np
 
+import dali_sampletrack as st
 from dali_sampletrack._base.binding import native
-from dali_sampletrack._data.spec import DatasetSpec
 
 from .gpu_common import Workload, describe_machine, drop_from_cache
 
@@ -56,17 +56,14 @@ Batches = Generator[Any, None, None]
 
 
 def ours(gds: str, job: Job) -> Batches:
-    arguments = DatasetSpec.of(file_root=job.paths[0].parent).arguments()
-    arguments.update(
-        gds=gds, shuffle=False, batch_size=job.workload.batch_size, num_threads=job.threads
+    sizes = {"batch_size": job.workload.batch_size, "num_threads": job.threads}
+    reader = st.Reader(
+        st.Dataset(job.paths[0].parent), device="gpu", gds=gds, shuffle=False, **sizes
     )
-    reader = native.TrialReader(arguments, 0)
-    output = cupy.empty((job.workload.batch_size, job.workload.sample_bytes), np.uint8)
-    stream = cupy.cuda.Stream(non_blocking=True)
+    loader = st.Iterator(reader, ["x"])
     while True:
-        reader.take()
-        reader.upload(output.data.ptr, stream.ptr)
-        yield output
+        for batch in loader:
+            yield batch["x"]
 
 
 def cupy_load(job: Job) -> Batches:
@@ -182,10 +179,7 @@ def main() -> None:
     say = partial(print, flush=True)
     say(describe_machine(args.folder))
     say(f"\nGB/s: the median and the range of {rounds} rounds of up to {seconds} s.")
-    say(
-        "The reader keeps at least 4 reads in flight, so fewer threads matter only for samples "
-        'that "auto" and "off" read ahead: those under 16 KiB.'
-    )
+    say("The reader keeps at least 4 of cuFile's reads in flight, however few threads it is given.")
     lines = []
     for workload in [Workload(40, 20_000, 4)] if args.quick else WORKLOADS:
         say(f"\n### {workload.count:,} files of {workload.sample_bytes:,} bytes\n")

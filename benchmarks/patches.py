@@ -13,7 +13,7 @@ import numpy as np
 
 import dali_sampletrack as st
 
-from .results import Result, markdown, settings_text
+from .figures import Result, markdown, settings_text
 from .workloads import THREADS
 
 VOLUMES, BATCH, SIDE, TARGET = 24, 2, 128, 5

@@ -18,7 +18,7 @@ import numpy as np
 
 import dali_sampletrack as st
 
-from .results import markdown
+from .figures import markdown
 from .workloads import THREADS, WORKLOADS
 
 BATCH = 256

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import zlib
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,15 @@ import numpy as np
 
 THREADS = 2
 _SCRATCH = bytearray(1 << 20)
+
+
+def read_through(paths: Iterable[str | Path]) -> None:
+    """A kernel may drop pages that have been idle for a while."""
+    for path in paths:
+        descriptor = os.open(path, os.O_RDONLY)
+        while os.readv(descriptor, [_SCRATCH]) == len(_SCRATCH):
+            pass
+        os.close(descriptor)
 
 
 @dataclass(frozen=True)
@@ -27,6 +37,12 @@ class Workload:
     cold: bool = False
     rows: bool = False  # the same samples, as one array beside the folder
     region: tuple[int, int] | None = None  # start and stop on every axis
+    # For a pipeline, where DALI's threads take enough of the two cores to call for less.
+    pipeline_target: float | None = None
+    share_of_loop: float = 0.8
+
+    def target_of(self, without_dali: bool) -> float:
+        return self.target if without_dali else self.pipeline_target or self.target
 
     def names(self) -> list[str]:
         return [f"{index:06d}.npy" for index in range(self.count)]
@@ -59,13 +75,8 @@ class Workload:
         os.sync()
 
     def warm(self, data: Path) -> None:
-        """Reads everything, since a kernel may drop pages that have been idle for a while."""
         stack = [self.stack(data)] * self.rows
-        for path in [*(f"{data}/{self.folder}/{name}" for name in self.names()), *stack]:
-            descriptor = os.open(path, os.O_RDONLY)
-            while os.readv(descriptor, [_SCRATCH]) == len(_SCRATCH):
-                pass
-            os.close(descriptor)
+        read_through([*(f"{data}/{self.folder}/{name}" for name in self.names()), *stack])
 
     def evict(self, data: Path) -> None:
         """Drops the files' contents from the page cache. Their inodes stay cached."""
@@ -84,7 +95,9 @@ WORKLOADS = {
     workload.key: workload
     for workload in (
         Workload("small", "3 KB files", *_SMALL, target=4),
-        Workload("medium", "150 KB files", *_MEDIUM, target=2.5),
+        Workload(
+            "medium", "150 KB files", *_MEDIUM, target=2.5, pipeline_target=2.2, share_of_loop=0.77
+        ),
         Workload("large", "4 MB files", *_LARGE, target=5),
         Workload("rows", "3 KB rows of one array", *_SMALL, target=12, rows=True),
         Workload("small-cold", "3 KB files, cold", *_SMALL, target=2, cold=True),
