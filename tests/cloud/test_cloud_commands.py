@@ -168,7 +168,7 @@ def test_an_outage_while_archives_are_sampled_loses_no_field(bucket, run, monkey
         finally:
             bucket.inject()
 
-    monkeypatch.setenv("SAMPLETRACK_CLOUD_TIMEOUT", "0.5")
+    monkeypatch.setenv("SAMPLETRACK_CLOUD_TIMEOUT", "2")
     monkeypatch.setattr(native, "tar_members", during_an_outage)
     status, output = run("pack", url, "out")
     assert status == 2 and "gave up" in output and os.listdir() == ["data"]

@@ -73,9 +73,13 @@ def _takes_objects(port):
         return False
 
 
+class _EndedError(RuntimeError):
+    pass
+
+
 @contextlib.contextmanager
-def s3_server(folder):
-    """Gives its port."""
+def _started(folder):
+    folder.mkdir()
     port, command, leftovers = _seaweedfs(folder) if SEAWEEDFS else _moto()
     log = folder / "server.log"
     environment = {**os.environ, "WEED_MASTER_VOLUME_GROWTH_COPY_1": "1"}
@@ -91,7 +95,9 @@ def s3_server(folder):
     try:
         deadline = time.monotonic() + 120
         while not _takes_objects(port):
-            if server.poll() is not None or time.monotonic() > deadline:
+            if server.poll() is not None:
+                raise _EndedError(f"the S3 server ended:\n{log.read_text()[-4000:]}")
+            if time.monotonic() > deadline:
                 raise RuntimeError(f"the S3 server did not start:\n{log.read_text()[-4000:]}")
             time.sleep(0.1)
         yield port
@@ -100,3 +106,17 @@ def s3_server(folder):
         server.wait()
         for path in leftovers:
             Path(path).unlink(missing_ok=True)
+
+
+@contextlib.contextmanager
+def s3_server(folder):
+    """Gives its port. Another process can take a free port first, so it tries three times."""
+    with contextlib.ExitStack() as stack:
+        for tries_left in (2, 1, 0):
+            try:
+                port = stack.enter_context(_started(folder / f"server{tries_left}"))
+                break
+            except _EndedError:
+                if not tries_left:
+                    raise
+        yield port
