@@ -86,6 +86,15 @@ if(SAMPLETRACK_PLUGIN)
   # libdali needs no path: DALI has loaded it before it loads a plugin.
   set_target_properties(dali_sampletrack PROPERTIES INSTALL_RPATH "$ORIGIN")
   install(TARGETS dali_sampletrack LIBRARY DESTINATION dali_sampletrack/_lib)
+
+  # What it takes to compile the operator for another release of DALI.
+  set(shipped dali_sampletrack/_lib/sources)
+  install(DIRECTORY native/operator DESTINATION ${shipped})
+  install(DIRECTORY native/ DESTINATION ${shipped} FILES_MATCHING PATTERN *.h
+          REGEX "/native/(binding|packaging|tests)$" EXCLUDE)
+  # The wheel that has these would hide a DALI in another site-packages, so it is no dependency.
+  find_path(CCCL_INCLUDE nv/target REQUIRED HINTS ${CUDA_INCLUDES} NO_DEFAULT_PATH NO_CACHE)
+  install(DIRECTORY "${CCCL_INCLUDE}/nv" DESTINATION ${shipped}/cccl PATTERN *.py* EXCLUDE)
 endif()
 
 if(SAMPLETRACK_BINDING)
@@ -98,7 +107,6 @@ if(SAMPLETRACK_BINDING)
   set_target_properties(_native PROPERTIES UNITY_BUILD ON)
   target_link_libraries(_native PRIVATE sampletrack)
   target_compile_definitions(_native PRIVATE
-    SAMPLETRACK_DALI_DISTRIBUTION="${DALI_DISTRIBUTION}"
     SAMPLETRACK_DALI_VERSION="${DALI_VERSION}" SAMPLETRACK_DALI_CUDA=${DALI_CUDA})
   set_target_properties(_native PROPERTIES INSTALL_RPATH "$ORIGIN")
   install(TARGETS sampletrack _native LIBRARY DESTINATION dali_sampletrack/_lib)

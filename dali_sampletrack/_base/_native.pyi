@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-dali_distribution: str
+cxx11_abi: int
 dali_version: str
 dali_cuda: int
 

@@ -14,7 +14,8 @@ import numpy as np
 
 from .._base.binding import native
 from .._base.locations import files_below, is_file, is_url, start_of
-from .._dali import plugin
+from .._dali import release
+from .._dali.plugin import library_path
 from .._data.spec import DatasetSpec
 from .._frameworks import why_no_gpu
 
@@ -132,10 +133,16 @@ def _check_bucket(url: str) -> bool:
 
 
 def _check_versions() -> bool:
-    _say("DALI", plugin.installed_dali() or "not installed")
-    problem = plugin.version_problem()
-    _say("Plugin", f"{plugin.package_version()}, built for {plugin.built_for()}", problem or "")
-    return problem is None
+    _say("DALI", str(release.installed_dali() or "not installed"))
+    about = f"{release.package_version()}, built for {release.prebuilt_for()}"
+    try:
+        path = library_path()
+    except ImportError as error:
+        _say("Plugin", about, str(error))
+        return False
+    fits = release.installed_dali() == release.prebuilt_for()
+    _say("Plugin", about if fits else f"{about}, and for this one in {path.parent}")
+    return True
 
 
 def _check_gpu(device: int) -> bool:
@@ -153,7 +160,7 @@ def _check_gpu(device: int) -> bool:
 
 
 def _check_cupy(has_gpu: bool) -> None:
-    advice = f"pip install cupy-cuda{native.dali_cuda}x"
+    advice = f"pip install cupy-cuda{(release.installed_dali() or release.prebuilt_for()).cuda}x"
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")

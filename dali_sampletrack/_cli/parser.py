@@ -7,8 +7,8 @@ import io
 import sys
 from collections.abc import Sequence
 
-from .._dali.plugin import package_version
-from . import check, doctor, pack, report
+from .._dali.release import package_version
+from . import build, check, doctor, pack, report
 from .data_options import as_options
 
 
@@ -18,7 +18,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     )
     parser.add_argument("--version", action="version", version=package_version())
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for module in (check, pack, report, doctor):
+    for module in (check, pack, report, doctor, build):
         name = module.__name__.rpartition(".")[2]
         command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
         module.add_arguments(command)

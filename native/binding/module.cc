@@ -5,7 +5,7 @@
 NB_MODULE(_native, module) {
   // An iterator that is still alive at exit is no leak.
   nanobind::set_leak_warnings(false);
-  module.attr("dali_distribution") = SAMPLETRACK_DALI_DISTRIBUTION;
+  module.attr("cxx11_abi") = _GLIBCXX_USE_CXX11_ABI;
   module.attr("dali_version") = SAMPLETRACK_DALI_VERSION;
   module.attr("dali_cuda") = SAMPLETRACK_DALI_CUDA;
   const nanobind::exception<sampletrack::StoreError> fault(module, "StoreError",

@@ -6,6 +6,9 @@ for its paths.
 
 from __future__ import annotations
 
+import os
+import re
+import site
 import sys
 from collections.abc import Mapping
 from importlib import metadata
@@ -19,26 +22,33 @@ def _cuda_major() -> int:
     return int(dali.__cuda_version__) // 1000
 
 
-def _distribution() -> metadata.Distribution | None:
-    """The installed DALI, or None where it is not a pip package (a build from source)."""
-    cuda = f"cuda{_cuda_major()}0"
-    for flavour in ("", "nightly-", "weekly-"):
-        try:
-            return metadata.distribution(f"nvidia-dali-{flavour}{cuda}")
-        except metadata.PackageNotFoundError:
-            continue
+def _users_dali() -> tuple[str, int] | None:
+    """The name and CUDA version of the DALI in the environment that pip is installing into.
+
+    An isolated build has that environment's interpreter, with its packages taken off the path.
+    """
+    folders = [site.getusersitepackages(), *site.getsitepackages()]
+    if sys.prefix != sys.base_prefix:
+        folders = [*site.getsitepackages(), *folders[: bool(site.ENABLE_USER_SITE)]]
+    for distribution in metadata.distributions(path=folders):
+        name = (distribution.metadata["Name"] or "").replace("_", "-")
+        if found := re.fullmatch(r"nvidia-dali-(?:nightly-|weekly-)?cuda(\d+)0", name):
+            return name, int(found[1])
     return None
 
 
 def dynamic_metadata(settings: Mapping[str, Any], project: Mapping[str, Any]) -> dict[str, Any]:
-    """DALI's symbols are versioned, so the wheel needs exactly the release that built it."""
-    dali = _distribution()
-    exact = [f"{dali.name.replace('_', '-')}=={dali.version}"] if dali else []
-    # CuPy compiles its kernels at run time, with NVRTC and the runtime's headers.
-    cuda = _cuda_major()
-    parts = ("nvidia-cuda-nvrtc", "nvidia-cuda-runtime")
-    compiler = [f"{part}-cu12" if cuda == 12 else f"{part}=={cuda}.*" for part in parts]
-    return {"dependencies": [*exact, f"cupy-cuda{cuda}x", *compiler, *settings["others"]]}
+    """Any DALI 2.x will do, of the CUDA version that is asked for or installed."""
+    name, cuda = _users_dali() or ("nvidia-dali-cuda120", 12)
+    if (asked := os.environ.get("SAMPLETRACK_CUDA") or str(cuda)) not in ("12", "13"):
+        raise ValueError(f"SAMPLETRACK_CUDA must be 12 or 13, not {asked!r}")
+    if int(asked) != cuda:
+        name, cuda = f"nvidia-dali-cuda{asked}0", int(asked)
+    # CuPy compiles its kernels with NVRTC and the runtime's headers. The operator needs the last.
+    parts = ["nvrtc", "runtime", "nvcc" if cuda == 12 else "crt"]
+    suffix = "-cu12" if cuda == 12 else f"=={cuda}.*"
+    own = [f"{name}>=2.0,<3", f"cupy-cuda{cuda}x", *(f"nvidia-cuda-{x}{suffix}" for x in parts)]
+    return {"dependencies": [*own, *settings["others"]]}
 
 
 def dynamic_wheel(settings: Mapping[str, Any]) -> dict[str, bool]:
@@ -54,14 +64,12 @@ def _dali_settings() -> dict[str, object]:
     from nvidia import dali
     from nvidia.dali import backend, sysconfig
 
-    distribution = _distribution()
     return {
         "DALI_INCLUDE": sysconfig.get_include_dir(),
         "DALI_LIB": sysconfig.get_lib_dir(),
         "DALI_ABI": int(backend.GetCxx11AbiFlag()),
         "DALI_VERSION": dali.__version__,
         "DALI_CUDA": _cuda_major(),
-        "DALI_DISTRIBUTION": distribution.name.replace("_", "-") if distribution else "nvidia-dali",
     }
 
 

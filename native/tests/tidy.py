@@ -23,7 +23,7 @@ def flags(build: Path) -> list[str]:
     found = dict(re.findall(r"set\((\w+) \[==\[(.*)\]==\]\)", (build / "dali.cmake").read_text()))
     system = [found["DALI_INCLUDE"], *found["CUDA_INCLUDES"].split(";")]
     system += [nanobind.include_dir(), sysconfig.get_path("include")]
-    texts = ("SAMPLETRACK_DALI_DISTRIBUTION", "SAMPLETRACK_DALI_VERSION", "PLUGIN_PATH")
+    texts = ("SAMPLETRACK_DALI_VERSION", "PLUGIN_PATH")
     texts += ("MACHINE_FILES",)
     return [
         "-std=c++20",

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-from nvidia import dali
 from nvidia.dali import Pipeline, backend, fn, pipeline_def, plugin_manager
 from support.pipelines import build, python, reader, samples, step, tracked
 
@@ -52,19 +51,6 @@ def test_the_guard_offers_both_ways_out_and_survives_later_loads(numbered):
     ):
         with pytest.raises(ValueError, match=r"seed=.*shuffle=False"):
             fn.sampletrack.numpy_reader(file_root=numbered(10), **arguments)
-
-
-@pytest.mark.parametrize(
-    ("name", "value", "shown"),
-    [("__version__", "9.9.9", "9.9.9"), ("__cuda_version__", 99000, "CUDA 99")],
-)
-def test_another_dali_is_named_with_the_command_that_rebuilds(monkeypatch, name, value, shown):
-    built = dali.__version__
-    monkeypatch.setattr(dali, name, value)
-    with pytest.raises(
-        ImportError, match=f"(?s){built}.*{shown}.*pip install --no-build-isolation"
-    ):
-        st.load_plugin()
 
 
 def test_every_stock_argument_is_accepted():

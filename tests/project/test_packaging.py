@@ -1,15 +1,18 @@
-"""From a git URL to a wheel, and from the wheel to a working install, away from the checkout."""
+"""One wheel, from a git URL, installed away from the checkout beside DALI 2.0 and the newest."""
 
 import email
 import os
 import shutil
 import subprocess
 import sys
+import sysconfig
 import zipfile
 
 import numpy as np
 import pytest
 from support.pipelines import ROOT
+
+pytestmark = [pytest.mark.timeout(1200), pytest.mark.xdist_group("packaging")]
 
 USE = """
 import dali_sampletrack as st
@@ -25,18 +28,32 @@ weights.commit()
 weights.save("weights.npz")
 print(st.library_path())
 """
+VERSION = "from nvidia import dali; print(dali.__version__)"
+# Between them they use every private member of DALI that the package does.
+TESTS = ["tests/reader", "tests/iterator", "tests/dali/test_reader.py", "tests/dali/test_plugin.py"]
+SLOW = ["huggingface", "lightning", "interrupts"]
 
 
-@pytest.mark.timeout(900)
-def test_a_wheel_built_from_a_git_url_installs_and_works(tmp_path):
-    environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+def start(*command, cwd):
+    env = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+    env["XDG_CACHE_HOME"] = str(cwd / "cache")
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    return subprocess.Popen(command, cwd=cwd, env=env, text=True, **pipes)
 
-    def run(*command, cwd=tmp_path):
-        done = subprocess.run(command, cwd=cwd, env=environment, capture_output=True, text=True)
-        assert done.returncode == 0, done.stdout + done.stderr
-        return done.stdout
 
-    source = tmp_path / "source"
+def output_of(process):
+    output = process.communicate()[0]
+    assert process.returncode == 0, output
+    return output
+
+
+def run(*command, cwd):
+    return output_of(start(*command, cwd=cwd))
+
+
+@pytest.fixture(scope="module")
+def wheel(tmp_path_factory):
+    source = (folder := tmp_path_factory.mktemp("wheel")) / "source"
     for name in run("git", "ls-files", "-zco", "--exclude-standard", cwd=ROOT).split("\0"):
         if (ROOT / name).is_file():
             (source / name).parent.mkdir(parents=True, exist_ok=True)
@@ -45,26 +62,68 @@ def test_a_wheel_built_from_a_git_url_installs_and_works(tmp_path):
     for command in (["init"], ["add", "."], [*identity, "commit", "-m", "Copy"]):
         run("git", *command, cwd=source)
     # The build in the checkout is the optimised one, which takes much longer.
-    quick = ["-Ccmake.define.CMAKE_CXX_FLAGS_RELEASE=-O0"]
-    run(sys.executable, "-m", "pip", "wheel", "--no-deps", *quick, f"git+{source.as_uri()}")
+    quick = "-Ccmake.define.CMAKE_CXX_FLAGS_RELEASE=-O0"
+    run(
+        sys.executable,
+        "-m",
+        "pip",
+        "wheel",
+        "--no-deps",
+        quick,
+        f"git+{source.as_uri()}",
+        cwd=folder,
+    )
     shutil.rmtree(source)
+    (built,) = folder.glob("*.whl")
+    return built
 
-    (wheel,) = tmp_path.glob("*.whl")
-    run(sys.executable, "-m", "venv", "--without-pip", "venv")
-    python, command = tmp_path / "venv/bin/python", tmp_path / "venv/bin/sampletrack"
-    run(sys.executable, "-m", "pip", "--python", python, "install", "--no-compile", wheel)
-    version = run(python, "-c", "from nvidia import dali; print(dali.__version__)").strip()
+
+def test_it_requires_a_range_and_not_the_wheel_that_hides_dali(wheel):
     with zipfile.ZipFile(wheel) as archive:
         names = archive.namelist()
         metadata = archive.read(next(name for name in names if name.endswith("/METADATA")))
     requirements = email.message_from_bytes(metadata).get_all("Requires-Dist")
-    assert {f"nvidia-dali-cuda120=={version}", "cupy-cuda12x"} <= set(requirements)
+    assert {"nvidia-dali-cuda120<3,>=2.0", "cupy-cuda12x"} <= set(requirements)
+    assert not [one for one in requirements if "cccl" in one]
     assert not [name for name in names if "test" in name or "double" in name]
+
+
+@pytest.mark.parametrize("release", ["2.0.0", "newest"])
+def test_it_keeps_the_users_dali_and_passes_the_tests_there(wheel, tmp_path, release):
+    def here(*command):
+        return run(*command, cwd=tmp_path)
+
+    here(sys.executable, "-m", "venv", "--without-pip", "venv")
+    python, command = tmp_path / "venv/bin/python", tmp_path / "venv/bin/sampletrack"
+    install = [sys.executable, "-m", "pip", "--python", python, "install", "--no-compile"]
+    if is_old := release != "newest":
+        here(*install, f"nvidia-dali-cuda120=={release}")
+    here(*install, wheel)
+    version = here(python, "-c", VERSION).strip()
+    assert (version == "2.0.0") == is_old
 
     (tmp_path / "data").mkdir()
     np.save(tmp_path / "data/x.npy", np.arange(10))
-    assert run(python, "-c", USE).startswith(str(tmp_path / "venv"))
-    assert f"built for DALI {version}" in run(command, "doctor")
-    run(command, "report", "weights.npz", "--data", "data", "--rows")
+    ranks = [start(python, "-c", USE, cwd=tmp_path) for _ in range(4 if is_old else 1)]
+    outputs = list(map(output_of, ranks))
+    assert "".join(outputs).count(f"compiling the operator for DALI {version}") == is_old
+    (library,) = {output.splitlines()[-1] for output in outputs}
+    assert library.startswith(str(tmp_path / ("cache" if is_old else "venv")))
+    assert f"DALI {version}" in here(command, "doctor")
+    here(command, "report", "weights.npz", "--data", "data", "--rows")
     assert "x.npy[3]" in (tmp_path / "weights-report.html").read_text()
+
+    shutil.rmtree(tmp_path / "cache", ignore_errors=True)
+    assert ("_lib/built" if is_old else "nothing to compile") in here(command, "build")
+
+    # The tests' own packages come from this environment, behind the new one's.
+    (site,) = tmp_path.glob("venv/lib/python*/site-packages")
+    (site / "zz_tests.pth").write_text(sysconfig.get_path("purelib"))
+    for name in ("tests", "benchmarks"):
+        shutil.copytree(ROOT / name, tmp_path / name)
+    shutil.copy(ROOT / "pyproject.toml", tmp_path)
+    assert here(python, "-c", VERSION).strip() == version
+    skipped = [f"--ignore=tests/iterator/test_{name}.py" for name in SLOW]
+    assert " passed" in here(python, "-m", "pytest", "-q", "--tb=short", *skipped, *TESTS)
+    assert not (tmp_path / "cache/dali-sampletrack").exists()
     shutil.rmtree(tmp_path / "venv")
