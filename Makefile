@@ -83,7 +83,7 @@ test-gpu-without-dali:
 	$(PYTHON) tests/gpu/without_dali.py $(OPTIONS)
 
 bench: install $(VENV)/bench libdeflate
-	missed=0; for part in throughput shapes draws patches scale far; do \
+	missed=0; for part in throughput shapes draws patches scale table_memory far; do \
 	  python -m benchmarks.$$part || missed=1; done; exit $$missed
 
 format: $(VENV)/test

@@ -16,6 +16,7 @@ from ._samplers import (
     WeightedSampler,
 )
 from ._tables.dynamics import Dynamics
+from ._tables.values import SampleTable
 from ._tables.weights import SampleWeights
 
 __all__ = [
@@ -27,6 +28,7 @@ __all__ = [
     "MixtureSampler",
     "PruningSampler",
     "Reader",
+    "SampleTable",
     "SampleWeights",
     "SourceIndex",
     "WeightedSampler",

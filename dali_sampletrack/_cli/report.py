@@ -11,17 +11,17 @@ import numpy as np
 
 from .._base.binding import native
 from .._base.output import local_path, replacing
-from .._data.dataset import Dataset, namer_of, native_of, open_dataset
-from .._data.sources import fingerprint_of
+from .._data.dataset import Dataset, namer_of, open_dataset
 from .._report import Scores, Subject, is_report_csv, render_page, write_csv
 from .._tables.any_kind import load_any
+from .._tables.frame import belongs_to
 from .._tables.table import Table, contents_of
 from .data_options import add_data_arguments, flag, given_options
 from .describe import concatenation
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("file", metavar="FILE", help="a saved Dynamics or SampleWeights table")
+    parser.add_argument("file", metavar="FILE", help="a table that save() wrote")
     parser.add_argument(
         "--data",
         action="append",
@@ -76,6 +76,12 @@ def run(args: argparse.Namespace) -> int:
         write_csv(file, scores, ranking[:csv_rows], subject)
     with replacing(page_path) as file:
         file.write(page)
+    if contents_of(table).has_only_staged:
+        print(
+            f"sampletrack: warning: {args.file} has only staged values, so the report is empty; "
+            "call commit() before save(), or end_epoch() on the iterator that tracks it",
+            file=sys.stderr,
+        )
     if not contents_of(table).commits:
         print(f"{args.file} was never committed; pass the table to the iterator as track=")
     print(f"Wrote {page_path}")
@@ -184,12 +190,8 @@ def _matching_dataset(args: argparse.Namespace, table: Table) -> Dataset | None:
         raise ValueError(
             f"{args.file} has {len(table)} samples, but {data} has {len(dataset)}; {advice}"
         )
-    # A table that was tracked with sources= has the fingerprint of its names.
-    names = map(dataset.source_info, range(len(dataset)))
     recorded = contents_of(table).fingerprint
-    if recorded not in (None, *native_of(dataset).fingerprints) and recorded != fingerprint_of(
-        names
-    ):
+    if not belongs_to(contents_of(table), dataset):
         raise ValueError(
             f"{args.file} was recorded on the dataset with fingerprint {recorded}, but "
             f"{data} has {dataset.fingerprint}, so the names would be wrong; {advice}"

@@ -7,6 +7,9 @@ import os
 from abc import ABC, abstractmethod
 from typing import Any, Literal
 
+import numpy as np
+from numpy.typing import NDArray
+
 from .rendezvous import KeyValueStore, Rendezvous
 
 Reduction = Literal["sum", "max"]
@@ -40,13 +43,25 @@ class ProcessGroup(ABC):
         return Rendezvous(self._store, self.rank, self.size, purpose, seconds, advice).meet(value)
 
     def reduce(self, array: Any, reduction: Reduction) -> None:
-        """Reduces a contiguous 1-D float64 NumPy or CuPy array over the ranks, in place.
+        """Reduces a contiguous 1-D float64 or int32 NumPy or CuPy array over the ranks, in place.
 
         This has no time limit of its own: call it only after a `gather` has shown that every rank
         is about to, with an array of the same length.
         """
         for start in range(0, len(array), _CHUNK_ELEMENTS):
             self._reduce(array[start : start + _CHUNK_ELEMENTS], reduction)
+
+    def share(self, own: NDArray[np.uint8], lengths: NDArray[np.int64]) -> list[NDArray[np.uint8]]:
+        """Returns every rank's bytes, whose `lengths` all ranks know. Call it as `reduce`."""
+        ends = np.cumsum(-(-lengths // 8) * 8)
+        starts = [0, *ends[:-1]]
+        # JAX compiles for each length, so there are few of them.
+        unit = max(8, 1 << max(int(ends[-1]).bit_length() - 4, 0))
+        joined = np.zeros(-(-ends[-1] // unit) * unit, np.uint8)
+        pieces = [joined[at : at + count] for at, count in zip(starts, lengths, strict=True)]
+        pieces[self.rank][:] = own
+        self.reduce(joined.view(np.int32), "sum")
+        return pieces
 
     @abstractmethod
     def _reduce(self, chunk: Any, reduction: Reduction) -> None: ...

@@ -18,7 +18,8 @@ class TrackedTables:
         for table in self.tables:
             if not isinstance(table, Table):
                 raise TypeError(
-                    f"track takes SampleWeights or Dynamics, not a {type(table).__name__}"
+                    "track takes SampleWeights, SampleTable or Dynamics, "
+                    f"not a {type(table).__name__}"
                 )
         if len(set(map(id, self.tables))) < len(self.tables):
             raise ValueError("track names one table twice")

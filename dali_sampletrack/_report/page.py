@@ -49,6 +49,7 @@ def render_page(
     figures = {} if not seen else (_dynamics if scores.is_dynamics else _weights)(scores)
     return environment.from_string(source).render(
         is_dynamics=scores.is_dynamics,
+        noun=scores.ranked_by,
         lowest_first=scores.lowest_first,
         size=len(scores.seen),
         seen=seen,
@@ -77,7 +78,7 @@ def _dynamics(scores: Scores) -> dict[str, Any]:
 
 
 def _weights(scores: Scores) -> dict[str, Any]:
-    values = scores.known("weight")
+    values = scores.known(scores.ranked_by)
     levels = {"Median": 0.5, "99th percentile": 0.99, "Highest": 1}
     if scores.lowest_first:
         levels = {"Median": 0.5, "1st percentile": 0.01, "Lowest": 0}

@@ -6,10 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .._tables.dynamics import Dynamics
 from .._tables.table import Table, contents_of
-
-_DYNAMICS = ("label", "predicted", "margin", "confidence", "variability", "forgetting", "epochs")
 
 
 class Confusion(NamedTuple):
@@ -29,11 +26,22 @@ class Scores:
 
     @classmethod
     def of(cls, table: Table, *, lowest_first: bool = False) -> "Scores":
-        if isinstance(table, Dynamics):
-            columns = contents_of(table).host_columns(*_DYNAMICS)
-            return cls(columns, columns["epochs"] > 0)
-        columns = contents_of(table).host_columns("weights", "seen")
-        return cls({"weight": columns["weights"]}, columns["seen"], lowest_first)
+        contents = contents_of(table)
+        columns = contents.host_columns(*contents.columns)
+        shown = contents.kind.for_frame(columns)
+        if "margin" not in shown and len(shown) > 1:
+            raise ValueError(
+                f"the table has {len(shown)} numbers for each sample, and a report ranks by one; "
+                "explore it with st.SampleTable.load(path).to_frame(dataset)"
+            )
+        if "margin" not in shown:
+            ((name, values),) = shown.items()
+            shown = {name.partition("_")[0]: values.astype(np.result_type(values, np.float32))}
+        return cls(shown, contents.kind.seen(columns), lowest_first)
+
+    @property
+    def ranked_by(self) -> str:
+        return "margin" if self.is_dynamics else next(iter(self.columns))
 
     @property
     def is_dynamics(self) -> bool:
@@ -47,7 +55,7 @@ class Scores:
 
     def ranking(self, count: int) -> NDArray[np.int64]:
         """The `count` that stand out most; ties by index, unseen samples last."""
-        keys = self.columns["margin" if self.is_dynamics else "weight"]
+        keys = self.columns[self.ranked_by].astype(np.float64)
         keys = keys if self.is_dynamics or self.lowest_first else -keys
         keys = np.where(self.seen & ~np.isnan(keys), keys, np.inf)
         last = min(count, len(keys)) - 1

@@ -3,14 +3,17 @@
 import os
 
 from . import file
-from .dynamics import Dynamics, DynamicsKind
+from .dynamics import Dynamics
 from .table import Table, from_snapshot
+from .values import SampleTable
 from .weights import SampleWeights
+
+_KINDS: dict[str, type[Table]] = {"Dynamics": Dynamics, "SampleTable": SampleTable}
 
 
 def load_any(path: str | os.PathLike[str]) -> Table:
     """Loads whichever table the file holds, on the CPU and local to this process."""
     with file.naming(path):
         snapshot = file.read(path)
-        cls = Dynamics if snapshot.kind == DynamicsKind.layout.kind else SampleWeights
+        cls = _KINDS.get(snapshot.kind, SampleWeights)
         return from_snapshot(cls, snapshot, device="cpu", distributed=False)

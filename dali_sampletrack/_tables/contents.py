@@ -17,13 +17,9 @@ from .._frameworks import Framework, cupy, why_no_gpu
 from . import watch
 from .gpu import Gpu, host_copy, overwriting_on_host
 from .kind import Kind
-from .staging import Staging
 
 Device = Literal["auto", "cpu", "gpu"]
 T = TypeVar("T")
-
-# Bounds the temporary arrays of a commit.
-_PART_SAMPLES = 1 << 20
 
 # One for all tables, so that a table on the host can be pickled.
 step_lock = threading.RLock()
@@ -59,18 +55,18 @@ class Contents:
         self.revision = 0
         self.gpu: Gpu | None = None
         self.columns: dict[str, Any] = {
-            name: np.full(size, initial, dtype)
-            for name, (dtype, initial) in self.layout.columns.items()
+            name: np.full((size, *shape), self.layout.columns[name][1], dtype)
+            for name, (dtype, shape) in self.layout.column_forms().items()
         }
-        self.staging = Staging(self.layout, size)
+        self.staging = kind.staging(size)
 
     def __repr__(self) -> str:
-        settings = "".join(f", {name}={value:g}" for name, value in self.kind.settings().items())
+        settings = self.kind.describe()
         return f"<{self.layout.kind} of {self.size} samples, {self.commits} commits{settings}>"
 
-    def parts(self) -> list[slice]:
-        starts = range(0, self.size, _PART_SAMPLES)
-        return [slice(start, min(start + _PART_SAMPLES, self.size)) for start in starts]
+    @property
+    def has_only_staged(self) -> bool:
+        return not self.commits and (self.staging.updated or self.staging.carried is not None)
 
     def gpu_for(self, inputs: Sequence[tuple[Framework, Any]]) -> Gpu | None:
         """Returns the table's GPU, having moved there if this is the first input on a GPU."""
@@ -98,11 +94,11 @@ class Contents:
             with cp.cuda.Device(ordinal) as device:
                 gpu = Gpu(device.id)
                 columns = {name: cp.asarray(column) for name, column in self.columns.items()}
-                rows = self.staging.rows
-                rows = cp.asarray(rows) if self.staging.updated else cp.zeros(rows.shape)
+                move = assigning(self.staging, **self.staging.moved(cp))
                 gpu.mark_uploaded()
+            settle = as_one([assigning(self, gpu=gpu, columns=columns), move])
             if self.revision == revision:
-                self.gpu, self.columns, self.staging.rows = gpu, columns, rows
+                settle()
         return None
 
     def column(self, name: str) -> Any:
@@ -113,6 +109,14 @@ class Contents:
                 self._settle(None)
                 self.exclusively(lambda xp: None)
             return self.columns[name]
+
+    def derived(self, work: Callable[[dict[str, Any]], Any]) -> Any:
+        """Returns a new array for the user, made from the committed ones. NumPy's is read-only."""
+        self.column(next(iter(self.columns)))
+        array = self.exclusively(lambda xp: work(self.columns))
+        if isinstance(array, np.ndarray):
+            array.flags.writeable = False
+        return array
 
     def host_columns(self, *names: str) -> dict[str, NDArray[Any]]:
         """Returns copies of committed arrays."""
@@ -134,11 +138,11 @@ class Contents:
 
     def becoming(self, columns: dict[str, Any], carried: Any, **attributes: Any) -> Action:
         """Returns the action that puts `columns` in place, and leaves only `carried` staged."""
-        pairs = [(column, columns[name]) for name, column in self.columns.items()]
+        pairs = [(self.columns[name], column) for name, column in columns.items()]
         return as_one(
             [
                 self._overwriting([*pairs, (self.staging.rows, None)]),
-                assigning(self.staging, updated=False, carried=carried),
+                assigning(self.staging, **{**self.staging.emptied(), "carried": carried}),
                 assigning(self, **attributes, revision=self.revision + 1),
                 watch.revising(),
             ]

@@ -10,15 +10,19 @@ from numpy.typing import NDArray
 
 from . import kernels, steps
 from .inputs import flat_integers, per_sample, require_real, squeezed
-from .kind import Kind
 from .staging import Measures
 from .state import Layout
+from .summed import SummedKind
 from .table import Table
 
+_SHOWN = ("label", "predicted", "margin", "confidence", "variability", "forgetting", "epochs")
+_REDUCE = "For multi-label or segmentation outputs, see docs/weights.md#other-outputs"
 
-class DynamicsKind(Kind):
+
+class DynamicsKind(SummedKind):
+    name = "Dynamics"
     layout = Layout(
-        kind="Dynamics",
+        kind=name,
         columns={
             "margin": ("<f4", math.nan),
             "confidence": ("<f4", math.nan),
@@ -41,13 +45,18 @@ class DynamicsKind(Kind):
         if logits.ndim == 0 or squeezed(logits.shape[:-1]) != squeezed(shape):
             raise ValueError(
                 f"logits has shape {logits.shape}, but index has shape {shape}: there must be one "
-                "row of class scores for each sample"
+                f"row of class scores for each sample. {_REDUCE}"
             )
         classes = logits.shape[-1]
         if classes < 2:
             raise ValueError(
                 f"logits has shape {logits.shape}, but a margin needs at least two classes; for a "
                 "binary model with one logit z, pass the two columns (0, z)"
+            )
+        if batch["labels"].shape == logits.shape:
+            raise ValueError(
+                f"labels has shape {logits.shape}, like logits, but there must be one entry for "
+                f"each sample: its class. {_REDUCE}"
             )
         labels = flat_integers("labels", per_sample("labels", batch["labels"], shape))
         return [labels, logits.reshape(labels.size, classes)]
@@ -72,6 +81,12 @@ class DynamicsKind(Kind):
 
     def stage_on_gpu(self, rows: Any, index: Any, arrays: list[Any], valid: Any) -> None:
         kernels.stage_dynamics(rows, index, valid, *arrays)
+
+    def seen(self, columns: dict[str, Any]) -> Any:
+        return columns["epochs"] > 0
+
+    def for_frame(self, columns: dict[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
+        return {name: columns[name] for name in _SHOWN}
 
     def fold(self, xp: Any, columns: dict[str, Any], staged: dict[str, Any]) -> None:
         count = staged["count"]
@@ -164,11 +179,7 @@ class Dynamics(Table):
         return self._copy("predicted")
 
     def _copy(self, name: str) -> Any:
-        column = self._contents.column(name)
-        copy = self._contents.exclusively(lambda xp: column.copy())
-        if isinstance(copy, np.ndarray):
-            copy.flags.writeable = False
-        return copy
+        return self._contents.derived(lambda columns: columns[name].copy())
 
 
 def _check_labels(labels: NDArray[np.int64], classes: int) -> None:

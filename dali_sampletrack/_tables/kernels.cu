@@ -1,7 +1,7 @@
 // A table's work in one step, as one kernel each. It includes nothing, so NVRTC needs no headers.
 //
 // `rows` is the staging array: each row has `size` samples, and then the SPARE_SLOTS that count
-// the entries which were left out. `_table_kernels.py` defines those names.
+// the entries which were left out. `kernels.py` defines those names.
 
 typedef long long Int;
 
@@ -92,6 +92,40 @@ extern "C" __global__ void stage_weights(Int count, double* rows, Int size, INPU
   } else {
     atomicAdd(rows + sample, 1.0);
     atomicAdd(rows + (size + SPARE_SLOTS) + sample, value);
+  }
+}
+
+// A SampleTable's `rows` have the spare slots alone. One thread copies one number.
+extern "C" __global__ void look_up_values(Int count, double* rows, Int /*zero*/, Int size,
+                                          Int width, Int bytes, const char* values, char* answer,
+                                          INPUT_PARAMETERS(index)) {
+  INPUT(index);
+  const Int i = entry();
+  if (i >= count) return;
+  const Int sample = index.integer(i / width);
+  const bool inside = 0 <= sample && sample < size;
+  const Int from = (sample * width + i % width) * bytes;
+  for (Int b = 0; b < bytes; b++) answer[i * bytes + b] = inside ? values[from + b] : 0;
+  if (!inside && i % width == 0) atomicAdd(rows + BAD_INDEX, 1.0);
+}
+
+extern "C" __global__ void note_entries(Int count, double* rows, Int /*zero*/, Int size, Int* log,
+                                        INPUT_PARAMETERS(index), INPUT_PARAMETERS(valid),
+                                        INPUT_PARAMETERS(fits)) {
+  INPUT(index);
+  INPUT(valid);
+  INPUT(fits);
+  const Int i = entry();
+  if (i >= count) return;
+  log[i] = -1;
+  if (is_skipped(valid, i)) return;
+  const Int sample = index.integer(i);
+  if (sample < 0 || sample >= size) {
+    atomicAdd(rows + BAD_INDEX, 1.0);
+  } else if (is_skipped(fits, i)) {
+    atomicAdd(rows + BAD_LABEL, 1.0);
+  } else {
+    log[i] = sample;
   }
 }
 

@@ -24,6 +24,17 @@ def look_up_weights(rows: Any, weights: Any, index: Any) -> Any:
     return answer
 
 
+def look_up_values(faults: Any, values: Any, index: Any) -> Any:
+    answer = cupy().empty((index.size, *values.shape[1:]), values.dtype)
+    forms = len(values), values[0].size, values.itemsize
+    _for_each_entry("look_up_values", answer.size, faults, *forms, values, answer, *_inputs(index))
+    return answer
+
+
+def note_entries(faults: Any, size: int, log: Any, index: Any, valid: Any, fits: Any) -> None:
+    _for_each_entry("note_entries", index.size, faults, size, log, *_inputs(index, valid, fits))
+
+
 def stage_weights(rows: Any, index: Any, valid: Any, values: Any) -> None:
     _for_each_entry("stage_weights", index.size, rows, *_inputs(index, valid, values))
 

@@ -6,38 +6,52 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
-import numpy as np
 from numpy.typing import NDArray
 
-from .staging import Measures
+from .staging import Staging
 from .state import Layout
 
 
 class Kind(ABC):
     """Its arrays, what an update stages, and how a commit folds that in. It holds only settings."""
 
-    layout: ClassVar[Layout]
+    name: ClassVar[str]
+    layout: Layout
+
+    def staging(self, size: int) -> Staging:
+        return Staging(self.layout, size)
 
     @abstractmethod
     def flatten(self, shape: tuple[int, ...], batch: dict[str, Any]) -> list[Any]:
         """Checks the arguments of `update`, and returns them with one row for each entry."""
 
     @abstractmethod
-    def measure(self, arrays: list[Any], valid: NDArray[np.bool_] | None) -> Measures:
-        """Turns the flattened arguments into what is staged, on the host."""
+    def stage(self, contents: Any, index: Any, arrays: list[Any], valid: Any) -> None:
+        """Stages those, which are where the table is."""
 
     @abstractmethod
-    def stage_on_gpu(self, rows: Any, index: Any, arrays: list[Any], valid: Any) -> None:
-        """Measures and stages them in one kernel. It must not wait for the GPU."""
+    def commit(self, contents: Any, revision: int) -> int:
+        """Commits unless that was done since `revision`. Returns how many updates it left out."""
 
     @abstractmethod
-    def fold(self, xp: Any, columns: dict[str, Any], staged: dict[str, Any]) -> None:
-        """Updates a run of the committed arrays in place, from the merged rows for that run."""
+    def seen(self, columns: dict[str, Any]) -> Any:
+        """A new array that says which samples have a committed update."""
 
-    def settings(self) -> dict[str, float]:
+    @abstractmethod
+    def for_frame(self, columns: dict[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
+        """The columns that users are shown."""
+
+    def settings(self) -> dict[str, Any]:
         return {}
 
+    def describe(self) -> str:
+        return "".join(f", {name}={value:g}" for name, value in self.settings().items())
+
     @classmethod
-    def arguments(cls, settings: Mapping[str, float]) -> dict[str, Any]:
+    def arguments(cls, settings: Mapping[str, Any]) -> dict[str, Any]:
         """Returns the table's constructor's arguments for saved `settings()`."""
         return dict(settings)
+
+    @classmethod
+    def layout_of(cls, settings: Mapping[str, Any]) -> Layout:
+        return cls.layout

@@ -11,8 +11,7 @@ import numpy as np
 
 from .._distributed.current import undisturbed
 from .contents import Contents, step_lock
-from .gpu import host_copy, to_host
-from .state import Snapshot, from_state
+from .state import Snapshot, from_state, parse_header
 
 
 def is_joint(contents: Contents) -> bool:
@@ -26,13 +25,10 @@ def take(contents: Contents) -> Snapshot:
 
 def _copy_out(contents: Contents, xp: Any) -> Snapshot:
     staging, layout = contents.staging, contents.layout
-    staged, non_finite = {}, 0
+    staged: dict[str, Any] = {}
+    non_finite = 0
     if staging.updated or staging.carried is not None:
-        merged, non_finite = staging.merge(xp, repr(contents), is_joint(contents), commit=False)
-        rows = np.empty((len(layout.rows), contents.size))
-        for part in contents.parts():
-            rows[:, part] = to_host(merged(part))
-        staged = dict(zip(layout.rows, rows, strict=True))
+        staged, non_finite = staging.copy_out(xp, repr(contents), is_joint(contents))
     return Snapshot(
         kind=layout.kind,
         size=contents.size,
@@ -40,9 +36,19 @@ def _copy_out(contents: Contents, xp: Any) -> Snapshot:
         fingerprint=contents.fingerprint or "",
         settings=contents.kind.settings(),
         non_finite=non_finite,
-        columns={name: host_copy(column) for name, column in contents.columns.items()},
+        columns={name: _in_buffer(column) for name, column in contents.columns.items()},
         staged=staged,
     )
+
+
+def _in_buffer(column: Any) -> Any:
+    """A copy on the host, whose memory a state can take over."""
+    copy: Any = np.ndarray(column.shape, column.dtype, bytearray(column.nbytes))
+    if isinstance(column, np.ndarray):
+        copy[...] = column
+    else:
+        column.get(out=copy)
+    return copy
 
 
 def checked(contents: Contents, state: Mapping[str, Any]) -> Snapshot:
@@ -51,6 +57,12 @@ def checked(contents: Contents, state: Mapping[str, Any]) -> Snapshot:
     try:
         if isinstance(state, (str, os.PathLike, np.lib.npyio.NpzFile)):
             raise ValueError(f"it is a file; {kind}.load(path) reads what save() wrote")
+        saved = parse_header(state)
+        for name in ("shape", "dtype") * (saved["kind"] == kind):
+            if (theirs := saved["settings"].get(name)) != (
+                own := contents.kind.settings().get(name)
+            ):
+                raise ValueError(f"it has the {name} {theirs}, and this table has {own}")
         snapshot = from_state(state, contents.layout)
         if snapshot.size != contents.size:
             raise ValueError(f"it has {snapshot.size} samples, and this table has {contents.size}")
@@ -72,7 +84,7 @@ def restore(contents: Contents, snapshot: Snapshot) -> None:
         )
         contents.becoming(
             columns,
-            contents.staging.rows_of(snapshot),
+            contents.staging.carried_from(snapshot),
             commits=snapshot.commits,
             fingerprint=snapshot.fingerprint or contents.fingerprint,
         )()

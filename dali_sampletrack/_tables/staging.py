@@ -11,14 +11,18 @@ from numpy.typing import NDArray
 
 from .._base.interrupts import as_one, assigning
 from .._distributed import current
+from .._distributed.process_group import ProcessGroup
 from .._distributed.rendezvous import name_ranks
-from .gpu import host_copy
+from .gpu import host_copy, to_host
 from .state import Layout, Snapshot
 
 # Entries that are left out are counted in these spare slots past the last sample, so that the host
 # need not wait for the GPU to learn of them.
 IGNORED, NON_FINITE, BAD_INDEX, BAD_LABEL = range(4)
 SPARE_SLOTS = 4
+
+# Bounds the temporary arrays of a commit.
+_PART_SAMPLES = 1 << 20
 
 _ADVICE = {
     "commit()": "Every rank must call it; create a table that only some ranks use with "
@@ -37,6 +41,9 @@ Measures = tuple[list[NDArray[np.float64]], NDArray[np.bool_]]
 class Staging:
     """One float64 row for each of the layout's sums and maxima. The first is the count."""
 
+    #: What BAD_LABEL counts, and what to do about it.
+    value_fault = "labels outside the logits' classes", "Pass valid=False for samples with no label"
+
     def __init__(self, layout: Layout, size: int) -> None:
         self._layout = layout
         self._size = size
@@ -45,6 +52,18 @@ class Staging:
         self.updated = False
         #: Restored rows. Every rank holds all of them, so they join after the merge.
         self.carried: NDArray[np.float64] | None = None
+
+    def emptied(self) -> dict[str, Any]:
+        """The attributes that it has with nothing staged, apart from rows of zeros."""
+        return {"updated": False, "carried": None}
+
+    def moved(self, cp: Any) -> dict[str, Any]:
+        """The attributes that it has on CuPy's current GPU."""
+        return {"rows": cp.asarray(self.rows) if self.updated else cp.zeros(self.rows.shape)}
+
+    def parts(self) -> list[slice]:
+        starts = range(0, self._size, _PART_SAMPLES)
+        return [slice(start, min(start + _PART_SAMPLES, self._size)) for start in starts]
 
     def add(self, index: NDArray[np.int64], measures: Measures, valid: Any) -> None:
         """Stages a flat batch on the host. The caller has checked `index`."""
@@ -59,15 +78,14 @@ class Staging:
             actions.append(partial(combine, self.rows[row], slots, np.where(finite, values, 0.0)))
         as_one(actions)()
 
-    def merge(
-        self, xp: Any, table: str, distributed: bool, *, commit: bool
-    ) -> tuple[Callable[[slice], Any], int]:
+    def meet(
+        self, table: str, distributed: bool, *, commit: bool
+    ) -> tuple[ProcessGroup | None, int]:
         """Meets the other ranks, or raises on every rank. What is staged stays as it is.
 
-        Returns a function that gives all ranks' rows and the carried ones as one, for a run of
-        samples, and the count of non-finite updates. Every rank must ask for the same runs.
+        Returns their group if any has updates, and their count of non-finite ones.
         """
-        spare = host_copy(self.rows[0, self._size :])
+        spare = host_copy(self.rows[0, -SPARE_SLOTS:])
         report: dict[str, Any] = {
             "table": table + (" and restored updates" if self.carried is not None else ""),
             "updated": self.updated,
@@ -86,17 +104,26 @@ class Staging:
         except IndexError:
             if commit:
                 # The entries were never staged, so a caller who carries on can commit the rest.
-                self.rows[0, self._size + BAD_INDEX :].fill(0)
+                self.rows[0, BAD_INDEX - SPARE_SLOTS :].fill(0)
             raise
+        shares = any(report["updated"] for report in reports)
+        return group if shares else None, sum(report["non_finite"] for report in reports)
 
+    def merge(
+        self, xp: Any, table: str, distributed: bool, *, commit: bool
+    ) -> tuple[Callable[[slice], Any], int]:
+        """As `meet`, with a function that gives all ranks' rows and the carried ones as one.
+
+        It takes a run of samples, and every rank must ask for the same runs.
+        """
+        group, non_finite = self.meet(table, distributed, commit=commit)
         carried = self.carried
-        reduces = group and any(report["updated"] for report in reports)
 
         def merged(part: slice) -> Any:
             rows = self.rows[:, part]
-            if reduces or carried is not None:
+            if group or carried is not None:
                 rows = rows.copy()
-            if group and reduces:
+            if group:
                 sums = len(self._layout.sums)
                 group.reduce(rows[:sums].reshape(-1), "sum")
                 group.reduce(rows[sums:].reshape(-1), "max")
@@ -105,12 +132,19 @@ class Staging:
                     self._combiner(xp, row)(rows[row], xp.asarray(values), out=rows[row])
             return rows
 
-        non_finite = sum(report["non_finite"] for report in reports)
         if carried is not None:
             non_finite += int(carried[0, self._size + NON_FINITE])
         return merged, non_finite
 
-    def rows_of(self, snapshot: Snapshot) -> NDArray[np.float64] | None:
+    def copy_out(self, xp: Any, table: str, distributed: bool) -> tuple[dict[str, Any], int]:
+        """Returns a snapshot's staged arrays, and its count of non-finite updates."""
+        merged, non_finite = self.merge(xp, table, distributed, commit=False)
+        rows = np.empty((len(self._layout.rows), self._size))
+        for part in self.parts():
+            rows[:, part] = to_host(merged(part))
+        return dict(zip(self._layout.rows, rows, strict=True)), non_finite
+
+    def carried_from(self, snapshot: Snapshot) -> Any:
         """Returns what a table that is restored from `snapshot` carries."""
         if not snapshot.staged:
             return None
@@ -134,7 +168,7 @@ class Staging:
         faults = {
             f"indices outside 0..{self._size - 1}": "Give it the size of the whole dataset, and "
             "leave out negative indices with valid=",
-            "labels outside the logits' classes": "Pass valid=False for samples with no label",
+            self.value_fault[0]: self.value_fault[1],
         }
         for which, (fault, advice) in enumerate(faults.items()):
             counts = [report["bad"][which] for report in reports]

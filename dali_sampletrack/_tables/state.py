@@ -24,6 +24,10 @@ _HEADER_TYPES = {
 }
 
 
+#: The dtype of each array, and its shape for one entry.
+Forms = dict[str, tuple[str, tuple[int, ...]]]
+
+
 @dataclass(frozen=True)
 class Layout:
     """The arrays of one kind of table."""
@@ -40,6 +44,15 @@ class Layout:
     def rows(self) -> tuple[str, ...]:
         return self.sums + self.maxima
 
+    def column_forms(self) -> Forms:
+        return {name: (dtype, ()) for name, (dtype, _) in self.columns.items()}
+
+    def staged_forms(self) -> Forms:
+        return dict.fromkeys(self.rows, ("<f8", ()))
+
+    def check_staged(self, staged: dict[str, NDArray[Any]], size: int) -> None:
+        check_arrays(staged, self.staged_forms(), size)
+
 
 @dataclass
 class Snapshot:
@@ -49,7 +62,7 @@ class Snapshot:
     size: int
     commits: int
     fingerprint: str
-    settings: dict[str, float]
+    settings: dict[str, Any]
     non_finite: int
     columns: dict[str, NDArray[Any]]
     staged: dict[str, NDArray[Any]]
@@ -60,11 +73,10 @@ class Snapshot:
 
     def check(self, layout: Layout) -> None:
         """Raises `ValueError` unless the arrays are exactly those of `layout`."""
-        _check_kind(self.kind, layout)
-        dtypes = {name: dtype for name, (dtype, _) in layout.columns.items()}
-        _check_arrays(self.columns, dtypes, self.size)
+        check_kind(self.kind, layout.kind)
+        check_arrays(self.columns, layout.column_forms(), self.size)
         if self.staged:
-            _check_arrays(self.staged, dict.fromkeys(layout.rows, "<f8"), self.size)
+            layout.check_staged(self.staged, self.size)
 
 
 def parse_header(header: Any) -> dict[str, Any]:
@@ -89,43 +101,51 @@ def to_state(snapshot: Snapshot) -> dict[str, Any]:
     """Uses only the types that `torch.load(weights_only=True)` accepts."""
     return {
         **snapshot.header(),
-        "columns": {name: bytearray(array.data) for name, array in snapshot.columns.items()},
-        "staged": {name: bytearray(array.data) for name, array in snapshot.staged.items()},
+        "columns": {name: _buffer_of(array) for name, array in snapshot.columns.items()},
+        "staged": {name: _buffer_of(array) for name, array in snapshot.staged.items()},
     }
+
+
+def _buffer_of(array: NDArray[Any]) -> bytearray:
+    """A snapshot's copy lies in one already."""
+    return array.base if isinstance(array.base, bytearray) else bytearray(array.data)
 
 
 def from_state(state: Any, layout: Layout) -> Snapshot:
     """Returns views of the state's buffers, or raises `ValueError`."""
     fields = parse_header(state)
-    _check_kind(fields["kind"], layout)
-    dtypes = {name: dtype for name, (dtype, _) in layout.columns.items()}
+    check_kind(fields["kind"], layout.kind)
+    columns = _view(state, "columns", layout.column_forms())
     snapshot = Snapshot(
-        **fields, columns=_view(state, "columns", dtypes), staged=_view(state, "staged", {})
+        **fields, columns=columns, staged=_view(state, "staged", layout.staged_forms())
     )
     snapshot.check(layout)
     return snapshot
 
 
-def _view(state: Mapping[str, Any], part: str, dtypes: dict[str, str]) -> dict[str, NDArray[Any]]:
+def _view(state: Mapping[str, Any], part: str, forms: Forms) -> dict[str, NDArray[Any]]:
+    def view(name: str, data: Any) -> NDArray[Any]:
+        dtype, shape = forms.get(name, ("<f8", ()))
+        return np.frombuffer(data, dtype).reshape(-1, *shape)
+
     try:
-        return {
-            name: np.frombuffer(data, dtypes.get(name, "<f8")) for name, data in state[part].items()
-        }
+        return {name: view(name, data) for name, data in state[part].items()}
     except (AttributeError, KeyError, TypeError, ValueError) as error:
         raise ValueError(f"it is damaged: {part!r} cannot be read ({error})") from None
 
 
-def _check_kind(kind: str, layout: Layout) -> None:
-    if kind != layout.kind:
-        raise ValueError(f"it holds a {kind} table, not a {layout.kind} table")
+def check_kind(found: str, expected: str) -> None:
+    if found != expected:
+        raise ValueError(f"it holds a {found} table, not a {expected} table")
 
 
-def _check_arrays(arrays: dict[str, NDArray[Any]], dtypes: dict[str, str], size: int) -> None:
-    if arrays.keys() != dtypes.keys():
-        raise ValueError(f"it is damaged: it has the arrays {list(arrays)}, not {list(dtypes)}")
+def check_arrays(arrays: dict[str, NDArray[Any]], forms: Forms, size: int) -> None:
+    if arrays.keys() != forms.keys():
+        raise ValueError(f"it is damaged: it has the arrays {list(arrays)}, not {list(forms)}")
     for name, array in arrays.items():
-        if array.shape != (size,) or array.dtype != dtypes[name]:
+        dtype, shape = forms[name]
+        if array.shape != (size, *shape) or array.dtype != dtype:
             raise ValueError(
                 f"it is damaged: {name!r} is {array.dtype} of shape {array.shape}, "
-                f"not {np.dtype(dtypes[name])} of shape {(size,)}"
+                f"not {np.dtype(dtype)} of shape {(size, *shape)}"
             )

@@ -14,19 +14,23 @@ from . import watch
 from .contents import Contents, step_lock
 from .inputs import flat_integers, per_sample
 
-#: Takes the staging rows, a committed array and a flat index, all on the GPU.
+#: Takes the staging's rows, a committed array and a flat index, all on the GPU.
 LookUpKernel = Callable[[Any, Any, Any], Any]
 
 
 def look_up(contents: Contents, column: str, kernel: LookUpKernel, index: Any) -> Any:
     """Returns committed values, in the shape, framework and device of `index`."""
+    if isinstance(index, slice):
+        raise TypeError("a table takes an array of sample indices; slice its .array instead")
     framework, index = identify(index)
+    each = contents.columns[column].shape[1:]
     if jax_shards.is_global(index):
         return jax_shards.map_shards(partial(look_up, contents, column, kernel), index)
 
     def on_gpu(moved: list[Any]) -> Any:
         flat = flat_integers("index", moved[0])
-        return kernel(contents.staging.rows, contents.columns[column], flat).reshape(moved[0].shape)
+        answer = kernel(contents.staging.rows, contents.columns[column], flat)
+        return answer.reshape((*moved[0].shape, *each))
 
     inputs = [(framework, index)]
     watch.note_read(contents)
@@ -37,12 +41,12 @@ def look_up(contents: Contents, column: str, kernel: LookUpKernel, index: Any) -
 
         positions = framework.to_host(index)
         flat = flat_integers("index", positions).astype(np.int64, copy=False)
-        _check_index(contents, flat)
+        check_index(contents, flat)
         if gpu:
             answer = gpu.step([identify(flat)], lambda moved: on_gpu(moved).get())
         else:
-            answer = contents.columns[column].take(flat)
-    return framework.answer_from_host(answer.reshape(positions.shape), index)
+            answer = contents.columns[column].take(flat, axis=0)
+    return framework.answer_from_host(answer.reshape((*positions.shape, *each)), index)
 
 
 def update(contents: Contents, arrays: dict[str, Any]) -> None:
@@ -71,18 +75,13 @@ def _stage(contents: Contents, names: list[str], moved: list[Any]) -> None:
     index = flat_integers("index", batch["index"])
     arrays = contents.kind.flatten(shape, batch)
     valid = per_sample("valid", batch["valid"], shape) if "valid" in batch else None
-    if contents.gpu:
-        contents.staging.updated = True
-        contents.kind.stage_on_gpu(contents.staging.rows, index, arrays, valid)
-        return
-    index = index.astype(np.int64, copy=False)
-    valid = None if valid is None else valid.astype(bool, copy=False)
-    measures = contents.kind.measure(arrays, valid)
-    _check_index(contents, index if valid is None else index[valid])
-    contents.staging.add(index, measures, valid)
+    if not contents.gpu:
+        index = index.astype(np.int64, copy=False)
+        valid = None if valid is None else valid.astype(bool, copy=False)
+    contents.kind.stage(contents, index, arrays, valid)
 
 
-def _check_index(contents: Contents, index: NDArray[np.int64]) -> None:
+def check_index(contents: Contents, index: NDArray[np.int64]) -> None:
     # Viewed as unsigned, a negative index is too large as well.
     if index.size and index.view(np.uint64).max() >= contents.size:
         bad = index[(index < 0) | (index >= contents.size)][0]

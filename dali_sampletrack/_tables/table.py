@@ -9,11 +9,12 @@ from collections.abc import Mapping
 from typing import Any, ClassVar, TypeVar
 
 from .._base.mistakes import constructor
+from .._data.dataset import Dataset
 from .._frameworks import why_no_gpu
-from . import commits, file, snapshots
+from . import file, frame, snapshots
 from .contents import Contents, Device
 from .kind import Kind
-from .state import Snapshot, to_state
+from .state import Snapshot, check_kind, to_state
 
 T = TypeVar("T", bound="Table")
 
@@ -42,12 +43,34 @@ class Table:
     def __repr__(self) -> str:
         return repr(self._contents)
 
+    def __setitem__(self, index: Any, values: Any) -> None:
+        raise TypeError("a table is written with update(index, ...), which commit() applies")
+
+    @property
+    def seen(self) -> Any:
+        """Whether each sample has had an update committed, in a new CuPy or NumPy array."""
+        return self._contents.derived(self._contents.kind.seen)
+
+    def to_frame(self, dataset: Dataset | None = None) -> Any:
+        """Returns a pandas frame with a row for each sample, and with its name in `dataset`."""
+        self._warn_if_only_staged("the frame")
+        return frame.to_frame(self._contents, dataset)
+
+    def _warn_if_only_staged(self, result: str) -> None:
+        if self._contents.has_only_staged:
+            warnings.warn(
+                f"this {self._contents.layout.kind} has only staged values, so {result} shows no "
+                "sample as seen; call commit() first, or end_epoch() on its iterator",
+                RuntimeWarning,
+                stacklevel=3,
+            )
+
     def commit(self) -> None:
         """Merges the updates that all ranks have staged into the committed values.
 
         Every rank calls it, and ends with the same table. It waits for the GPU.
         """
-        if non_finite := commits.commit(self._contents):
+        if non_finite := self._contents.kind.commit(self._contents, self._contents.revision):
             warnings.warn(
                 f"{self._contents.layout.kind} left out {non_finite} non-finite "
                 f"{'update' if non_finite == 1 else 'updates'} (NaN or infinity) since the last "
@@ -71,6 +94,7 @@ class Table:
     def save(self, path: str | os.PathLike[str]) -> None:
         """Atomically writes an `.npz` file. It is local or collective as `state_dict` is."""
         file.write(snapshots.take(self._contents), path)
+        self._warn_if_only_staged("the file")
 
     @constructor
     def load(
@@ -111,8 +135,9 @@ def contents_of(table: Table) -> Contents:
 
 def from_snapshot(cls: type[T], snapshot: Snapshot, device: Device, distributed: bool) -> T:
     kind = cls._kind_type
-    snapshot.check(kind.layout)
+    check_kind(snapshot.kind, kind.name)
     try:
+        snapshot.check(kind.layout_of(snapshot.settings))
         arguments = kind.arguments(snapshot.settings)
         table = cls(snapshot.size, device=device, distributed=distributed, **arguments)
     except TypeError:

@@ -13,17 +13,18 @@ from numpy.typing import NDArray
 from . import kernels, steps
 from .contents import Device
 from .inputs import per_sample
-from .kind import Kind
 from .staging import Measures
 from .state import Layout
+from .summed import SummedKind
 from .table import Table
 
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
 
 
-class WeightsKind(Kind):
+class WeightsKind(SummedKind):
+    name = "SampleWeights"
     layout = Layout(
-        kind="SampleWeights",
+        kind=name,
         columns={"weights": ("<f4", 0), "seen": ("?", False)},
         sums=("count", "sum"),
     )
@@ -56,6 +57,12 @@ class WeightsKind(Kind):
         new = xp.minimum(xp.maximum(new, self._low), self._high)
         xp.copyto(columns["weights"], new.astype(np.float32), where=seen)
         columns["seen"] |= seen
+
+    def seen(self, columns: dict[str, Any]) -> Any:
+        return columns["seen"].copy()
+
+    def for_frame(self, columns: dict[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
+        return {"weight": columns["weights"]}
 
     def settings(self) -> dict[str, float]:
         bounds = {"clip_low": self._low, "clip_high": self._high}
@@ -107,12 +114,7 @@ class SampleWeights(Table):
 
     def __getitem__(self, index: Any) -> Any:
         """Returns committed weights, in the shape, framework and device of `index`."""
-        if isinstance(index, slice):
-            raise TypeError("a table takes an array of sample indices; slice its .array instead")
         return steps.look_up(self._contents, "weights", kernels.look_up_weights, index)
-
-    def __setitem__(self, index: Any, values: Any) -> None:
-        raise TypeError("a table is written with update(index, values), which commit() applies")
 
     def update(self, index: Any, values: Any, valid: Any = None) -> None:
         """Stages one value per entry of `index`, except where `valid` is false.

@@ -26,6 +26,7 @@ SHARED = [
     "lone_state_dict",
     *TRAINING,
     "resume",
+    "any_values",
     "one_rank_updates",
     "opted_out",
     "near_misses",
@@ -118,6 +119,16 @@ def test_restored_updates_count_once_on_one_process(torch_job, alone):
         table.load_state_dict(state)
     feed(tables, range(5, 7))
     assert_same_run([{"final": commit(tables)}], alone)
+
+
+def test_values_of_any_shape_merge_and_only_the_staged_ones_are_sent(job):
+    batches = [table_ranks.batch(step) for step in range(4)]
+    b = {name: np.concatenate([one[name][one["valid"]] for one in batches]) for name in batches[0]}
+    groups = [b["index"] == i for i in np.unique(b["index"])]
+    for sent, (means, highest) in job["any_values"]:
+        assert sent < 2000 and means.tobytes() == job["any_values"][0][1][0].tobytes()
+        np.testing.assert_allclose(means, [b["logits"][g].mean(0) for g in groups], atol=2e-3)
+        assert highest.tolist() == [2**60 + b["labels"][g].max() for g in groups]
 
 
 def test_a_rank_without_updates_takes_part_in_the_commit(job):

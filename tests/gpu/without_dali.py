@@ -31,7 +31,7 @@ def steps(build, quick):
     pytest = [sys.executable, "-m", "pytest", "-v", "--tb=short", "-o", "addopts="]
     pytest += ["--confcutdir=tests/gpu", "-p", "no:cacheprovider"]
     pytest += ["-o", "faulthandler_timeout=30"]  # If a test hangs, this shows where.
-    tables = ["tests/gpu/test_kernels.py", "tests/gpu/test_tables.py"]
+    tables = [f"tests/gpu/test_{name}.py" for name in ("kernels", "tables", "sample_table")]
     options = ["--quick"] * quick
     return [
         ("Build", 0.2, [configure, compile_, install]),

@@ -57,6 +57,7 @@ def through_files(tables, folder):
     return [type(table).load(folder / type(table).__name__) for table in tables]
 
 
+@pytest.mark.filterwarnings("ignore:.*only staged values")
 @pytest.mark.parametrize("carry", [through_torch, through_files])
 def test_restoring_at_every_step_changes_nothing(tmp_path, carry):
     straight, interrupted = new_tables(), new_tables()

@@ -14,7 +14,7 @@ from support.places import ROOT
 from support.tables import on_host, seen_in
 
 from dali_sampletrack import SampleWeights
-from dali_sampletrack._tables import contents
+from dali_sampletrack._tables import staging
 
 
 def test_reads_see_the_last_commit_only():
@@ -57,7 +57,7 @@ def test_commits_follow_the_formula(epochs, momentum, clip):
 
 
 def test_a_commit_covers_every_run_of_a_large_table(monkeypatch):
-    monkeypatch.setattr(contents, "_PART_SAMPLES", 4)
+    monkeypatch.setattr(staging, "_PART_SAMPLES", 4)
     weights = SampleWeights(10)
     weights.update(np.arange(10), np.arange(10))
     weights.commit()

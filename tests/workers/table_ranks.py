@@ -16,7 +16,7 @@ from unittest import mock
 import numpy as np
 from support.tables import on_host, seen_in
 
-from dali_sampletrack import Dynamics, SampleWeights
+from dali_sampletrack import Dynamics, SampleTable, SampleWeights
 from dali_sampletrack._distributed import current, process_group
 
 SIZE, CLASSES = 40, 4
@@ -89,6 +89,23 @@ class Scenes:
         states = [table.state_dict() for table in tables]
         feed(tables, range(5, 7), place or self.mine)
         return {"states": states, "final": commit(tables)}
+
+    def any_values(self):
+        """Returns the bytes that a commit sent, and what the tables then hold."""
+        tables = SampleTable(10**6, CLASSES, dtype="f2"), SampleTable(10**6, dtype="i8")
+        for step in range(4):
+            b = {name: self.mine(array) for name, array in batch(step).items()}
+            tables[0].update(b["index"] * 25_000, b["logits"], b["valid"])
+            tables[1].update(b["index"] * 25_000, b["labels"] + 2**60, b["valid"])
+            for table in tables * (step == 1):
+                table.load_state_dict(table.state_dict())
+        reduce = process_group.ProcessGroup.reduce
+        with mock.patch.object(process_group.ProcessGroup, "reduce", autospec=True) as spy:
+            spy.side_effect = reduce
+            for table in tables:
+                table.commit()
+        sent = sum(call.args[1].nbytes for call in spy.call_args_list)
+        return sent, [table.array[table.seen] for table in tables]
 
     def train_in_small_chunks(self):
         with mock.patch.object(process_group, "_CHUNK_ELEMENTS", 32):
