@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from . import dynamic_batches
 from .dlpack_arrays import CuPy, Dlpack
 from .framework import Framework
 from .jax_arrays import Jax
@@ -29,8 +30,13 @@ def by_name(name: str | None) -> Framework:
     """Imports the framework that an iterator's `framework=` names."""
     if name is None:
         return Framework()
+    if name == "dali":
+        try:
+            return dynamic_batches.Dynamic(importlib.import_module(dynamic_batches.MODULE))
+        except ModuleNotFoundError as error:
+            raise ImportError('framework="dali" needs DALI 2.x') from error
     if name not in ("torch", "jax"):
-        raise ValueError(f'framework must be None, "torch" or "jax", not {name!r}')
+        raise ValueError(f'framework must be None, "torch", "jax" or "dali", not {name!r}')
     try:
         module = importlib.import_module(name)
     except ModuleNotFoundError as error:
@@ -44,7 +50,7 @@ def identify(array: Any) -> tuple[Framework, Any]:
     framework = _framework_of(cls)
     if framework is None:
         return identify(array.as_tensor())
-    return framework, array
+    return framework, framework.plain(array)
 
 
 def on_host(values: Any) -> Any:
@@ -73,6 +79,10 @@ def _framework_of(cls: type) -> Framework | None:
         raise TypeError(_TRACER_MESSAGE)
     if hasattr(cls, "addressable_shards"):
         return Jax(sys.modules["jax"])
+    if (batched := _is_a(cls, dynamic_batches.MODULE, "Batch")) or _is_a(
+        cls, dynamic_batches.MODULE, "Tensor"
+    ):
+        return dynamic_batches.Dynamic(sys.modules[dynamic_batches.MODULE], batched=batched)
     if hasattr(cls, "as_tensor"):
         return None
     if hasattr(cls, "__dlpack_device__") and not issubclass(cls, np.ndarray):

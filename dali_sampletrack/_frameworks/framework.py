@@ -15,8 +15,15 @@ from .cuda import cupy, wrap_stream
 class Framework:
     """This base takes NumPy arrays, lists and numbers, and gives NumPy or, on a GPU, CuPy."""
 
+    #: Whether its batches may have samples of different shapes.
+    takes_any_shapes = False
+
     # From the framework's arrays to a table, and back. The `*_gpu` methods run with the table's
     # device and the step's stream current. They neither wait for the GPU nor copy to the host.
+
+    def plain(self, array: Any) -> Any:
+        """Returns `array` in the form that the other methods take."""
+        return array
 
     def gpu(self, array: Any) -> int | None:
         """Returns the ordinal of the GPU that holds `array`, or None if it is on the host."""
@@ -69,6 +76,10 @@ class Framework:
     def from_dlpack(self, tensor: Any, gpu: int) -> Any:
         with cupy().cuda.Device(gpu):
             return cupy().from_dlpack(tensor)
+
+    def from_samples(self, samples: list[Any]) -> Any:
+        """Hands over NumPy or CuPy arrays as one batch, if it `takes_any_shapes`."""
+        raise NotImplementedError
 
     @contextmanager
     def on_stream(self, gpu: int) -> Iterator[None]:

@@ -18,7 +18,8 @@ def map_shards(function: Callable[[Any], Any], index: Any) -> Any:
     """Applies an elementwise `function` to the local shards; the result is sharded like `index`."""
     answers = [function(shard.data) for shard in index.addressable_shards]
     jax = sys.modules["jax"]
-    return jax.make_array_from_single_device_arrays(index.shape, index.sharding, answers)
+    shape = (*index.shape, *answers[0].shape[index.ndim :])
+    return jax.make_array_from_single_device_arrays(shape, index.sharding, answers)
 
 
 def local_batches(arrays: dict[str, Any], *, across_job: bool) -> list[dict[str, Any]]:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import nullcontext
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -66,6 +68,9 @@ class BatchMaker:
                 shapes = output.shapes()
                 if name in self._pad:
                     extras[f"{name}_shape"] = shapes
+                elif self._framework.takes_any_shapes:
+                    batch[name] = self._as_they_are(output, shapes, copy)
+                    continue
                 else:
                     _require_one_shape(name, shapes, output)
             if tensor is None:
@@ -107,6 +112,20 @@ class BatchMaker:
             return self._from_host(name, self._padders[name](pieces, shapes), None)
         with self._framework.on_stream(output.gpu):
             return self._handed_over(pad_on_gpu(pieces, shapes), output.gpu, wait=copy)
+
+    def _as_they_are(self, output: Output, shapes: NDArray[np.int64], copy: bool) -> Any:
+        gpu = output.gpu
+        with nullcontext() if gpu is None else self._framework.on_stream(gpu):
+            pieces = list(map(np.asarray if gpu is None else cupy().from_dlpack, output.pieces()))
+            if copy:
+                pieces = [piece.copy() for piece in pieces]
+            if copy and gpu is not None:
+                cupy().cuda.get_current_stream().synchronize()
+            if len(pieces) == 1:
+                edges = pairwise([0, *shapes.prod(axis=1).cumsum().tolist()])
+                pieces = [pieces[0].reshape(-1)[start:end] for start, end in edges]
+            both = zip(pieces, shapes.tolist(), strict=True)
+            return self._framework.from_samples([piece.reshape(shape) for piece, shape in both])
 
     def _handed_over(self, array: Any, gpu: int, wait: bool) -> Any:
         """It waits if the memory that `array` is being copied from is about to be reused."""

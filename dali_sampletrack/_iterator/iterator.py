@@ -40,7 +40,8 @@ class Iterator:
         pipelines: A pipeline that has not been run or an `st.Reader`; or a list of them, one for
             each shard that this process reads. A list gives a list of dicts.
         output_map: A name for each of the pipeline's outputs.
-        framework: None for NumPy and CuPy arrays, "torch" or "jax".
+        framework: None for NumPy and CuPy arrays, "torch", "jax", or "dali" for the batches of
+            DALI's dynamic mode.
         reader_name: The reader to follow, if the pipeline has several.
         sources: Takes the indices from `source_info`, which DALI's own readers need.
         pad: Outputs to pad with zeros to the batch's largest shape. Each adds "<name>_shape".
@@ -54,7 +55,7 @@ class Iterator:
         pipelines: Any,
         output_map: Sequence[str],
         *,
-        framework: Literal["torch", "jax"] | None = None,
+        framework: Literal["torch", "jax", "dali"] | None = None,
         reader_name: str | None = None,
         sources: SourceIndex | None = None,
         pad: Sequence[str] = (),
@@ -68,6 +69,7 @@ class Iterator:
         ]
         tracked = TrackedTables(track)
         progress = _choose_progress(batch_sources, sources, sampler, tracked.tables)
+        self._sampler = sampler
         self._sampled = sampler is not None
         self._identity = progress.identity(batch_sources[0])
         sharded = sharding is not None
@@ -105,6 +107,19 @@ class Iterator:
     def epoch(self) -> int:
         """The epoch being read, or the coming one once the last has ended."""
         return self._progress.place.epoch
+
+    def __repr__(self) -> str:
+        """It draws no sampler's order, and meets no other rank."""
+        progress, tables = self._progress, self._runner.tracked.tables
+        place, shard = progress.place, progress.shard
+        ids = ", ".join(str(source.shard.shard_id) for source in progress.sources)
+        where = "its end" if place.over else f"position {place.position:,}"
+        sampler = f", sampler={self._sampler!r}" * self._sampled
+        tracks = f", tracking {' and '.join(type(one).__name__ for one in tables)}" * bool(tables)
+        return (
+            f"<st.Iterator of {self._identity['size']:,} samples: epoch {place.epoch} at {where}, "
+            f"batches of {shard.batch_size}, shard {ids} of {shard.num_shards}{sampler}{tracks}>"
+        )
 
     def __len__(self) -> int:
         """The number of steps in the whole of `epoch`."""

@@ -17,6 +17,7 @@ class EpochLoop(Generator[Any, None, None]):
         # The loader's count of moves when the first batch was asked for.
         self._moves: int | None = None
         self._epoch = 0
+        self._reads_ahead, runner.next_loop_reads_ahead = runner.next_loop_reads_ahead, False
 
     def __next__(self) -> Any:
         runner = self._runner
@@ -30,6 +31,8 @@ class EpochLoop(Generator[Any, None, None]):
         if place.moves == self._moves and not place.over:
             batch, progress.place = runner.step()
             return batch
+        if self._reads_ahead:
+            raise StopIteration
         if place.moves == self._moves:
             self._end_epoch()
         elif place.epoch == self._epoch + 1 and not place.started:

@@ -28,6 +28,8 @@ class EpochRunner:
     stop_due: bool = False
     #: Set by lightning.LoaderCheckpoint.
     has_callback: bool = False
+    #: Whether the coming `for` loop reads ahead of its updates, so that it must not end the epoch.
+    next_loop_reads_ahead: bool = False
 
     def step(self) -> tuple[Any, Place]:
         """The caller stores the place last of all, so that no interrupt can lose the batch."""

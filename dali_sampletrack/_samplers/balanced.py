@@ -24,6 +24,10 @@ class BalancedSampler:
     def __init__(self, labels: Any) -> None:
         _, self._classes, _ = inputs.classes(labels, _WHAT)
 
+    def __repr__(self) -> str:
+        classes = self._classes
+        return f"<BalancedSampler of {len(classes):,} samples in {classes.max() + 1:,} classes>"
+
     def __call__(self, ctx: Context) -> Indices:
         members = Members(ctx)
         size, classes = members.size, members.own(self._classes, _WHAT)

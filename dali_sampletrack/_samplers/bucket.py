@@ -27,6 +27,10 @@ class BucketSampler:
     def __init__(self, lengths: Any) -> None:
         self._lengths = inputs.non_negative(lengths, _WHAT)
 
+    def __repr__(self) -> str:
+        own = self._lengths
+        return f"<BucketSampler of {len(own):,} lengths from {own.min():g} to {own.max():g}>"
+
     def __call__(self, ctx: Context) -> Indices:
         inputs.check_size(len(self._lengths), ctx.size, _WHAT)
         members = Members(ctx)

@@ -119,6 +119,13 @@ def seen(source: Any, size: int) -> NDArray[np.bool_]:
     return contents_of(source).host_columns("seen")["seen"].astype(bool, copy=False)
 
 
+def summary(source: Any) -> str:
+    """For a sampler's repr."""
+    if is_table(source):
+        return repr(source)
+    return f"{len(source):,} values" if hasattr(source, "__len__") else type(source).__name__
+
+
 def check_size(count: int, size: int, what: str) -> None:
     if count != size:
         hint = "; under a subset too, give one for each of them" * (count < size)

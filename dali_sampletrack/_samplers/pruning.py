@@ -43,6 +43,12 @@ class PruningSampler:
         # Rounded first, since 100 * 0.07 is a little more than 7.
         self._pruning_epochs = epochs - math.ceil(round(epochs * anneal, 9))
 
+    def __repr__(self) -> str:
+        return (
+            f"<PruningSampler of {inputs.summary(self._losses)}: "
+            f"ratio={1 - self._kept_share:g} for the first {self._pruning_epochs} epochs>"
+        )
+
     def __call__(self, ctx: Context) -> tuple[Indices, Floats]:
         members = Members(ctx)
         losses = members.own(inputs.finite(inputs.current(self._losses, _WHAT), _WHAT), _WHAT)

@@ -45,6 +45,12 @@ class WeightedSampler:
         if not inputs.is_table(weights):
             inputs.valid_weights(weights, _WHAT)
 
+    def __repr__(self) -> str:
+        return (
+            f"<WeightedSampler of {inputs.summary(self._weights)}: epoch_size={self._count}, "
+            f"replacement={self._replacement}, alpha={self._alpha:g}, beta={self._beta:g}>"
+        )
+
     def __call__(self, ctx: Context) -> Indices | tuple[Indices, Floats]:
         members = Members(ctx)
         whole, _ = inputs.valid_weights(inputs.current(self._weights, _WHAT), _WHAT)

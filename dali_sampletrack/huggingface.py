@@ -1,0 +1,171 @@
+"""Keeps an `Iterator` in step with Hugging Face's `Trainer`, through checkpoints too."""
+
+from __future__ import annotations
+
+import os
+import uuid
+from pathlib import Path
+from typing import Any
+
+try:
+    import torch
+    from transformers.trainer_callback import ExportableState, TrainerCallback
+except ModuleNotFoundError as error:
+    raise ImportError(
+        "dali_sampletrack.huggingface needs `pip install 'transformers[torch]'`"
+    ) from error
+
+from ._base.output import naming
+from ._iterator.iterator import Iterator, runner_of
+
+__all__ = ["LoaderCheckpoint"]
+
+_FILE = "sampletrack_loader.pt"
+_VERSION = 1
+
+
+class LoaderCheckpoint(TrainerCallback, ExportableState):  # type: ignore[misc]
+    """Ends the training loader's epochs, and saves and restores it with its tables.
+
+    The trainer's `get_train_dataloader()` must return the `st.Iterator`. This sets
+    `args.ignore_data_skip`, since the loader goes to its place without reading up to it.
+
+    Args:
+        checkpoint: The folder that is resumed from, if it has been moved and is not in
+            `output_dir`. A callback is not told that.
+    """
+
+    def __init__(self, checkpoint: str | os.PathLike[str] | None = None) -> None:
+        self._checkpoint = checkpoint
+        self._steps_per_epoch = 0
+        # The coming checkpoint's folder and name, and the loader's state until it is written.
+        self._folder, self._token = Path(), ""
+        self._unwritten: dict[str, Any] | None = None
+        self._gathered = False
+
+    def on_init_end(self, args: Any, state: Any, control: Any, **objects: Any) -> None:
+        args.ignore_data_skip = True
+
+    def on_train_begin(self, args: Any, state: Any, control: Any, **objects: Any) -> None:
+        loader = _loader(objects)
+        runner = runner_of(loader)
+        runner.agreement.check_settings()
+        shards = runner.progress.shard.num_shards
+        if shards < args.world_size and not getattr(args, "parallelism_config", None):
+            raise ValueError(
+                f"the reader has num_shards={shards}, but the trainer has {args.world_size} "
+                "processes, which would repeat samples; pass shard_id=args.process_index and "
+                "num_shards=args.world_size"
+            )
+        self._steps_per_epoch = _steps_in_epoch(loader, args)
+        if state.global_step:
+            self._resume(loader, args, state)
+
+    def on_epoch_begin(self, args: Any, state: Any, control: Any, **objects: Any) -> None:
+        loader = _loader(objects)
+        loader.set_epoch(state.global_step // self._steps_per_epoch)
+        # It takes all of a step's batches first, and after a resume asks for more than are left.
+        runner_of(loader).next_loop_reads_ahead = True
+        if (steps := _steps_in_epoch(loader, args)) != self._steps_per_epoch:
+            raise RuntimeError(
+                f"epoch {loader.epoch} has {steps} steps, but the trainer has planned "
+                f"{self._steps_per_epoch} for each; give it a loader whose epochs have one length"
+            )
+
+    def on_step_end(self, args: Any, state: Any, control: Any, **objects: Any) -> None:
+        loader = _loader(objects)
+        # The trainer counts from where it resumed.
+        state.epoch = state.global_step / self._steps_per_epoch
+        if runner_of(loader).progress.place.over:
+            loader.end_epoch()
+        self._prepare(loader, args, state, control.should_save)
+
+    def on_epoch_end(self, args: Any, state: Any, control: Any, **objects: Any) -> None:
+        self._prepare(_loader(objects), args, state, control.should_save)
+
+    def on_save(self, args: Any, state: Any, control: Any, **objects: Any) -> None:
+        if not self._gathered:  # A later callback, or a best metric, asked for this checkpoint.
+            self._unwritten = _loader(objects).state_dict()
+        if args.should_save:
+            self._write()
+        self._unwritten, self._gathered = None, False
+
+    def on_train_end(self, args: Any, state: Any, control: Any, **objects: Any) -> None:
+        _loader(objects).end_epoch()
+
+    def state(self) -> dict[str, Any]:
+        """The trainer calls this on one rank, before it deletes any older checkpoint."""
+        if self._unwritten is not None and self._folder.is_dir():
+            self._write()
+        return {"args": {}, "attributes": {}, "folder": str(self._folder), "token": self._token}
+
+    def _prepare(self, loader: Iterator, args: Any, state: Any, saves: bool) -> None:
+        self._folder, self._token = _folder_of(args, state), uuid.uuid4().hex
+        self._unwritten, self._gathered = loader.state_dict() if saves else None, saves
+
+    def _write(self) -> None:
+        if self._unwritten is None:
+            return
+        path = self._folder / _FILE
+        with naming(path):
+            saved = {"version": _VERSION, "token": self._token, "loader": self._unwritten}
+            torch.save(saved, partial := path.with_suffix(".partial"))
+            partial.replace(path)
+        self._unwritten = None
+
+    def _resume(self, loader: Iterator, args: Any, state: Any) -> None:
+        if not args.ignore_data_skip:
+            raise ValueError("pass LoaderCheckpoint to the Trainer's constructor, in callbacks=")
+        saved = self._saved(args, state)
+        then, now = saved["global_batch_size"], runner_of(loader).progress.shard.global_batch_size
+        epoch, step = divmod(state.global_step, self._steps_per_epoch)
+        read = step * args.gradient_accumulation_steps * now
+        if (saved["epoch"], saved["position"] // now * now) != (epoch, read):
+            raise ValueError(
+                f"cannot resume: the loader was saved at sample {saved['position']} of epoch "
+                f"{saved['epoch']} with a global batch size of {then}, but the trainer counts "
+                f"steps, and now takes step {state.global_step} for sample {read} of epoch "
+                f"{epoch}. Keep batch_size * num_shards * gradient_accumulation_steps as it was."
+            )
+        loader.load_state_dict(saved)
+
+    def _saved(self, args: Any, state: Any) -> dict[str, Any]:
+        noted = state.stateful_callbacks.get(type(self).__name__)
+        if not isinstance(noted, dict) or "token" not in noted:
+            raise ValueError(
+                "cannot resume from this checkpoint: it was saved without LoaderCheckpoint. To "
+                "start from its model alone, use from_pretrained()."
+            )
+        folders = [self._checkpoint, _folder_of(args, state), noted["folder"]]
+        paths = list(dict.fromkeys(Path(folder, _FILE) for folder in folders if folder))
+        for path in filter(os.path.isfile, paths):
+            try:
+                saved = torch.load(path, weights_only=True)
+            except Exception as error:
+                raise ValueError(f"cannot load {path}: it is damaged ({error})") from None
+            if saved.get("version") != _VERSION:
+                raise ValueError(f"cannot load {path}: it is newer; upgrade dali-sampletrack")
+            if saved["token"] == noted["token"]:
+                return dict(saved["loader"])
+        raise FileNotFoundError(
+            f"this checkpoint's loader is not in {' or '.join(map(str, paths))}; if the folder has "
+            "been moved, name it with LoaderCheckpoint(folder)"
+        )
+
+
+def _loader(objects: dict[str, Any]) -> Iterator:
+    found = objects.get("train_dataloader")
+    if not isinstance(found, Iterator):
+        raise TypeError(
+            f"the trainer reads a {type(found).__name__}, not a dali_sampletrack.Iterator; have "
+            "its get_train_dataloader() return one"
+        )
+    return found
+
+
+def _steps_in_epoch(loader: Iterator, args: Any) -> int:
+    return int(-(-len(loader) // args.gradient_accumulation_steps))
+
+
+def _folder_of(args: Any, state: Any) -> Path:
+    return Path(args.output_dir, f"checkpoint-{state.global_step}").absolute()
