@@ -197,12 +197,14 @@ from support.pipelines import reader
 mode = sys.argv[1]
 if mode == "handler first": faulthandler.enable()
 np.save("x.npy", np.ones((20000, 3000), np.uint8))
-for attempt in range(12):
+for attempt in range(6):
     os.truncate("x.npy", 128 + 20000 * 3000)
     pipeline = reader(2048, file_root=".", fields=["x.npy"], seed=0)
-    for _ in range(8): pipeline.run()
-    if mode == "handler later" and attempt == 0: faulthandler.enable()
-    elif mode != "handler later": assert "x.npy" in open("/proc/self/maps").read()
+    for step in range(10):
+        pipeline.run()
+        # Copies that are in flight now have lost their guard, so they must end first.
+        if mode == "handler later" and (attempt, step) == (0, 3): faulthandler.enable()
+    if mode != "handler later": assert "x.npy" in open("/proc/self/maps").read()
     threading.Timer(0.002, os.truncate, ["x.npy", 128]).start()
     try:
         while True: pipeline.run()

@@ -7,6 +7,7 @@ from pathlib import Path
 import lmdb
 import numpy as np
 import pytest
+from nvidia import dali
 from nvidia.dali import fn, tfrecord
 from support.media import dali_tool, write_files, write_records, write_tar
 from support.pipelines import build
@@ -59,7 +60,12 @@ def databases():
 @pytest.mark.parametrize("make", [tfrecords, databases])
 def test_each_index_is_that_of_its_record(make):
     graph, sources = make()
-    batches = list(st.Iterator(build(graph, 3), ["x"], sources=sources))
+    loader = st.Iterator(build(graph, 3), ["x"], sources=sources)
+    if make is databases and dali.__version__.startswith("2.0."):
+        with pytest.raises(ValueError, match=r"needs DALI 2\.1"):
+            list(loader)
+        return
+    batches = list(loader)
     read = np.concatenate([batch["index"][batch["valid"]] for batch in batches]).tolist()
     assert sorted(read) == list(range(7)) != read
     for batch in batches:

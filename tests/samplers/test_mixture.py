@@ -66,12 +66,12 @@ def test_a_group_is_shuffled_anew_each_time_and_by_the_seed():
 
 
 @pytest.mark.parametrize("shares", [[1, 1], [3, 1], [7, 3], [9, 1], [63, 1], [1] * 8, [4, 2, 1, 1]])
-@pytest.mark.parametrize("ranks", [2, 4, 8, 10])
-def test_no_rank_is_kept_to_some_of_the_groups(shares, ranks):
+def test_no_rank_is_kept_to_some_of_the_groups(shares):
     order = epochs(st.MixtureSampler(range(len(shares)), shares, epoch_size=100_000), len(shares))
-    for rank in range(ranks):
-        found = np.bincount(order[rank::ranks]) * ranks / len(order)
-        np.testing.assert_allclose(found, np.divide(shares, sum(shares)), rtol=0.45)
+    for ranks in (2, 4, 8, 10):
+        for rank in range(ranks):
+            found = np.bincount(order[rank::ranks]) * ranks / len(order)
+            np.testing.assert_allclose(found, np.divide(shares, sum(shares)), rtol=0.45)
 
 
 def test_golden():

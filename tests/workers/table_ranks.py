@@ -105,7 +105,7 @@ class Scenes:
             for table in tables:
                 table.commit()
         sent = sum(call.args[1].nbytes for call in spy.call_args_list)
-        return sent, [table.array[table.seen] for table in tables]
+        return sent, [on_host(table.array)[on_host(table.seen)] for table in tables]
 
     def train_in_small_chunks(self):
         with mock.patch.object(process_group, "_CHUNK_ELEMENTS", 32):
