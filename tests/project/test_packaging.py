@@ -96,8 +96,11 @@ def test_it_keeps_the_users_dali_and_passes_the_tests_there(wheel, tmp_path, rel
     here(sys.executable, "-m", "venv", "--without-pip", "venv")
     python, command = tmp_path / "venv/bin/python", tmp_path / "venv/bin/sampletrack"
     install = [sys.executable, "-m", "pip", "--python", python, "install", "--no-compile"]
+    (site,) = tmp_path.glob("venv/lib/python*/site-packages")
     if is_old := release != "newest":
-        here(*install, f"nvidia-dali-cuda120=={release}")
+        # As a container's is to a virtual environment, where an nvidia/__init__.py would hide it.
+        here(*install, "--target=venv/system", f"nvidia-dali-cuda120=={release}")
+        (site / "system.pth").write_text(str(tmp_path / "venv/system"))
     here(*install, wheel)
     version = here(python, "-c", VERSION).strip()
     assert (version == "2.0.0") == is_old
@@ -117,7 +120,6 @@ def test_it_keeps_the_users_dali_and_passes_the_tests_there(wheel, tmp_path, rel
     assert ("_lib/built" if is_old else "nothing to compile") in here(command, "build")
 
     # The tests' own packages come from this environment, behind the new one's.
-    (site,) = tmp_path.glob("venv/lib/python*/site-packages")
     (site / "zz_tests.pth").write_text(sysconfig.get_path("purelib"))
     for name in ("tests", "benchmarks"):
         shutil.copytree(ROOT / name, tmp_path / name)
