@@ -12,7 +12,9 @@ OUTER_PATH := $(PATH)
 export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
 export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
 
-PIP := $(VENV)/bin/python -m pip install --quiet
+# Most modules are never imported, and the tests import the rest in hundreds of processes.
+unexport PYTHONDONTWRITEBYTECODE
+PIP := $(VENV)/bin/python -m pip install --quiet --no-compile
 INSTALL := $(PIP) --no-build-isolation --editable . -Cbuild-dir=$(BUILD) \
            -Ccmake.define.CMAKE_UNITY_BUILD=$(UNITY)
 CXX_FILES := $(shell find native -name '*.cc' -o -name '*.h') $(wildcard benchmarks/*.cc)
@@ -60,7 +62,7 @@ test-python: install-with-tests fashion-mnist
 
 # test-python runs the same tests on moto's server.
 test-cloud: $(SEAWEEDFS_HOME)/bin/weed install-with-tests
-	SEAWEEDFS="$(CURDIR)/$<" $(PYTEST) tests/cloud
+	SEAWEEDFS="$(CURDIR)/$<" $(PYTEST) -n $(shell expr $(JOBS) \* 5 / 2) tests/cloud
 
 # $(call gpu_tests,LAUNCHER,MORE TESTS,BENCHMARK OPTIONS)
 define gpu_tests
@@ -99,8 +101,6 @@ install: $(VENV)/demo
 
 install-with-tests: $(VENV)/test googletest libdeflate
 	$(INSTALL) -Ccmake.define.SAMPLETRACK_TESTS=ON
-	@# The tests start hundreds of processes, which may be told not to keep bytecode.
-	@$(VENV)/bin/python -m compileall -q dali_sampletrack tests/support tests/gpu_double
 
 $(VENV)/pip:
 	$(PYTHON) -m venv $(VENV)

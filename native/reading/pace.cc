@@ -7,14 +7,15 @@
 
 namespace sampletrack {
 
-Pace::Pace(int threads, int64_t batch_size, bool expects_latency)
+Pace::Pace(int threads, int64_t batch_size, bool expects_latency, bool is_a_request)
     : threads_(threads),
       most_threads_(
           std::max(threads, static_cast<int>(std::min<int64_t>(256, descriptor_limit() / 8)))),
       batch_size_(batch_size),
       // A disk that is kept busy looks like latency too, and gains nothing from more.
       most_bytes_(static_cast<int64_t>(
-          bytes_from_environment("SAMPLETRACK_READ_AHEAD", (expects_latency ? 512 : 128) << 20))) {
+          bytes_from_environment("SAMPLETRACK_READ_AHEAD", (expects_latency ? 512 : 128) << 20))),
+      is_a_request_(is_a_request) {
   set_threads(expects_latency ? std::max(64, 2 * threads) : 0);
 }
 
@@ -49,7 +50,7 @@ void Pace::record(const Effort& effort) {
   // One stall is no reason for hundreds of threads.
   set_threads(std::min(wanted, 8.0 * gait_.threads));
   // Prefetching costs about as much as one miss in 32 does.
-  gait_.prefetches = gait_.wide || disk_bytes * 32 > effort.bytes;
+  gait_.prefetches = is_a_request_ || gait_.wide || disk_bytes * 32 > effort.bytes;
   gait_.holds_files = gait_.prefetches || effort.reopens;
 }
 

@@ -28,8 +28,9 @@ struct Effort {
 
 class Pace {
  public:
-  // `expects_latency` says how to start.
-  Pace(int threads, int64_t batch_size, bool expects_latency);
+  // `expects_latency` says how to start. Where every read `is_a_request`, prefetching never stops:
+  // one batch that did not have to wait says little, and unannounced reads take more requests.
+  Pace(int threads, int64_t batch_size, bool expects_latency, bool is_a_request = false);
 
   Gait gait() const;
   // Of the largest recent batch, or `unknown`.
@@ -43,6 +44,7 @@ class Pace {
   const int most_threads_;
   const int64_t batch_size_;
   const int64_t most_bytes_;
+  const bool is_a_request_;
 
   mutable std::mutex mutex_;
   Gait gait_;

@@ -1,5 +1,6 @@
 """The callback under the real Trainer."""
 
+import gc
 import shutil
 
 import numpy as np
@@ -14,6 +15,14 @@ import dali_sampletrack as st
 
 pytestmark = pytest.mark.xdist_group("huggingface")
 TWO_EPOCHS = [*st.order(SIZE, 7), *st.order(SIZE, 7, 1)]
+
+
+@pytest.fixture(autouse=True)
+def quick_collections():
+    """Every call of train() collects garbage, which would visit all the frameworks' objects."""
+    gc.freeze()
+    yield
+    gc.unfreeze()
 
 
 @pytest.fixture

@@ -22,6 +22,12 @@ TEST(Pace, ThreadsFollowTheLatencyAndGoOnceItHasGone) {
   EXPECT_FALSE(warm.wide || warm.prefetches || warm.holds_files || warm.batches_ahead > 0);
 }
 
+TEST(Pace, ABucketIsPrefetchedEvenAfterBatchesThatDidNotWait) {
+  Pace pace(2, 16, true, true);
+  const Gait gait = after(pace, {{.working = 1, .waiting = 0}, 1000});
+  EXPECT_TRUE(gait.prefetches && gait.holds_files);
+}
+
 TEST(Pace, AColdDiskIsPrefetchedWithoutMoreThreads) {
   Pace pace(2, 16, false);
   const Gait gait = after(pace, {{.working = 1, .waiting = 0.5, .disk_bytes = 100}, 1000});
