@@ -3,8 +3,8 @@
 import argparse
 import os
 
-from .._base.binding import library_folder
 from .._dali import builds
+from .._dali.plugin import library_path
 from .._dali.release import prebuilt_for, usable_dali
 
 
@@ -18,7 +18,13 @@ def run(args: argparse.Namespace) -> int:
         print(f"The installed operator fits {dali}, so there is nothing to compile")
         return 0
     # An image is often run by another user, or with another home, than built it.
-    is_shared = os.access(library_folder(), os.W_OK)
-    path = builds.build(dali, builds.installation_home() if is_shared else builds.cache_home())
+    if os.access((home := builds.installation_home()).parent, os.W_OK):
+        umask = os.umask(0o022)
+        try:
+            path = builds.build(dali, home)
+        finally:
+            os.umask(umask)
+    else:
+        path = library_path()
     print(f"The operator for {dali} is {path}")
     return 0

@@ -8,6 +8,8 @@ import shlex
 import shutil
 import subprocess
 import sys
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from .._base.binding import library_folder, native
@@ -24,8 +26,8 @@ def sources() -> Path:
     return library_folder() / "sources"
 
 
-def compile_operator(dali: Release, target: Path) -> None:
-    """Raises ImportError with the cause. `target`'s folder takes the compiler's files too."""
+def prepare(dali: Release) -> Callable[[Path], None]:
+    """Returns what compiles the operator to a path. Both raise ImportError with the cause."""
     from nvidia.dali import sysconfig
 
     abi = f"-D_GLIBCXX_USE_CXX11_ABI={native.cxx11_abi}"
@@ -38,26 +40,55 @@ def compile_operator(dali: Release, target: Path) -> None:
     if not (dali_headers / "dali/pipeline/operator/operator.h").is_file():
         raise ImportError(f"DALI's headers are missing from {dali_headers}; install it with pip")
     system = [dali_headers, *_cuda_folders(dali), sources() / "cccl"]
-    command = [
-        *_compiler(),
-        *("-std=c++20", "-O2", "-DNDEBUG", "-fPIC", "-shared", "-pipe", "-w"),
+    options = [
+        *("-O2", "-DNDEBUG"),
         abi,
         f"-I{sources()}",
         *(f"-isystem{folder}" for folder in system),
-        *("-x", "c++", "-", "-x", "none", "-o", str(target)),
         *(f"-L{folder}" for folder in (library_folder(), sysconfig.get_lib_dir())),
         *("-lsampletrack", "-ldali", "-ldali_core"),
         *("-Xlinker", "-rpath", "-Xlinker", str(library_folder())),
     ]
+    return partial(_compile, dali, _compiler(), options)
+
+
+def _compile(dali: Release, program: list[str], options: list[str], target: Path) -> None:
     # As one unit, since parsing DALI's headers takes most of the time.
     names = sorted(path.name for path in sources().glob("operator/*.cc"))
     unit = "".join(f'#include "operator/{name}"\n' for name in names)
+    if (output := _run(program, unit, options, target)) is None:
+        return
+    if (basic := _run(program, "#include <span>\nstd::span<int> x;", [], target)) is not None:
+        cause = f"{shlex.join(program)} cannot compile C++20; set CXX to g++ 12 or later"
+        output = basic
+    elif "No such file or directory" in output:
+        cause = "a header or a library is missing"
+    elif "Killed" in output:
+        cause = "the compiler was killed, perhaps for want of memory"
+    else:
+        cause = (
+            f"it does not compile against {dali}. Upgrade dali-sampletrack, or install "
+            f"{prebuilt_for()}, for which it has an operator"
+        )
+    lines = output.strip().splitlines()
+    errors = [line for line in lines if re.search(r"\berror\b", line)][:5] or lines[-5:]
+    raise ImportError("\n  ".join([f"{cause}. The compiler said:", *(errors or ["nothing"])]))
+
+
+def _run(program: list[str], source: str, options: list[str], target: Path) -> str | None:
+    """Returns the compiler's complaints if it fails. Its own files go beside `target`."""
+    command = [*program, "-std=c++20", "-fPIC", "-shared", "-pipe", "-w"]
+    command += ["-x", "c++", "-", "-x", "none", "-o", str(target), *options]
     environment = {**os.environ, "TMPDIR": str(target.parent), "LC_ALL": "C"}
-    done = subprocess.run(
-        command, input=unit, capture_output=True, text=True, errors="replace", env=environment
-    )
-    if done.returncode or not target.is_file():
-        raise ImportError(_failure(dali, command, done.stderr, done.returncode))
+    try:
+        done = subprocess.run(
+            command, input=source, capture_output=True, text=True, errors="replace", env=environment
+        )
+    except OSError as error:
+        return str(error)
+    if done.returncode == 0 and target.is_file():
+        return None
+    return done.stderr + "Killed" * (done.returncode < 0)
 
 
 def _compiler() -> list[str]:
@@ -67,8 +98,8 @@ def _compiler() -> list[str]:
             return command
     problem = f"CXX names {chosen[0]}, which is not a program" if chosen else "there is no g++"
     raise ImportError(
-        f"{problem}. Install a C++20 compiler (apt-get install g++), or run `sampletrack build` "
-        f"where there is one, or go back to {prebuilt_for()}"
+        f"{problem}. Install a C++20 compiler (apt-get install g++), or install {prebuilt_for()}, "
+        "for which it has an operator"
     )
 
 
@@ -88,20 +119,3 @@ def _cuda_folders(dali: Release) -> list[Path]:
             )
         found.append(having[0])
     return list(dict.fromkeys(found))
-
-
-def _failure(dali: Release, command: list[str], output: str, status: int) -> str:
-    lines = output.strip().splitlines()
-    errors = [line for line in lines if re.search(r"\berror\b", line)][:5] or lines[-5:]
-    if "c++20" in output:
-        cause = f"{command[0]} does not know C++20; set CXX to g++ 12 or later"
-    elif "No such file or directory" in output:
-        cause = "a header or a library is missing"
-    elif status < 0 or "Killed" in output:
-        cause = "the compiler was killed, perhaps for want of memory"
-    else:
-        cause = (
-            f"it does not compile against {dali}. Upgrade dali-sampletrack, or go back to "
-            f"{prebuilt_for()}"
-        )
-    return "\n  ".join([f"{cause}. The compiler said:", *errors])

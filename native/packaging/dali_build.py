@@ -40,6 +40,11 @@ def _users_dali() -> tuple[str, int] | None:
 def dynamic_metadata(settings: Mapping[str, Any], project: Mapping[str, Any]) -> dict[str, Any]:
     """Any DALI 2.x will do, of the CUDA version that is asked for or installed."""
     name, cuda = _users_dali() or ("nvidia-dali-cuda120", 12)
+    if cuda not in (12, 13):
+        raise ValueError(
+            f"{name} is installed, but dali-sampletrack needs DALI 2.x for CUDA 12 or 13; "
+            f"run `pip uninstall {name}` first"
+        )
     if (asked := os.environ.get("SAMPLETRACK_CUDA") or str(cuda)) not in ("12", "13"):
         raise ValueError(f"SAMPLETRACK_CUDA must be 12 or 13, not {asked!r}")
     if int(asked) != cuda:

@@ -1,5 +1,7 @@
 """What goes wrong when the operator must be compiled. tests/project has builds that succeed."""
 
+import os
+import re
 import sys
 
 import pytest
@@ -43,6 +45,35 @@ def test_no_compiler(monkeypatch, capsys):
     fails(r"CXX names missing\+\+")
 
 
+@pytest.mark.parametrize("program", ["false", "g++ -fnope", "./not-a-program"])
+def test_a_broken_compiler_is_not_blamed_on_dali(monkeypatch, tmp_path, program):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "not-a-program").touch(0o755)
+    monkeypatch.setenv("CXX", program)
+    fails(f"but {re.escape(program)} cannot compile")
+
+
+def test_a_damaged_build_is_made_again_and_the_command_shares_it(monkeypatch, tmp_path):
+    made = []
+
+    def compile_to(target):
+        made.append(target.write_bytes(b"library"))
+
+    monkeypatch.setattr(builds.compiler, "prepare", lambda _: compile_to)
+    path = st.library_path()
+    path.write_bytes(b"lib")
+    (path.parent / "partial-of-a-killed-process").mkdir()
+    assert st.library_path().read_bytes() == b"library" and not [*path.parent.glob("partial*")]
+    umask = os.umask(0o077)
+    try:
+        assert main(["build"]) == 0
+    finally:
+        os.umask(umask)
+    shared = st.library_path()
+    assert len(made) == 2 and shared.is_relative_to(tmp_path / "installed")
+    assert all(one.stat().st_mode & 0o004 for one in (shared, *shared.parents[:2]))
+
+
 def test_no_cuda_headers(monkeypatch):
     is_file = builds.Path.is_file
     monkeypatch.setattr(builds.Path, "is_file", lambda p: p.parent.name != "crt" and is_file(p))
@@ -56,5 +87,5 @@ def test_a_dali_that_does_not_compile_leaves_nothing_to_load(monkeypatch, tmp_pa
     (folder / "operator.h").touch()
     (folder / "op_spec.h").write_text("#error it has all changed\n")
     monkeypatch.setenv("CXX", "g++ -Wfatal-errors")
-    fails(r"does not compile against DALI 2\.99\.0.*go back to DALI 2\..*it has all changed")
+    fails(r"does not compile against DALI 2\.99\.0.*or install DALI 2\..*it has all changed")
     assert [path.name for path in tmp_path.glob("cache/*/*/*")] == ["lock"]

@@ -117,7 +117,7 @@ def test_it_keeps_the_users_dali_and_passes_the_tests_there(wheel, tmp_path, rel
     assert "x.npy[3]" in (tmp_path / "weights-report.html").read_text()
 
     shutil.rmtree(tmp_path / "cache", ignore_errors=True)
-    assert ("_lib/built" if is_old else "nothing to compile") in here(command, "build")
+    assert ("dali_sampletrack.built" if is_old else "nothing to compile") in here(command, "build")
 
     # The tests' own packages come from this environment, behind the new one's.
     (site / "zz_tests.pth").write_text(sysconfig.get_path("purelib"))
