@@ -1,14 +1,17 @@
-"""The peak memory of a table of 10 million by 128 float16, over two epochs, a save and a state."""
+"""The peak memory of a table of 10 million by 128 float16, as it is trained, saved and restored."""
 
 from __future__ import annotations
 
 import argparse
-import resource
+import re
 import tempfile
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
+import torch
 
 import dali_sampletrack as st
 
@@ -19,8 +22,9 @@ TARGET = 3
 BATCH_SIZE = 1024
 
 
-def _peak() -> int:
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+def _status(name: str) -> int:
+    found = re.findall(rf"{name}:\s*(\d+)", Path("/proc/self/status").read_text())
+    return int(found[0]) * 1024
 
 
 def main() -> int:
@@ -29,33 +33,50 @@ def main() -> int:
     size = parser.parse_args().size
     rng = np.random.default_rng(0)
     values = rng.random((BATCH_SIZE, 128)).astype(np.float16)
-    before, lines, start = _peak(), [], time.perf_counter()
+    before, lines, misses = _status("VmRSS"), [], []
     table = st.SampleTable(size, 128, dtype="float16", device="cpu")
 
-    def note(what: str) -> float:
-        nonlocal start
-        times = (_peak() - before) / table.array.nbytes
-        lines.append([what, f"{time.perf_counter() - start:.1f}", f"{times:.2f}x"])
+    @contextmanager
+    def measured(what: str) -> Iterator[None]:
+        Path("/proc/self/clear_refs").write_text("5")  # Resets the peak.
         start = time.perf_counter()
-        return float(times)
+        yield
+        times = (_status("VmHWM") - before) / (size * values[0].nbytes)
+        lines.append([what, f"{time.perf_counter() - start:.1f}", f"{times:.2f}x"])
+        misses.extend([f"{what} took {times:.2f}x the table's bytes"] * (times > TARGET))
 
-    for step in range(0, size, BATCH_SIZE):
-        index = st.order(size, 0, start=step, stop=min(step + BATCH_SIZE, size))
-        table.update(index, values[: len(index)])
-    note("An epoch of updates")
-    table.commit()
-    note("Its commit")
-    for _ in range(3 * size // 2 // BATCH_SIZE):
-        table.update(rng.integers(size, size=BATCH_SIZE), values)
-    table.commit()
-    note("An epoch and a half with repeats, and its commit")
+    def train(tenths: range) -> None:
+        first, last = (size * tenth // 10 for tenth in (tenths.start, tenths.stop))
+        for step in range(first, last, BATCH_SIZE):
+            index = st.order(size, 0, start=step, stop=min(step + BATCH_SIZE, last))
+            table.update(index, values[: len(index)])
+
+    with measured("An epoch of updates"):
+        train(range(10))
+    with measured("Its commit"):
+        table.commit()
+    with measured("An epoch and a half with repeats, and its commit"):
+        for _ in range(3 * size // 2 // BATCH_SIZE):
+            table.update(rng.integers(size, size=BATCH_SIZE), values)
+        table.commit()
     with tempfile.TemporaryDirectory() as folder:
-        table.save(Path(folder, "table.npz"))
-    note("`save`")
-    table.state_dict()
-    times = note("`state_dict`")
-    print(markdown(["Step", "Seconds", f"Peak so far (target: {TARGET}x)"], lines))
-    return command.verdict([f"the table took {times:.2f}x its own bytes"] * (times > TARGET))
+        path = Path(folder, "table")
+        for when, tenths in {"between epochs": range(0), "90% into an epoch": range(9)}.items():
+            train(tenths)
+            with measured(f"`torch.save` of `state_dict`, {when}"):
+                torch.save(table.state_dict(), path)
+            table.commit()
+            with measured(f"`load_state_dict` of `torch.load`, {when}"):
+                table.load_state_dict(torch.load(path))
+            table.commit()
+            train(tenths)
+            with measured(f"`save`, {when}"):
+                table.save(path)
+            table = st.SampleTable(1)
+            with measured(f"`load`, {when}"):
+                table = st.SampleTable.load(path, device="cpu")
+    print(markdown(["Step", "Seconds", f"Peak (target: {TARGET}x)"], lines))
+    return command.verdict(misses)
 
 
 if __name__ == "__main__":

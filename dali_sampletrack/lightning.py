@@ -99,7 +99,7 @@ class LoaderCheckpoint(Callback):  # type: ignore[misc]
         except ValueError as error:
             raise ValueError(f"cannot resume the loader from this checkpoint: {error}") from None
         loop = checkpoint["loops"]["fit_loop"]
-        if loop["state_dict"].get("combined_loader") == [state]:
+        if _is_only(state, loop["state_dict"].get("combined_loader")):
             del loop["state_dict"]["combined_loader"]
         _warn_of_lost_batches(loop, state, trainer.accumulate_grad_batches)
         _align_counters(loop, state)
@@ -179,6 +179,13 @@ def _check(trainer: Trainer, loader: Iterator) -> None:
         f"the loader has {len(loader)} batches in epoch {loader.epoch}, but Lightning has planned "
         f"for {trainer.num_training_batches}; {advice}"
     )
+
+
+def _is_only(state: dict[str, Any], saved: Any) -> bool:
+    """It leaves out the tables, whose arrays may have been loaded as tensors."""
+    if not (isinstance(saved, list) and len(saved) == 1 and isinstance(saved[0], dict)):
+        return False
+    return {**saved[0], "tables": None} == {**state, "tables": None}
 
 
 def _batches_read(state: dict[str, Any]) -> int:

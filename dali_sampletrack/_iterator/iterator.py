@@ -112,12 +112,15 @@ class Iterator:
         """It draws no sampler's order, and meets no other rank."""
         progress, tables = self._progress, self._runner.tracked.tables
         place, shard = progress.place, progress.shard
-        ids = ", ".join(str(source.shard.shard_id) for source in progress.sources)
+        ids = "+".join(str(source.shard.shard_id) for source in progress.sources)
         where = "its end" if place.over else f"position {place.position:,}"
         sampler = f", sampler={self._sampler!r}" * self._sampled
         tracks = f", tracking {' and '.join(type(one).__name__ for one in tables)}" * bool(tables)
+        size = f"{self._identity['size']:,}"
+        if subset := self._identity.get("subset"):  # It is written as its size, "-" and a hash.
+            size = f"{int(subset.partition('-')[0]):,} of {size}"
         return (
-            f"<st.Iterator of {self._identity['size']:,} samples: epoch {place.epoch} at {where}, "
+            f"<st.Iterator of {size} samples: epoch {place.epoch} at {where}, "
             f"batches of {shard.batch_size}, shard {ids} of {shard.num_shards}{sampler}{tracks}>"
         )
 

@@ -85,8 +85,12 @@ def _weights(scores: Scores) -> dict[str, Any]:
     found = (
         np.quantile(values, list(levels.values()), method="lower").tolist() if len(values) else []
     )
+    if values.dtype != np.float32:  # The chart's arithmetic must neither overflow nor vanish.
+        values = values.astype(np.float64).clip(-1e150, 1e150)
+        values[abs(values) < 1e-150] = 0
     return {
         "quantiles": list(zip(levels, found, strict=False)),
+        "non_finite": int(np.count_nonzero(scores.seen)) - len(values),
         "histogram": _histogram(values, 980, 190),
     }
 

@@ -36,7 +36,8 @@ class Scores:
             )
         if "margin" not in shown:
             ((name, values),) = shown.items()
-            shown = {name.partition("_")[0]: values.astype(np.result_type(values, np.float32))}
+            wider = {"bool": "uint8", "float16": "float32"}.get(values.dtype.name, values.dtype)
+            shown = {name.partition("_")[0]: values.astype(wider, copy=False)}
         return cls(shown, contents.kind.seen(columns), lowest_first)
 
     @property
@@ -54,10 +55,11 @@ class Scores:
         return known
 
     def ranking(self, count: int) -> NDArray[np.int64]:
-        """The `count` that stand out most; ties by index, unseen samples last."""
+        """The `count` that stand out most; ties by index, then NaN, and unseen samples last."""
         keys = self.columns[self.ranked_by].astype(np.float64)
         keys = keys if self.is_dynamics or self.lowest_first else -keys
-        keys = np.where(self.seen & ~np.isnan(keys), keys, np.inf)
+        top = np.finfo(np.float64).max
+        keys = np.where(self.seen, np.nan_to_num(keys, nan=top, posinf=top / 2), np.inf)
         last = min(count, len(keys)) - 1
         candidates = np.flatnonzero(keys <= np.partition(keys, last)[last])
         return candidates[np.argsort(keys[candidates], kind="stable")[:count]]

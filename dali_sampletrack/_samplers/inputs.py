@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from .._frameworks import on_host
 from .._tables.table import Table, contents_of
+from .._tables.values import SampleTable
 from .._tables.weights import SampleWeights
 from .portable import Floats
 
@@ -98,8 +99,11 @@ def is_table(source: Any) -> bool:
 
 def current(source: Any, what: str) -> Any:
     """A table's committed values, or the array itself."""
-    if isinstance(source, (Table, dict)) and not isinstance(source, SampleWeights):
-        raise TypeError(f"{what} must be a SampleWeights or an array, not {type(source).__name__}")
+    if isinstance(source, (Table, dict)) and not isinstance(source, (SampleWeights, SampleTable)):
+        raise TypeError(
+            f"{what} must be a SampleWeights, a SampleTable or an array, "
+            f"not {type(source).__name__}"
+        )
     if not is_table(source):
         return source
     contents = contents_of(source)
@@ -109,7 +113,15 @@ def current(source: Any, what: str) -> Any:
             "values; pass the table to the iterator as track=",
             stacklevel=2,
         )
-    return contents.host_columns("weights")["weights"]
+    if isinstance(source, SampleWeights):
+        return contents.host_columns("weights")["weights"]
+    values, known = contents.host_columns("values", "seen").values()
+    if values.size != len(values):
+        raise ValueError(f"{what} must be one number for each sample, and the table is {source}")
+    values = values.reshape(-1)
+    # As in SampleWeights, a sample that is yet to be seen has the weight 1, unless told otherwise.
+    values[~known & ~(values >= 0)] = 1
+    return values
 
 
 def seen(source: Any, size: int) -> NDArray[np.bool_]:

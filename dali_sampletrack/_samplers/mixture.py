@@ -50,9 +50,11 @@ class MixtureSampler:
     def __repr__(self) -> str:
         own = [1] * len(self._names) if self._weights is None else list(map(int, self._weights))
         shown = zip(self._names[:6], own, strict=False)
-        shares = ", ".join(f"{name!r}: {100 * weight / sum(own):.3g}%" for name, weight in shown)
+        shares = ", ".join(
+            f"{100 * weight / sum(own):.3g}% from {name!r}" for name, weight in shown
+        )
         more = f" and {len(own) - 6:,} more" * (len(own) > 6)
-        return f"<MixtureSampler of {sum(self._sizes):,} samples, {shares}{more}>"
+        return f"<MixtureSampler of {sum(self._sizes):,} samples: {shares}{more}>"
 
     def __call__(self, ctx: Context) -> Indices:
         mixture = self._mixture(ctx)

@@ -46,7 +46,7 @@ class PruningSampler:
     def __repr__(self) -> str:
         return (
             f"<PruningSampler of {inputs.summary(self._losses)}: "
-            f"ratio={1 - self._kept_share:g} for the first {self._pruning_epochs} epochs>"
+            f"ratio={1 - self._kept_share:g}, with all the data from epoch {self._pruning_epochs}>"
         )
 
     def __call__(self, ctx: Context) -> tuple[Indices, Floats]:

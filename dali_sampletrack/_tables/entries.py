@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from .buffers import LargeBuffer
 from .state import Forms, Layout, check_arrays
 
 
@@ -59,6 +60,7 @@ class Entries(NamedTuple):
 class ValuesLayout(Layout):
     #: Of one sample's value.
     shape: tuple[int, ...] = ()
+    buffer = LargeBuffer
 
     @property
     def dtype(self) -> str:

@@ -31,8 +31,11 @@ def look_up_values(faults: Any, values: Any, index: Any) -> Any:
     return answer
 
 
-def note_entries(faults: Any, size: int, log: Any, index: Any, valid: Any, fits: Any) -> None:
-    _for_each_entry("note_entries", index.size, faults, size, log, *_inputs(index, valid, fits))
+def note_entries(faults: Any, size: int, index: Any, valid: Any, fits: Any) -> Any:
+    """Returns `index` as int64, with -1 for the entries that are left out."""
+    noted = cupy().empty(index.size, np.int64)
+    _for_each_entry("note_entries", index.size, faults, size, noted, *_inputs(index, valid, fits))
+    return noted
 
 
 def stage_weights(rows: Any, index: Any, valid: Any, values: Any) -> None:

@@ -6,13 +6,15 @@ Sums for every sample would take twice a float16 table's memory, and all be sent
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from .._base.interrupts import Action, as_one, assigning, hold
 from .._distributed.process_group import ProcessGroup
 from .entries import Entries, ValuesLayout
 from .gpu import to_host
@@ -52,24 +54,49 @@ class Log(Staging):
         self.page: Page | None = None
 
     def emptied(self) -> dict[str, Any]:
-        return {**super().emptied(), "page": None}
+        """On a GPU it keeps the page's memory, since making room waits for the device."""
+        page = self.page
+        if page is None or isinstance(page.index, np.ndarray):
+            return {**super().emptied(), "page": None}
+        absorbed = np.zeros(len(page.index), np.int64)
+        return {**super().emptied(), "page": Page(page.index, page.values, absorbed)}
 
     def moved(self, cp: Any) -> dict[str, Any]:
         page = self.page and self._copied(cp, len(self.page.index))
         return {**super().moved(cp), "page": page}
 
-    def has_room(self, count: int) -> bool:
+    def append(self, index: Any, values: Any, exclusively: Callable[..., None]) -> None:
+        """Takes contiguous arrays of the page's types, and adds all or none of their entries."""
+        count = len(index)
+        # A signal's handler may commit or update at any point, and then this starts again.
+        while count:
+            if not self._has_room(count):
+                hold(partial(exclusively, partial(self._make_room, count=count)))
+            if (page := self.page) is None or (start := page.used) + count > len(page.index):
+                continue
+            slots = slice(start, start + count)
+            copies = _copying(page.index[slots], index), _copying(page.values[slots], values)
+            write = as_one(
+                [*copies, assigning(page, used=slots.stop), assigning(self, updated=True)]
+            )
+            if self.page is page and page.used == start:
+                write()
+                return
+
+    def _has_room(self, count: int) -> bool:
         return self.page is not None and self.page.used + count <= len(self.page.index)
 
-    def make_room(self, xp: Any, count: int) -> None:
+    def _make_room(self, xp: Any, count: int) -> None:
         """Call it with no step in flight, and with signals held back."""
         # One of many ranks never needs more than the smaller size.
-        sizes = [max(_FEWEST_SLOTS, self._size * eighths // 8) for eighths in (1, 10)]
+        fewest = min(_FEWEST_SLOTS, self._part)
+        sizes = [max(fewest, self._size * eighths // 8) for eighths in (1, 10)]
         if self.page and len(self.page.index) >= sizes[-1]:
             self._compact(xp, self.page)
-        if not self.has_room(count):
+        if not self._has_room(count):
             needed = count + (self.page.used if self.page else 0)
-            slots = next((size for size in sizes if size >= needed), needed + 8 * count)
+            spare = min(8 * count, self._part)
+            slots = next((size for size in sizes if size >= needed), needed + spare)
             self.page = self._copied(xp, slots)
 
     def _copied(self, xp: Any, slots: int) -> Page:
@@ -134,12 +161,28 @@ class Log(Staging):
                 yield Entries.joined(pieces).folded()
 
     def copy_out(self, xp: Any, table: str, distributed: bool) -> tuple[dict[str, Any], int]:
-        parts = [self._form.no_entries(), *self.merged(table, distributed, commit=False)]
-        return Entries.joined(parts)._asdict(), 0
+        """The arrays lie in buffers that a state can take over."""
+        forms = self._form.staged_forms()
+        buffers, count = {name: self._form.buffer() for name in forms}, 0
+        for entries in self.merged(table, distributed, commit=False):
+            count += len(entries.samples)
+            for name, array in entries._asdict().items():
+                buffers[name] += array.reshape(-1).view(np.uint8).data
+        arrays: dict[str, Any] = {
+            name: np.ndarray((count, *shape), dtype, buffers[name])
+            for name, (dtype, shape) in forms.items()
+        }
+        return arrays, 0
 
     def carried_from(self, snapshot: Snapshot) -> Any:
-        staged = {name: array.copy() for name, array in snapshot.staged.items()}
-        return Entries(**staged) if staged else None
+        """They are only ever read, so they are not copied."""
+        return Entries(**snapshot.staged) if snapshot.staged else None
+
+
+def _copying(target: Any, source: Any) -> Action:
+    if isinstance(target, np.ndarray):
+        return partial(target.__setitem__, ..., source)
+    return partial(target.data.copy_from_device_async, source.data, source.nbytes)
 
 
 def _lengths_on_all_ranks(own: list[int], group: ProcessGroup | None) -> NDArray[np.int64]:

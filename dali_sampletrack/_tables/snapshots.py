@@ -36,14 +36,14 @@ def _copy_out(contents: Contents, xp: Any) -> Snapshot:
         fingerprint=contents.fingerprint or "",
         settings=contents.kind.settings(),
         non_finite=non_finite,
-        columns={name: _in_buffer(column) for name, column in contents.columns.items()},
+        columns={name: _in_buffer(one, layout.buffer) for name, one in contents.columns.items()},
         staged=staged,
     )
 
 
-def _in_buffer(column: Any) -> Any:
+def _in_buffer(column: Any, buffer: type[bytearray]) -> Any:
     """A copy on the host, whose memory a state can take over."""
-    copy: Any = np.ndarray(column.shape, column.dtype, bytearray(column.nbytes))
+    copy: Any = np.ndarray(column.shape, column.dtype, buffer(column.nbytes))
     if isinstance(column, np.ndarray):
         copy[...] = column
     else:

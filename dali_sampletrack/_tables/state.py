@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .._base.mistakes import describe
+from .buffers import bytes_of
 
 FORMAT = "dali_sampletrack.table"
 VERSION = 1
@@ -39,6 +40,8 @@ class Layout:
     sums: tuple[str, ...]
     #: Staged float64 rows, never negative, that merge by taking the largest.
     maxima: tuple[str, ...] = ()
+    #: What holds an array's bytes in a state.
+    buffer: ClassVar[type[bytearray]] = bytearray
 
     @property
     def rows(self) -> tuple[str, ...]:
@@ -126,7 +129,7 @@ def from_state(state: Any, layout: Layout) -> Snapshot:
 def _view(state: Mapping[str, Any], part: str, forms: Forms) -> dict[str, NDArray[Any]]:
     def view(name: str, data: Any) -> NDArray[Any]:
         dtype, shape = forms.get(name, ("<f8", ()))
-        return np.frombuffer(data, dtype).reshape(-1, *shape)
+        return np.frombuffer(bytes_of(data), dtype).reshape(-1, *shape)
 
     try:
         return {name: view(name, data) for name, data in state[part].items()}

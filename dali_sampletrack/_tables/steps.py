@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._frameworks import identify, jax_shards
+from .._frameworks import Framework, identify, jax_shards
 from . import watch
 from .contents import Contents, step_lock
 from .inputs import flat_integers, per_sample
@@ -37,6 +37,7 @@ def look_up(contents: Contents, column: str, kernel: LookUpKernel, index: Any) -
     with step_lock:
         gpu = contents.gpu_for(inputs)
         if gpu and framework.gpu(index) is not None:
+            _require_type(framework, contents.columns[column].dtype)
             return gpu.step(inputs, lambda moved: framework.answer_from_gpu(on_gpu(moved), index))
 
         positions = framework.to_host(index)
@@ -46,7 +47,15 @@ def look_up(contents: Contents, column: str, kernel: LookUpKernel, index: Any) -
             answer = gpu.step([identify(flat)], lambda moved: on_gpu(moved).get())
         else:
             answer = contents.columns[column].take(flat, axis=0)
+    framework.require_fit("the table's answer", answer)
     return framework.answer_from_host(answer.reshape((*positions.shape, *each)), index)
+
+
+def _require_type(framework: Framework, dtype: np.dtype[Any]) -> None:
+    """Looking at the values themselves would wait for the GPU."""
+    if dtype.kind in "iu" and dtype.itemsize == 8:
+        limits = np.iinfo(dtype)
+        framework.require_fit(f"a table of {dtype}", np.array([limits.min, limits.max], dtype))
 
 
 def update(contents: Contents, arrays: dict[str, Any]) -> None:
@@ -81,6 +90,10 @@ def _stage(contents: Contents, names: list[str], moved: list[Any]) -> None:
     contents.kind.stage(contents, index, arrays, valid)
 
 
+def _noun(contents: Contents) -> str:
+    return contents.layout.kind + " table" * (not contents.layout.kind.endswith("Table"))
+
+
 def check_index(contents: Contents, index: NDArray[np.int64]) -> None:
     # Viewed as unsigned, a negative index is too large as well.
     if index.size and index.view(np.uint64).max() >= contents.size:
@@ -91,6 +104,6 @@ def check_index(contents: Contents, index: NDArray[np.int64]) -> None:
             else "create the table with the size of the whole dataset"
         )
         raise IndexError(
-            f"index {bad} is out of range for a {contents.layout.kind} table of {contents.size} "
+            f"index {bad} is out of range for a {_noun(contents)} of {contents.size} "
             f"samples; {advice}"
         )

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from functools import partial
 from numbers import Real
 from typing import Any
 
@@ -12,7 +11,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from .._base.arguments import natural
-from .._base.interrupts import assigning, hold
+from .._base.interrupts import hold
 from . import kernels, steps
 from .contents import Contents, Device, step_lock
 from .entries import ValuesLayout
@@ -76,26 +75,16 @@ class ValuesKind(Kind):
     def stage(self, contents: Contents, index: Any, arrays: list[Any], valid: Any) -> None:
         log, (values,) = contents.staging, arrays
         assert isinstance(log, Log)
-        if not contents.gpu:
+        with np.errstate(over="ignore", invalid="ignore"):
+            kept = values.astype(self.layout.dtype, order="C", copy=False)
+        fits = _fitting(values, kept)
+        if contents.gpu:
+            index = kernels.note_entries(log.rows, contents.size, index, valid, fits)
+        else:
             steps.check_index(contents, index if valid is None else index[valid])
-        # A signal's handler may commit or update at any point, and then this starts again.
-        while True:
-            if not log.has_room(len(index)):
-                room = partial(log.make_room, count=len(index))
-                hold(partial(contents.exclusively, room))
-            if (page := log.page) is None or (start := page.used) + len(index) > len(page.index):
-                continue
-            slots = slice(start, start + len(index))
-            fits = _store(values, page.values[slots])
-            if contents.gpu:
-                kernels.note_entries(log.rows, contents.size, page.index[slots], index, valid, fits)
-            else:
-                _require_fit(values, fits, valid, self.layout.dtype)
-                page.index[slots] = index if valid is None else np.where(valid, index, UNUSED)
-            log.updated, take = True, assigning(page, used=slots.stop)
-            if log.page is page and page.used == start:
-                take()
-                return
+            _require_fit(values, fits, valid, self.layout.dtype)
+            index = index if valid is None else np.where(valid, index, UNUSED)
+        log.append(index, kept, contents.exclusively)
 
     def commit(self, contents: Contents, revision: int) -> int:
         """It writes in place, since a copy would not fit, and so holds signals back."""
@@ -164,19 +153,17 @@ class SampleTable(Table):
         steps.update(self._contents, {"index": index, "values": values, "valid": valid})
 
 
-def _store(values: Any, slots: Any) -> Any:
+def _fitting(values: Any, kept: Any) -> Any:
     """Returns which entries have kept their integers, or None if all must have."""
-    with np.errstate(over="ignore"):
-        slots[...] = values
-    if slots.dtype.kind == "f" or np.can_cast(values.dtype, slots.dtype):
+    if kept.dtype.kind == "f" or np.can_cast(values.dtype, kept.dtype):
         return None
-    return (slots == values).all(axis=tuple(range(1, slots.ndim)))
+    return (kept == values).all(axis=tuple(range(1, kept.ndim)))
 
 
 def _require_fit(values: NDArray[Any], fits: Any, valid: Any, dtype: str) -> None:
     if fits is not None and len(bad := values[~fits if valid is None else ~fits & valid]):
         raise ValueError(
-            f"values runs from {bad.min()} to {bad.max()}, which does not fit the table's "
+            f"values holds {bad[bad != bad.astype(dtype)][0]}, which does not fit the table's "
             f"{np.dtype(dtype)}; create it with a wider dtype"
         )
 
@@ -185,7 +172,7 @@ def _shape(shape: Any) -> tuple[int, ...]:
     extents = shape if isinstance(shape, (tuple, list)) else [shape]
     own = tuple(natural("an extent of shape", extent, 31) for extent in extents)
     if 0 in own:
-        raise ValueError(f"shape is that of one sample's value, and must not be empty: {own}")
+        raise ValueError(f"shape must have no extent of 0, but is {own}; () is a single number")
     return own
 
 

@@ -309,3 +309,24 @@ def test_files_archives_and_records_with_their_labels(tmp_path, gds):
         assert [x.tobytes() for x in samples(data)] == [payloads[i] for i in order]
         for label, index in zip(samples(labels), order, strict=True):
             np.testing.assert_array_equal(label, dataset[index][1], strict=True)
+
+
+def test_dynamic_mode_gets_batches_of_varying_shape_and_tables_take_them(tmp_path):
+    for i in range(8):
+        np.save(tmp_path / f"{i}_x.npy", np.full((i + 1, 3), i, "u1"))
+        np.save(tmp_path / f"{i}_y.npy", np.full(2, i, "f2"))
+    dataset = st.Dataset(tmp_path, fields=["*_x.npy", "*_y.npy"])
+    table, kept = st.SampleTable(8, 2, device=DEVICE), []
+    reader = st.Reader(dataset, batch_size=3, seed=SEED, device=DEVICE)
+    for b in st.Iterator(reader, ["x", "y"], framework="dali", track=table):
+        table.update(b["index"], b["y"], b["valid"])
+        kept.append(b)
+    assert table.array.tolist() == [[i, i] for i in range(8)]
+    for b in kept:
+        assert b["x"].device.device_type == DEVICE
+        for parts in zip(
+            b["x"].tensors, b["index"].tensors, table[b["index"]].tensors, strict=True
+        ):
+            x, index, found = (np.asarray(one.cpu()) for one in parts)
+            np.testing.assert_array_equal(x, dataset[int(index)][0], strict=True)
+            assert found.tolist() == [index] * 2

@@ -29,6 +29,7 @@ def test_steps_never_wait(cupy, never_waits):
     table, index, values = SampleTable(9, 2), cupy.arange(4), cupy.ones((4, 2), "f4")
     table.update(index, values)
     table[index]
+    table.commit()
     with never_waits():
         table.update(index, values)
         table[index]

@@ -22,6 +22,8 @@ def test_an_iterator_says_where_it_is_and_draws_nothing(numbered):
     )
     next(one)
     assert "epoch 0 at its end" in repr(one)
+    part = st.Reader(st.Dataset(numbered(10)), batch_size=3, seed=0, subset=[1, 4])
+    assert "<st.Iterator of 2 of 10 samples" in repr(st.Iterator(part, ["x"]))
 
 
 @pytest.mark.parametrize(
@@ -33,8 +35,8 @@ def test_an_iterator_says_where_it_is_and_draws_nothing(numbered):
             st.WeightedSampler(np.ones(2000), alpha=0.5),
             "of 2,000 values: epoch_size=None, replacement=True, alpha=0.5, beta=1",
         ),
-        (st.PruningSampler([1, 2], 8), "of 2 values: ratio=0.5 for the first 7 epochs"),
-        (st.MixtureSampler(list("aab"), [0.7, 0.3]), "of 3 samples, 'a': 70%, 'b': 30%"),
+        (st.PruningSampler([1, 2], 8), "of 2 values: ratio=0.5, with all the data from epoch 7"),
+        (st.MixtureSampler(list("aab"), [0.7, 0.3]), "of 3 samples: 70% from 'a', 30% from 'b'"),
     ],
 )
 def test_samplers(sampler, text):

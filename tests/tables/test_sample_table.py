@@ -15,6 +15,8 @@ from support.interrupting import at_every_point
 from support.places import FIXTURES
 
 import dali_sampletrack as st
+from dali_sampletrack._cli import main
+from dali_sampletrack._samplers import draw
 from dali_sampletrack._tables import log
 from dali_sampletrack._tables.table import contents_of
 
@@ -70,6 +72,90 @@ def test_repeats_do_not_grow_the_log():
     np.testing.assert_allclose(table.array[:1000], 49.5, 1e-6)
 
 
+@pytest.mark.parametrize("batch", [2, 20])
+def test_the_log_of_a_few_wide_values_is_in_proportion(monkeypatch, batch):
+    monkeypatch.setattr(log, "_PART_BYTES", 1000)
+    table = table_of(20, 1000)
+    for _ in range(30):
+        table.update(np.arange(batch), np.ones((batch, 1000)))
+    assert len(contents_of(table).staging.page.index) <= max(25, 20 + batch + 1)
+
+
+def test_jax_does_not_wrap_a_large_integer():
+    import jax.numpy as jnp
+
+    table = table_of(2, dtype="int64", fill=2**40 + 5)
+    with pytest.raises(OverflowError, match="jax_enable_x64"):
+        table[jnp.array([0])]
+
+
+@pytest.mark.parametrize("protocol", [2, 4, 5])
+def test_torch_saves_a_state_at_its_own_size_and_pickle_keeps_it_plain(protocol):
+    state, stream = table_of(100_000, fill=-1.1).state_dict(), io.BytesIO()
+    torch.save(state, stream)
+    assert 500_000 < stream.tell() < 505_000
+    data = pickle.dumps(state, protocol)
+    assert b"_tables" not in data and (b"torch" in data) == (protocol == 2)
+    (table := table_of(100_000, fill=-1.1)).load_state_dict(pickle.loads(data))
+    assert table.state_dict() == state == copy.deepcopy(state)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "int32"])
+def test_samplers_read_it_as_they_do_weights(dtype):
+    tables = table_of(50, dtype=dtype), st.SampleWeights(50, device="cpu")
+    for table in tables:
+        table.update(np.arange(40), np.arange(40) % 7)
+        table.commit()
+    where = {"seed": 1, "epoch": 1, "size": 50, "global_batch_size": 1}
+    for make in (st.WeightedSampler, lambda table: st.PruningSampler(table, 9)):
+        np.testing.assert_array_equal(*(draw(make(table), **where) for table in tables))
+    with pytest.raises(ValueError, match="one number for each sample"):
+        draw(st.WeightedSampler(table_of(50, 2)), **where)
+
+
+@pytest.mark.parametrize(
+    ("values", "ranked"),
+    [
+        (np.float16([np.nan, -np.inf, 0.5, np.inf]), ["inf", "0.5", "-inf", "nan"]),
+        (np.array([4, 2**62 + 1, -3, 0]), [str(2**62 + 1), "4", "0", "-3"]),
+        (np.array([True, False, False, True]), ["1", "1", "0", "0"]),
+        (np.array([1e308, -1e308, 5e-324, 0]), ["1e+308", "5e-324", "0.0", "-1e+308"]),
+        (np.full(4, np.nan), ["nan"] * 4),
+    ],
+)
+def test_its_report(tmp_path, values, ranked):
+    table = table_of(5, dtype=values.dtype)
+    table.update([1, 2, 3, 4], values)
+    table.commit()
+    table.save(tmp_path / "t.npz")
+    assert main(["report", str(tmp_path / "t.npz")]) == 0
+    rows = (tmp_path / "t-report.csv").read_text().splitlines()
+    assert [row.split(",")[2] for row in rows] == ["value", *ranked, ""]
+    assert ("NaN or infinite" in (tmp_path / "t-report.html").read_text()) == ("nan" in ranked)
+
+
+def test_a_report_says_that_nothing_was_committed_or_that_values_are_too_wide(tmp_path, capsys):
+    (table := table_of(3)).update([0], [1])
+    with pytest.warns(RuntimeWarning, match="only staged"):
+        table.save(path := str(tmp_path / "t.npz"))
+    assert main(["report", path]) == 0 and "only staged values" in capsys.readouterr().err
+    table_of(3, 2).save(path)
+    assert main(["report", path]) == 2 and "to_frame" in capsys.readouterr().err
+
+
+def test_a_handlers_update_and_the_one_that_it_interrupts_both_count():
+    def trial(disturbed):
+        table, handled = table_of(3), []
+        table.update([0], [1])  # Making room holds real signals back, but not this handler.
+        disturbed(
+            lambda: table.update([0, 1], [1, 2]), lambda: handled.append(table.update([2], [3]))
+        )
+        table.commit()
+        np.testing.assert_array_equal(table.array, [1, 2, 3 if handled else np.nan])
+
+    at_every_point(trial)
+
+
 def test_nan_is_a_value_and_unseen_samples_are_told_from_it():
     dice = table_of(3)
     dice.update([0, 1], [np.nan, 0.5])
@@ -112,7 +198,7 @@ def test_frameworks_get_their_own_arrays_back():
         (lambda t: t.update([0], [[300, 1]]), ValueError, "does not fit the table's int8"),
         (lambda t: t.update([3], [[1, 1]]), IndexError, "index 3 is out of range"),
         (lambda t: table_of(3, dtype="bfloat16"), TypeError, "dtype must be"),
-        (lambda t: table_of(3, (2, 0)), ValueError, "must not be empty"),
+        (lambda t: table_of(3, (2, 0)), ValueError, "no extent of 0"),
         (lambda t: table_of(3, dtype="u1", fill=-1), ValueError, "does not fit uint8"),
         (lambda t: table_of(3, dtype="f2", fill=1e6), ValueError, "does not fit float16"),
         (lambda t: t.load_state_dict(table_of(3, 2, dtype="u1").state_dict()), ValueError, "dtype"),

@@ -20,6 +20,7 @@ class Model(L.LightningModule):
             torch.nn.init.zeros_(parameter)
         self.weights = st.SampleWeights(SIZE, momentum=0.5, clip=(0.5, 2.0), device="cpu")
         self.dynamics = st.Dynamics(SIZE, device="cpu")
+        self.guesses = st.SampleTable(SIZE, dtype="float64", fill=0, device="cpu")
         self.data, self.sampler, self.rebuild, self.reader = data, sampler, rebuild, reader
         self.loader = None
         self.seen, self.validated = [], []
@@ -30,7 +31,7 @@ class Model(L.LightningModule):
             pipeline(self.data, **{**settings, **self.reader}),
             ["x", "y"],
             framework="torch",
-            track=[self.weights, self.dynamics],
+            track=[self.weights, self.dynamics, self.guesses],
             sampler=self.sampler and self.sampler(self.weights),
         )
         return self.loader
@@ -50,6 +51,7 @@ class Model(L.LightningModule):
         loss = (guess[:, 0] - batch["y"]) ** 2
         self.weights.update(index, loss, valid=valid)
         self.dynamics.update(index, torch.cat([guess, -guess], 1), index % 2, valid=valid)
+        self.guesses.update(index, guess, valid=valid)
         return (loss * self.weights[index] * valid).mean()
 
     def validation_step(self, batch, batch_idx):
@@ -62,7 +64,12 @@ class Model(L.LightningModule):
 
     def outcome(self):
         parameters = [parameter.detach().numpy().ravel() for parameter in self.net.parameters()]
-        tables = [self.weights.array, self.dynamics.epochs, self.dynamics.margin]
+        tables = [
+            self.weights.array,
+            self.dynamics.epochs,
+            self.dynamics.margin,
+            self.guesses.array,
+        ]
         return np.concatenate([*parameters, *tables])
 
 

@@ -18,6 +18,7 @@ from support.tables import on_host, seen_in
 
 from dali_sampletrack import Dynamics, SampleTable, SampleWeights
 from dali_sampletrack._distributed import current, process_group
+from dali_sampletrack._tables.gpu import to_host
 
 SIZE, CLASSES = 40, 4
 
@@ -105,7 +106,7 @@ class Scenes:
             for table in tables:
                 table.commit()
         sent = sum(call.args[1].nbytes for call in spy.call_args_list)
-        return sent, [on_host(table.array)[on_host(table.seen)] for table in tables]
+        return sent, [to_host(table.array)[to_host(table.seen)] for table in tables]
 
     def train_in_small_chunks(self):
         with mock.patch.object(process_group, "_CHUNK_ELEMENTS", 32):
