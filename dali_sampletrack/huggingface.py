@@ -9,6 +9,8 @@ from typing import Any
 
 try:
     import torch
+    import transformers
+    from packaging.version import Version
     from transformers.trainer_callback import ExportableState, TrainerCallback
 except ModuleNotFoundError as error:
     raise ImportError(
@@ -22,6 +24,9 @@ __all__ = ["LoaderCheckpoint"]
 
 _FILE = "sampletrack_loader.pt"
 _VERSION = 1
+# The folders that callbacks were given. A trainer may replace its callback with a new one, and a
+# checkpoint's token tells which folder is its own.
+_named: list[str] = []
 
 
 class LoaderCheckpoint(TrainerCallback, ExportableState):  # type: ignore[misc]
@@ -36,14 +41,21 @@ class LoaderCheckpoint(TrainerCallback, ExportableState):  # type: ignore[misc]
     """
 
     def __init__(self, checkpoint: str | os.PathLike[str] | None = None) -> None:
-        self._checkpoint = checkpoint
+        if checkpoint is not None:
+            _named.append(os.path.abspath(checkpoint))
         self._steps_per_epoch = 0
+        self._in_resumed_epoch = False
         # The coming checkpoint's folder and name, and the loader's state until it is written.
         self._folder, self._token = Path(), ""
         self._unwritten: dict[str, Any] | None = None
         self._gathered = False
 
     def on_init_end(self, args: Any, state: Any, control: Any, **objects: Any) -> None:
+        if getattr(args, "enable_jit_checkpoint", False):
+            raise ValueError(
+                "enable_jit_checkpoint saves inside a step and tells no callback, so the loader "
+                "would be lost; instead, set control.should_save from a callback's on_step_end"
+            )
         args.ignore_data_skip = True
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **objects: Any) -> None:
@@ -58,6 +70,7 @@ class LoaderCheckpoint(TrainerCallback, ExportableState):  # type: ignore[misc]
                 "num_shards=args.world_size"
             )
         self._steps_per_epoch = _steps_in_epoch(loader, args)
+        self._in_resumed_epoch = bool(state.global_step)
         if state.global_step:
             self._resume(loader, args, state)
 
@@ -74,13 +87,14 @@ class LoaderCheckpoint(TrainerCallback, ExportableState):  # type: ignore[misc]
 
     def on_step_end(self, args: Any, state: Any, control: Any, **objects: Any) -> None:
         loader = _loader(objects)
-        # The trainer counts from where it resumed.
-        state.epoch = state.global_step / self._steps_per_epoch
+        if self._in_resumed_epoch:  # The trainer counts from where it resumed.
+            state.epoch = state.global_step / self._steps_per_epoch
         if runner_of(loader).progress.place.over:
             loader.end_epoch()
         self._prepare(loader, args, state, control.should_save)
 
     def on_epoch_end(self, args: Any, state: Any, control: Any, **objects: Any) -> None:
+        self._in_resumed_epoch = False
         self._prepare(_loader(objects), args, state, control.should_save)
 
     def on_save(self, args: Any, state: Any, control: Any, **objects: Any) -> None:
@@ -127,6 +141,13 @@ class LoaderCheckpoint(TrainerCallback, ExportableState):  # type: ignore[misc]
                 f"steps, and now takes step {state.global_step} for sample {read} of epoch "
                 f"{epoch}. Keep batch_size * num_shards * gradient_accumulation_steps as it was."
             )
+        is_ragged = len(loader) % args.gradient_accumulation_steps
+        if step and is_ragged and Version(transformers.__version__) < Version("5.27.1"):
+            raise ValueError(
+                f"cannot resume inside an epoch of {len(loader)} batches, which is no multiple of "
+                f"gradient_accumulation_steps: transformers {transformers.__version__} would make "
+                "no optimizer step for its last batches. Upgrade transformers to 5.27.1 or later."
+            )
         loader.load_state_dict(saved)
 
     def _saved(self, args: Any, state: Any) -> dict[str, Any]:
@@ -136,8 +157,8 @@ class LoaderCheckpoint(TrainerCallback, ExportableState):  # type: ignore[misc]
                 "cannot resume from this checkpoint: it was saved without LoaderCheckpoint. To "
                 "start from its model alone, use from_pretrained()."
             )
-        folders = [self._checkpoint, _folder_of(args, state), noted["folder"]]
-        paths = list(dict.fromkeys(Path(folder, _FILE) for folder in folders if folder))
+        folders = [*_named, str(_folder_of(args, state)), noted["folder"]]
+        paths = list(dict.fromkeys(Path(folder, _FILE) for folder in folders))
         for path in filter(os.path.isfile, paths):
             try:
                 saved = torch.load(path, weights_only=True)

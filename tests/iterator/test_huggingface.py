@@ -74,7 +74,11 @@ def test_a_checkpoint_that_was_moved(folder):
     trained(folder, 3)  # Another run's is now in its place.
     with pytest.raises(FileNotFoundError, match=r"LoaderCheckpoint\(folder\)"):
         trained(folder, resume=moved)
-    assert trained(folder, resume=moved, callback=LoaderCheckpoint(moved)).read == TWO_EPOCHS[12:]
+    settings = {
+        "callback": LoaderCheckpoint(moved),
+        "restore_callback_states_from_checkpoint": True,
+    }
+    assert trained(folder, resume=moved, **settings).read == TWO_EPOCHS[12:]
 
 
 def test_a_stored_checkpoint(folder):
@@ -91,3 +95,12 @@ def test_another_global_batch_size_is_refused(folder):
     trained(folder, 3)
     with pytest.raises(ValueError, match="the trainer counts steps"):
         trained(folder, global_batch=6, resume=True)
+
+
+def test_what_would_go_wrong_in_silence_is_refused(folder, monkeypatch):
+    with pytest.raises(ValueError, match="enable_jit_checkpoint"):
+        trainer_in(folder, enable_jit_checkpoint=True)
+    trained(folder, 2, gradient_accumulation_steps=3)
+    monkeypatch.setattr("dali_sampletrack.huggingface.transformers.__version__", "5.27.0")
+    with pytest.raises(ValueError, match="no optimizer step for its last batches"):
+        trained(folder, resume=True, gradient_accumulation_steps=3)
