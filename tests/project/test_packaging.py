@@ -101,6 +101,7 @@ def test_it_keeps_the_users_dali_and_passes_the_tests_there(wheel, tmp_path, rel
         # As a container's is to a virtual environment, where an nvidia/__init__.py would hide it.
         here(*install, "--target=venv/system", f"nvidia-dali-cuda120=={release}")
         (site / "system.pth").write_text(str(tmp_path / "venv/system"))
+        shutil.copy(tmp_path / "venv/system/bin/tfrecord2idx", python.parent)
     here(*install, wheel)
     version = here(python, "-c", VERSION).strip()
     assert (version == "2.0.0") == is_old
