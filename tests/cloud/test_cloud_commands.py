@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import zarr
 from support.cloud.fixtures import on, use_keys
-from support.cloud.reading import write_numbered
+from support.cloud.reading import shorten_time_limit, write_numbered
 from support.cloud.signing import KEYS
 from support.files import contents
 from support.make_cases import npy
@@ -168,7 +168,7 @@ def test_an_outage_while_archives_are_sampled_loses_no_field(bucket, run, monkey
         finally:
             bucket.inject()
 
-    monkeypatch.setenv("SAMPLETRACK_CLOUD_TIMEOUT", "2")
+    shorten_time_limit(bucket, monkeypatch)
     monkeypatch.setattr(native, "tar_members", during_an_outage)
     status, output = run("pack", url, "out")
     assert status == 2 and "gave up" in output and os.listdir() == ["data"]

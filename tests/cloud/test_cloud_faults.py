@@ -10,7 +10,13 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from support.cloud.fixtures import on
-from support.cloud.reading import AHEAD, assert_reads_numbered, pipeline_of, write_numbered
+from support.cloud.reading import (
+    AHEAD,
+    assert_reads_numbered,
+    pipeline_of,
+    shorten_time_limit,
+    write_numbered,
+)
 from support.make_cases import npy
 from support.pipelines import assert_same, samples
 
@@ -59,7 +65,7 @@ def test_a_listing_is_tried_again(bucket, fault):
     ids=["outage", "stall", "slow_down", "stray"],
 )
 def test_a_lasting_fault_is_raised_and_never_masked(bucket, monkeypatch, fault, cause):
-    monkeypatch.setenv("SAMPLETRACK_CLOUD_TIMEOUT", "2")
+    shorten_time_limit(bucket, monkeypatch)
     pipeline = pipeline_of(as_files(bucket)(), 8, on_error="mask", return_valid=True)
     pipeline.run()
     bucket.inject(**{fault: 1})
@@ -70,7 +76,7 @@ def test_a_lasting_fault_is_raised_and_never_masked(bucket, monkeypatch, fault, 
 
 
 def test_a_dataset_works_again_after_an_outage(bucket, monkeypatch):
-    monkeypatch.setenv("SAMPLETRACK_CLOUD_TIMEOUT", "2")
+    shorten_time_limit(bucket, monkeypatch)
     dataset = as_files(bucket)()
     bucket.inject(outage=True)
     with pytest.raises(RuntimeError, match=re.escape(bucket.url("data"))):
@@ -136,7 +142,7 @@ def test_a_bad_object_costs_its_batch_no_other_request(bucket, cache):
 
 
 def test_a_failing_listing_keeps_its_time_limit_while_reads_succeed(bucket, monkeypatch):
-    monkeypatch.setenv("SAMPLETRACK_CLOUD_TIMEOUT", "2")
+    shorten_time_limit(bucket, monkeypatch)
     opened = as_files(bucket)
     dataset = opened()
     bucket.inject(slow_down=1, kinds=["list"])

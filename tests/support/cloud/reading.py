@@ -1,11 +1,14 @@
 """Writes small datasets, and reads pipelines in a form that can be compared."""
 
+import contextlib
 import itertools
 from pathlib import Path
 
 import numpy as np
 from nvidia.dali import fn
 
+import dali_sampletrack as st
+from support.make_cases import npy
 from support.media import described
 from support.pipelines import build, names, samples
 
@@ -47,3 +50,14 @@ def assert_reads_numbered(pipeline, count):
         assert all((x == i).all() and x.size for x, i in zip(data, index, strict=True))
         indices += map(int, index)
     return indices[:count]
+
+
+def shorten_time_limit(bucket, monkeypatch):
+    """To two seconds. That starts a new client, whose imports can take longer on busy cores."""
+    monkeypatch.setenv("SAMPLETRACK_CLOUD_TIMEOUT", "2")
+    bucket.put("started/x.npy", npy(np.zeros(1)))
+    for _ in range(15):
+        with contextlib.suppress(RuntimeError):
+            st.Dataset(bucket.url("started"))
+            return
+    st.Dataset(bucket.url("started"))
