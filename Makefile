@@ -17,16 +17,20 @@ unexport PYTHONDONTWRITEBYTECODE
 PIP := $(VENV)/bin/python -m pip install --quiet --no-compile
 INSTALL := $(PIP) --no-build-isolation --editable . -Cbuild-dir=$(BUILD) \
            -Ccmake.define.CMAKE_UNITY_BUILD=$(UNITY)
+INSTALLED := --no-print-directory --old-file=install-with-tests --old-file=lint-quick
 CXX_FILES := $(shell find native -name '*.cc' -o -name '*.h') $(wildcard benchmarks/*.cc)
 
 .PHONY: demo test test-quick lint lint-quick test-native test-python test-cloud test-gpu-double \
         test-gpu test-gpu-without-dali bench format clean install install-with-tests googletest \
-        fashion-mnist libdeflate
+        fashion-mnist libdeflate test-asan test-tsan
 
 demo: install
 	python examples/demo.py
 
-test: lint test-native test-gpu-double test-python
+# Two at a time, so that one compiles while the other links or waits. pytest fills the cores alone.
+test: lint-quick
+	$(MAKE) $(INSTALLED) --jobs=2 --output-sync test-native lint test-gpu-double
+	$(MAKE) $(INSTALLED) test-python
 
 test-quick: lint-quick
 	ctest --test-dir $(BUILD) --output-on-failure -j $(JOBS)
@@ -47,14 +51,18 @@ lint: lint-quick
 define native_tests
 	cmake -S . -B $(1) --log-level=WARNING -DSAMPLETRACK_PLUGIN=OFF -DSAMPLETRACK_TESTS=ON \
 	      -DCMAKE_UNITY_BUILD=ON -DSAMPLETRACK_SANITIZE=$(2)
-	cmake --build $(1) -- --silent
+	MAKEFLAGS= cmake --build $(1) -- --silent
 	ctest --test-dir $(1) --output-on-failure -j $(JOBS) $(3)
 endef
 comma := ,
 
-test-native: install-with-tests
+test-native: test-asan test-tsan
 	ctest --test-dir $(BUILD) --output-on-failure -j $(JOBS)
+
+test-asan: install-with-tests
 	$(call native_tests,build/asan,address$(comma)undefined)
+
+test-tsan: install-with-tests
 	$(call native_tests,build/tsan,thread,-E fuzz)
 
 test-python: install-with-tests fashion-mnist

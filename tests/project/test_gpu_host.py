@@ -7,6 +7,9 @@ import sys
 import pytest
 from gpu_double import machines
 
+# Groups start first, and so its long test does not run alone at the end.
+pytestmark = pytest.mark.xdist_group("gpu_host")
+
 SCRIPT = machines.REPOSITORY / "tests/gpu/without_dali.py"
 MISSING = "nvidia.dali hypothesis jinja2 tqdm lightning sklearn"
 

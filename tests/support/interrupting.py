@@ -6,6 +6,10 @@ import sys
 
 import numpy as np
 
+# Built-ins that change nothing, so that the point after one stands for those before and in it.
+_READERS = {"isinstance", "hasattr", "len", "vars", "min", "max", "get", "items", "keys", "values"}
+_READERS |= {"asarray", "frombuffer", "reshape", "copy"}
+
 
 class Interrupt(KeyboardInterrupt):
     """Unlike its parent, it does not stop pytest if it escapes."""
@@ -26,6 +30,10 @@ def disturb(call, point, handler=ctrl_c):
     def profile(frame, event, function):
         if event == "c_call" and function.__name__ == "__exit__":
             return  # No signal can keep `with lock:` from releasing it.
+        if event == "c_call" and function.__name__ in _READERS:
+            return
+        if frame.f_code.co_filename == "<frozen abc>":
+            return  # It is isinstance() at work.
         outside = frame is caller or (event == "return" and frame.f_back is caller)
         if not outside and next(points) == point:
             reached.append(True)
