@@ -1,4 +1,5 @@
 import os
+import signal
 
 import numpy as np
 import pytest
@@ -16,6 +17,9 @@ settings.load_profile("seeded")
 # With this, a URL is refused before any credential is looked for or any server is asked, in child
 # processes too. The `bucket` fixture lifts it, as it sets a loopback endpoint and dummy keys.
 os.environ["SAMPLETRACK_CLOUD_TIMEOUT"] = "only-with-the-bucket-fixture"
+
+# A script's background job starts with SIGINT ignored, and the tests of Ctrl-C need it.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")
