@@ -64,8 +64,7 @@ def test_forked_children_and_their_parent_read_one_dataset_at_once(url):
 
 
 STALLED = """
-import signal, sys, dali_sampletrack as st
-signal.signal(signal.SIGINT, signal.default_int_handler)
+import sys, dali_sampletrack as st
 dataset = st.Dataset(sys.argv[1])
 {before}
 print("ready", flush=True)
