@@ -42,6 +42,8 @@ class Bucket:
         self._has_answered = False
         #: When a request last succeeded.
         self.heard_at = 0.0
+        #: The server's latest answer to any request that failed, and when it came.
+        self._complaint, self._complained_at = "", 0.0
 
     async def get(self, key: str, offset: int, length: int) -> Answer:
         async def ask(store: Any) -> Answer:
@@ -72,6 +74,7 @@ class Bucket:
 
         `progress_at` says when a long listing last got a page, up to which its time was well used.
         """
+        wanted_at = time.monotonic()
         async with self._places:
             began, pause = None, 0.05
             while True:
@@ -87,6 +90,7 @@ class Bucket:
                     self._has_answered |= fault.status != 0
                     if fault.is_missing and missing is not None:
                         return missing
+                    fault = self._explained(fault, wanted_at)
                 else:
                     self._has_answered, self.heard_at = True, time.monotonic()
                     return result
@@ -99,6 +103,14 @@ class Bucket:
                 left = self._time_left(fault, max(began, progress_at()))
                 await asyncio.sleep(min(random.uniform(pause / 2, pause), left))
                 pause = min(2 * pause, 5)
+
+    def _explained(self, fault: Fault, since: float) -> Fault:
+        """A server in trouble answers some requests and drops others. Its answer says more."""
+        if fault.status:
+            self._complaint, self._complained_at = fault.cause, time.monotonic()
+        elif fault.may_pass and self._complained_at > since:
+            return fault._replace(cause=f"{fault.cause}; before that, {self._complaint}")
+        return fault
 
     def _time_left(self, fault: Fault, began: float) -> float:
         """Raises if there is none, or if trying again cannot help."""

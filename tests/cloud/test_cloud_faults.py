@@ -75,6 +75,23 @@ def test_a_lasting_fault_is_raised_and_never_masked(bucket, monkeypatch, fault, 
     assert re.search(cause, str(caught.value))
 
 
+@pytest.mark.parametrize("fault", ["outage", "stall"])
+def test_a_server_that_falls_silent_is_quoted(bucket, monkeypatch, fault):
+    shorten_time_limit(bucket, monkeypatch)
+    dataset = as_files(bucket)()
+    bucket.inject(slow_down=1)
+    with ThreadPoolExecutor(1) as pool:
+        read = pool.submit(dataset.__getitem__, 20)
+        while not read.done() and all(request.status != 503 for request in bucket.requests()):
+            threading.Event().wait(0.02)
+        bucket.inject(**{fault: 1})
+    with pytest.raises(RuntimeError, match="503 SlowDown"):
+        read.result()
+    with pytest.raises(RuntimeError, match="gave up") as later:
+        dataset[21]
+    assert "SlowDown" not in str(later.value)
+
+
 def test_a_dataset_works_again_after_an_outage(bucket, monkeypatch):
     shorten_time_limit(bucket, monkeypatch)
     dataset = as_files(bucket)()
