@@ -68,9 +68,10 @@ test-tsan: install-with-tests
 test-python: install-with-tests fashion-mnist
 	$(PYTEST)
 
-# test-python runs the same tests on moto's server.
+# test-python runs all of tests/cloud on moto's server. In these, servers could differ.
+SERVER_TESTS := $(patsubst %,tests/cloud/test_cloud_%.py,listing names datasets credentials faults servers)
 test-cloud: $(SEAWEEDFS_HOME)/bin/weed install-with-tests
-	SEAWEEDFS="$(CURDIR)/$<" $(PYTEST) -n $(shell expr $(JOBS) \* 5 / 2) tests/cloud
+	SEAWEEDFS="$(CURDIR)/$<" $(PYTEST) -n $(shell expr $(JOBS) \* 2) $(SERVER_TESTS)
 
 # $(call gpu_tests,LAUNCHER,MORE TESTS,BENCHMARK OPTIONS)
 define gpu_tests

@@ -18,6 +18,9 @@ settings.load_profile("seeded")
 # processes too. The `bucket` fixture lifts it, as it sets a loopback endpoint and dummy keys.
 os.environ["SAMPLETRACK_CLOUD_TIMEOUT"] = "only-with-the-bucket-fixture"
 
+# The tests fill the cores, so the idle threads of PyTorch and BLAS would only spin in their way.
+os.environ["OMP_NUM_THREADS"] = "1"
+
 # A script's background job starts with SIGINT ignored, and the tests of Ctrl-C need it.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 

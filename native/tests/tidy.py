@@ -1,7 +1,7 @@
 """Runs clang-tidy on all the C++: tidy.py BUILD_FOLDER JOBS.
 
-Parsing the standard, DALI and GoogleTest headers takes most of its time, so the sources of the
-library, of the binding and of the host's tests are each checked as one translation unit.
+Parsing the standard, DALI and GoogleTest headers takes most of its time, so sources that are
+built together are checked as one translation unit.
 """
 
 from __future__ import annotations
@@ -41,6 +41,9 @@ def main() -> int:
     groups = {
         "library": LIBRARY,
         "binding": ["binding"],
+        "operator": ["operator"],
+        "hosted_double": ["tests/double/hosted"],
+        "test_support": ["tests/support", "tests/fuzz"],
         "host_tests": [f"tests/{layer}" for layer in LIBRARY if layer != "gpu"],
     }
     units, joined = [], []

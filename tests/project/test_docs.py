@@ -22,7 +22,7 @@ def code_of(page):
 @pytest.mark.parametrize("page", [*filter(code_of, PAGES)], ids=lambda page: page.name)
 def test_code_blocks_run(page, tmp_path):
     (tmp_path / "page.py").write_text(code_of(page) + "\nprint('the page ran')\n")
-    done = python("page.py", cwd=tmp_path, env={"OMP_NUM_THREADS": "1"})
+    done = python("page.py", cwd=tmp_path)
     assert done.stdout.endswith("the page ran\n")
 
 

@@ -10,7 +10,7 @@ from support.places import ROOT
 
 
 def example(name, *arguments, **options):
-    return python(ROOT / "examples" / name, *arguments, env={"OMP_NUM_THREADS": "1"}, **options)
+    return python(ROOT / "examples" / name, *arguments, **options)
 
 
 def test_the_report_shows_the_mislabelled_photos(tmp_path, monkeypatch):

@@ -23,7 +23,6 @@ def run(example, *args, cwd, status=0):
         env={
             **os.environ,
             "PYTHONPATH": os.pathsep.join(filter(None, paths)),
-            "OMP_NUM_THREADS": "1",
         },
         capture_output=True,
         text=True,

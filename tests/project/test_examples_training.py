@@ -23,7 +23,7 @@ def alone(example, *args, **env):
     paths = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
     result = subprocess.run(
         [sys.executable, EXAMPLES / example, *args],
-        env={**os.environ, "PYTHONPATH": paths, "OMP_NUM_THREADS": "1", **env},
+        env={**os.environ, "PYTHONPATH": paths, **env},
         capture_output=True,
         text=True,
     )

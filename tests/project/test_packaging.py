@@ -37,6 +37,7 @@ SLOW = ["huggingface", "lightning", "interrupts"]
 def start(*command, cwd):
     env = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
     env["XDG_CACHE_HOME"] = str(cwd / "cache")
+    env["PIP_COMPILE"] = "0"  # Unlike --no-compile, it reaches the build's environment.
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
     return subprocess.Popen(command, cwd=cwd, env=env, text=True, **pipes)
 
@@ -95,7 +96,7 @@ def test_it_keeps_the_users_dali_and_passes_the_tests_there(wheel, tmp_path, rel
 
     here(sys.executable, "-m", "venv", "--without-pip", "venv")
     python, command = tmp_path / "venv/bin/python", tmp_path / "venv/bin/sampletrack"
-    install = [sys.executable, "-m", "pip", "--python", python, "install", "--no-compile"]
+    install = [sys.executable, "-m", "pip", "--python", python, "install"]
     (site,) = tmp_path.glob("venv/lib/python*/site-packages")
     if is_old := release != "newest":
         # As a container's is to a virtual environment, where an nvidia/__init__.py would hide it.

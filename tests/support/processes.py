@@ -33,7 +33,6 @@ class Running:
             "PYTHONPATH": os.pathsep.join(filter(None, paths)),
             "PYTHONUNBUFFERED": "1",
             "GLOO_SOCKET_IFNAME": "lo",
-            "OMP_NUM_THREADS": "1",
             "JAX_PLATFORMS": "cpu",
             **{name: str(value) for name, value in (env or {}).items()},
         }
