@@ -26,25 +26,27 @@ make_server(sys.argv[1], int(sys.argv[2]), create_backend_app("s3"), threaded=Tr
 """
 
 
-def free_ports(count):
-    with contextlib.ExitStack() as stack:
-        probes = [stack.enter_context(socket.create_server((LOOPBACK, 0))) for _ in range(count)]
-        return [probe.getsockname()[1] for probe in probes]
+def _reserve_port(held):
+    """While it is bound and not listening, a server may take it and nobody is handed it as free."""
+    reservation = held.enter_context(socket.socket())
+    reservation.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    reservation.bind((LOOPBACK, 0))
+    return reservation.getsockname()[1]
 
 
-def _moto():
-    (port,) = free_ports(1)
+def _moto(held):
+    port = _reserve_port(held)
     return port, [sys.executable, "-c", _MOTO, LOOPBACK, str(port)], []
 
 
-def _seaweedfs(folder):
+def _seaweedfs(folder, held):
     credentials = [{"accessKey": KEYS.id, "secretKey": KEYS.secret}]
     identity = {"name": "tests", "credentials": credentials, "actions": ["Admin"]}
     (folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
     parts = ("s3", "master", "volume", "filer")
     names = [f"{part}.port{kind}" for part in parts for kind in ("", ".grpc")]
     options = {
-        **dict(zip(names, free_ports(len(names)), strict=True)),
+        **{name: _reserve_port(held) for name in names},
         "dir": folder,
         "ip": LOOPBACK,
         "ip.bind": LOOPBACK,
@@ -73,14 +75,10 @@ def _takes_objects(port):
         return False
 
 
-class _EndedError(RuntimeError):
-    pass
-
-
 @contextlib.contextmanager
-def _started(folder):
+def _started(folder, held):
     folder.mkdir()
-    port, command, leftovers = _seaweedfs(folder) if SEAWEEDFS else _moto()
+    port, command, leftovers = _seaweedfs(folder, held) if SEAWEEDFS else _moto(held)
     log = folder / "server.log"
     environment = {**os.environ, "WEED_MASTER_VOLUME_GROWTH_COPY_1": "1"}
     with log.open("wb") as output:
@@ -96,7 +94,7 @@ def _started(folder):
         deadline = time.monotonic() + 120
         while not _takes_objects(port):
             if server.poll() is not None:
-                raise _EndedError(f"the S3 server ended:\n{log.read_text()[-4000:]}")
+                raise RuntimeError(f"the S3 server ended:\n{log.read_text()[-4000:]}")
             if time.monotonic() > deadline:
                 raise RuntimeError(f"the S3 server did not start:\n{log.read_text()[-4000:]}")
             time.sleep(0.1)
@@ -110,13 +108,6 @@ def _started(folder):
 
 @contextlib.contextmanager
 def s3_server(folder):
-    """Gives its port. Another process can take a free port first, so it tries three times."""
-    with contextlib.ExitStack() as stack:
-        for tries_left in (2, 1, 0):
-            try:
-                port = stack.enter_context(_started(folder / f"server{tries_left}"))
-                break
-            except _EndedError:
-                if not tries_left:
-                    raise
+    """Gives its port."""
+    with contextlib.ExitStack() as held, _started(folder / "server", held) as port:
         yield port
