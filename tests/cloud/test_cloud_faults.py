@@ -19,6 +19,7 @@ from support.cloud.reading import (
 )
 from support.make_cases import npy
 from support.pipelines import assert_same, samples
+from support.processes import wait_until
 
 import dali_sampletrack as st
 
@@ -53,8 +54,7 @@ def test_a_listing_is_tried_again(bucket, fault):
     bucket.inject(**{fault: 1})
     with ThreadPoolExecutor(1) as pool:
         dataset = pool.submit(opened)
-        while len(bucket.requests("list")) < 2 and not dataset.done():
-            threading.Event().wait(0.02)
+        wait_until(lambda: len(bucket.requests("list")) >= 2 or dataset.done())
         bucket.inject()
         assert dataset.result().fingerprint == st.Dataset("data").fingerprint
 
@@ -82,8 +82,7 @@ def test_a_server_that_falls_silent_is_quoted(bucket, monkeypatch, fault):
     bucket.inject(slow_down=1)
     with ThreadPoolExecutor(1) as pool:
         read = pool.submit(dataset.__getitem__, 20)
-        while not read.done() and all(request.status != 503 for request in bucket.requests()):
-            threading.Event().wait(0.02)
+        wait_until(lambda: read.done() or any(r.status == 503 for r in bucket.requests()))
         bucket.inject(**{fault: 1})
     with pytest.raises(RuntimeError, match="503 SlowDown"):
         read.result()

@@ -5,18 +5,17 @@ import os
 import signal
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import pytest
 from support.cloud.reading import pipeline_of, write_numbered
 from support.pipelines import python
 from support.places import ROOT
+from support.processes import PATIENCE, wait_until
 
 import dali_sampletrack as st
 
 COUNT = 12
-PATIENCE = 60  # Seconds. A program that waited for the store would take ten times as long.
 
 
 @pytest.fixture
@@ -87,13 +86,6 @@ def running_in(group):
     return found
 
 
-def wait_until(condition):
-    deadline = time.monotonic() + PATIENCE
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
-
-
 @pytest.mark.parametrize(
     ("before", "after", "interrupt"),
     [
@@ -114,6 +106,7 @@ def test_a_stalled_store_does_not_keep_the_program_alive(bucket, url, before, af
     paths = os.pathsep.join([str(ROOT), str(ROOT / "tests")])
     with subprocess.Popen(
         [sys.executable, "-c", STALLED.format(before=before, after=after), url],
+        # A program that waited for the store would take ten times as long as the test waits.
         env={**os.environ, "PYTHONPATH": paths, "SAMPLETRACK_CLOUD_TIMEOUT": str(10 * PATIENCE)},
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,

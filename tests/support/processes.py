@@ -21,6 +21,14 @@ from pathlib import Path
 
 LOOPBACK = "127.0.0.1"
 TESTS = Path(__file__).resolve().parents[1]
+PATIENCE = 60  # Seconds.
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + PATIENCE
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
 
 
 class Running:

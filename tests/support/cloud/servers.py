@@ -76,38 +76,34 @@ def _takes_objects(port):
 
 
 @contextlib.contextmanager
-def _started(folder, held):
-    folder.mkdir()
-    port, command, leftovers = _seaweedfs(folder, held) if SEAWEEDFS else _moto(held)
-    log = folder / "server.log"
-    environment = {**os.environ, "WEED_MASTER_VOLUME_GROWTH_COPY_1": "1"}
-    with log.open("wb") as output:
-        server = subprocess.Popen(
-            command,
-            cwd=folder,
-            env=environment,
-            stdin=subprocess.DEVNULL,
-            stdout=output,
-            stderr=output,
-        )
-    try:
-        deadline = time.monotonic() + 120
-        while not _takes_objects(port):
-            if server.poll() is not None:
-                raise RuntimeError(f"the S3 server ended:\n{log.read_text()[-4000:]}")
-            if time.monotonic() > deadline:
-                raise RuntimeError(f"the S3 server did not start:\n{log.read_text()[-4000:]}")
-            time.sleep(0.1)
-        yield port
-    finally:
-        server.kill()
-        server.wait()
-        for path in leftovers:
-            Path(path).unlink(missing_ok=True)
-
-
-@contextlib.contextmanager
-def s3_server(folder):
+def s3_server(parent):
     """Gives its port."""
-    with contextlib.ExitStack() as held, _started(folder / "server", held) as port:
-        yield port
+    folder = parent / "server"
+    folder.mkdir()
+    with contextlib.ExitStack() as held:
+        port, command, leftovers = _seaweedfs(folder, held) if SEAWEEDFS else _moto(held)
+        log = folder / "server.log"
+        environment = {**os.environ, "WEED_MASTER_VOLUME_GROWTH_COPY_1": "1"}
+        with log.open("wb") as output:
+            server = subprocess.Popen(
+                command,
+                cwd=folder,
+                env=environment,
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+            )
+        try:
+            deadline = time.monotonic() + 120
+            while not _takes_objects(port):
+                if server.poll() is not None:
+                    raise RuntimeError(f"the S3 server ended:\n{log.read_text()[-4000:]}")
+                if time.monotonic() > deadline:
+                    raise RuntimeError(f"the S3 server did not start:\n{log.read_text()[-4000:]}")
+                time.sleep(0.1)
+            yield port
+        finally:
+            server.kill()
+            server.wait()
+            for path in leftovers:
+                Path(path).unlink(missing_ok=True)
