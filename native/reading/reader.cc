@@ -30,6 +30,7 @@ Reader::Reader(const ReaderOptions& options)
       schedule_options_(with_subset(options, dataset_.size())),
       fixed_regions_(options.region ? std::vector{*options.region} : std::vector<Region>()),
       read_ahead_(options.per_sample_regions ? 0 : options.read_ahead),
+      assumed_usage_(options.assumed_usage),
       pace_(options.threads, options.schedule.batch_size,
             options.access.cache || dataset_.is_remote(),
             !options.access.cache && dataset_.is_remote()),
@@ -72,6 +73,7 @@ void Reader::start_batch(std::vector<Region> regions) {
         Batch batch =
             batch_reader_.read(schedule, step ? std::move(*step) : schedule.step(cursor),
                                regions.empty() ? fixed_regions_ : regions, pool, gait, effort);
+        effort.usage = assumed_usage_.value_or(effort.usage);
         pace_.record(effort);
         return batch;
       });

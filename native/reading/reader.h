@@ -29,6 +29,8 @@ struct ReaderOptions {
   bool per_sample_regions = false;
   int threads = 1;
   int read_ahead = 2;  // batches
+  // In place of what is measured for each batch, so that a test's paths do not depend on timing.
+  std::optional<Usage> assumed_usage;
 };
 
 class Reader {
@@ -88,6 +90,7 @@ class Reader {
   const ScheduleOptions schedule_options_;
   const std::vector<Region> fixed_regions_;
   const int64_t read_ahead_;
+  const std::optional<Usage> assumed_usage_;
   Pace pace_;
 
   mutable std::mutex mutex_;

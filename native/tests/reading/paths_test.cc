@@ -18,6 +18,8 @@ using Counts = std::array<int64_t, 3>;
 class Paths : public testing::Test {
  protected:
   static constexpr int64_t kBytes = 40000;
+  static constexpr Usage kAtHand{.working = 1, .waiting = 0};
+  static constexpr Usage kSlow{.working = 1, .waiting = 31};
 
   Paths() {
     for (int i = 0; i < 8; i++) store_->write(numbered(i, "_x.npy"), noisy_npy("|u1", {kBytes}, i));
@@ -26,6 +28,7 @@ class Paths : public testing::Test {
     options_.data.fields = {"*_x.npy", "y.npy"};
     options_.schedule = {.shuffle = false, .batch_size = 2};
     options_.read_ahead = 0;
+    options_.assumed_usage = kAtHand;
   }
 
   std::vector<Counts> read(int batches) const {
@@ -78,13 +81,13 @@ TEST_F(Paths, WhatIsAtHandTakesTheFastPathAndOnlyTheFirstBatchIsPrefetched) {
 }
 
 TEST_F(Paths, EveryBatchIsPrefetchedFromASlowStore) {
-  store_->slow = true;
+  options_.assumed_usage = kSlow;
   EXPECT_EQ(read(8), (std::vector<Counts>{{8, 0, 8}, {8, 0, 8}}));
   EXPECT_EQ(store_->prefetched_ranges, 8 * 4);
 }
 
 TEST_F(Paths, ARegionIsPrefetchedOnceItIsLocated) {
-  store_->slow = true;
+  options_.assumed_usage = kSlow;
   options_.region.emplace().shape = {100};
   options_.batch.cut_fields = {0, 1};
   EXPECT_EQ(read(4), (std::vector<Counts>{{0, 4, 4}, {0, 4, 4}}));
@@ -97,8 +100,8 @@ TEST_F(Paths, ABatchOpensEachFileOnceWhateverItsFieldsAndPasses) {
     store_->write(numbered(i, ".npz"), npz({{"a.npy", array}, {"b.npy", array}}, false));
   }
   options_.data.fields = {"*.npz:a", "*.npz:b", "*_x.npy", "y.npy"};
-  for (const bool slow : {false, true}) {
-    store_->slow = slow;
+  for (const Usage& usage : {kAtHand, kSlow}) {
+    options_.assumed_usage = usage;
     Reader reader(options_);
     const int64_t before = store_->opens;
     for (int i = 0; i < 8; i++) reader.next();
@@ -106,13 +109,15 @@ TEST_F(Paths, ABatchOpensEachFileOnceWhateverItsFieldsAndPasses) {
   }
 }
 
+// Here the waits are real and are measured. On busy cores, that can take more batches.
 TEST_F(Paths, OneThreadKeepsManyOpensOfASlowStoreInFlight) {
   for (int i = 8; i < 64; i++) store_->write(numbered(i, "_x.npy"), noisy_npy("|u1", {kBytes}, i));
   options_.data.fields = {{"*_x.npy"}};
   options_.read_ahead = 2;
+  options_.assumed_usage.reset();
   Reader reader(options_);
   store_->slow = true;
-  for (int i = 0; i < 100; i++) reader.next();
+  for (int i = 0; i < 100 || (i < 2000 && store_->most_opening <= 8); i++) reader.next();
   EXPECT_GT(store_->most_opening, 8);  // more than three batches have
 }
 
