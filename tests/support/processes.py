@@ -31,10 +31,18 @@ def wait_until(condition):
         time.sleep(0.02)
 
 
+def reserve_port(held):
+    """While it is bound and not listening, a server may take it and nobody is handed it as free."""
+    reservation = held.enter_context(socket.socket())
+    reservation.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    reservation.bind((LOOPBACK, 0))
+    return reservation.getsockname()[1]
+
+
 class Running:
     """A started job. As a context manager, it kills whatever is left of it on exit."""
 
-    def __init__(self, commands, env=None, cwd=None):
+    def __init__(self, commands, env=None, cwd=None, held=None):
         paths = [str(TESTS.parent), str(TESTS), os.environ.get("PYTHONPATH")]
         environment = {
             **os.environ,
@@ -44,7 +52,8 @@ class Running:
             "JAX_PLATFORMS": "cpu",
             **{name: str(value) for name, value in (env or {}).items()},
         }
-        self._log = tempfile.TemporaryFile("a+b")  # noqa: SIM115
+        self._held = held or contextlib.ExitStack()
+        self._log = self._held.enter_context(tempfile.TemporaryFile("a+b"))  # noqa: SIM115
         self.processes = [
             subprocess.Popen(
                 [sys.executable, __file__, *map(str, command)],
@@ -62,7 +71,7 @@ class Running:
 
     def __exit__(self, *_):
         self.kill()
-        self._log.close()
+        self._held.close()
 
     @property
     def output(self):
@@ -108,10 +117,9 @@ def torchrun(script, processes, *args, max_restarts=0, env=None, cwd=None):
 
 
 def jax_job(script, processes, *args, local_devices=1, env=None, cwd=None):
-    with socket.create_server((LOOPBACK, 0)) as probe:
-        port = probe.getsockname()[1]
+    port = reserve_port(held := contextlib.ExitStack())
     commands = [["jax", port, processes, rank, script, *args] for rank in range(processes)]
-    return Running(commands, {"JAX_NUM_CPU_DEVICES": local_devices, **(env or {})}, cwd)
+    return Running(commands, {"JAX_NUM_CPU_DEVICES": local_devices, **(env or {})}, cwd, held)
 
 
 def _launch_torchrun(*argv):

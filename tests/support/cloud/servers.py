@@ -4,7 +4,6 @@ import contextlib
 import http.client
 import json
 import os
-import socket
 import subprocess
 import sys
 import time
@@ -12,7 +11,7 @@ from pathlib import Path
 
 from support.cloud.signing import KEYS
 from support.cloud.wire import send_signed
-from support.processes import LOOPBACK
+from support.processes import LOOPBACK, reserve_port
 
 SEAWEEDFS = os.environ.get("SEAWEEDFS")
 
@@ -26,16 +25,8 @@ make_server(sys.argv[1], int(sys.argv[2]), create_backend_app("s3"), threaded=Tr
 """
 
 
-def _reserve_port(held):
-    """While it is bound and not listening, a server may take it and nobody is handed it as free."""
-    reservation = held.enter_context(socket.socket())
-    reservation.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-    reservation.bind((LOOPBACK, 0))
-    return reservation.getsockname()[1]
-
-
 def _moto(held):
-    port = _reserve_port(held)
+    port = reserve_port(held)
     return port, [sys.executable, "-c", _MOTO, LOOPBACK, str(port)], []
 
 
@@ -46,7 +37,7 @@ def _seaweedfs(folder, held):
     parts = ("s3", "master", "volume", "filer")
     names = [f"{part}.port{kind}" for part in parts for kind in ("", ".grpc")]
     options = {
-        **{name: _reserve_port(held) for name in names},
+        **{name: reserve_port(held) for name in names},
         "dir": folder,
         "ip": LOOPBACK,
         "ip.bind": LOOPBACK,
