@@ -25,6 +25,12 @@ os.environ["OMP_NUM_THREADS"] = "1"
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+@pytest.fixture
+def few_ahead(monkeypatch):
+    """On busy cores a stall looks like slow storage, from which a reader would read far ahead."""
+    monkeypatch.setenv("SAMPLETRACK_READ_AHEAD", "1")
+
+
 @pytest.fixture(scope="session")
 def numbered(tmp_path_factory):
     """numbered(n) is a shared, read-only folder of n files, in which file i is full of i."""

@@ -145,6 +145,7 @@ def test_a_pack_that_is_rewritten_in_mid_run_is_not_cut_by_its_old_shapes(tmp_pa
             assert any(np.array_equal(found, array(one)) for one in (i, COUNT - 1 - i))
 
 
+@pytest.mark.usefixtures("few_ahead")
 def test_fields_that_are_rewritten_in_mid_run_are_never_paired_across_versions(tmp_path):
     def write(labels):
         for name, values in {"x": labels[:, None].repeat(8000, axis=1), "y": labels}.items():

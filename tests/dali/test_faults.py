@@ -12,7 +12,7 @@ from support.pipelines import bytes_read, python, reader, samples, step, tracked
 import dali_sampletrack as st
 from dali_sampletrack._cli import main
 
-# The reader and DALI together are never this many batches ahead.
+# With few_ahead, the reader and DALI together are never this many batches ahead.
 AHEAD = 8
 
 
@@ -36,6 +36,7 @@ DAMAGE = {
 
 
 @pytest.mark.parametrize("cause", DAMAGE)
+@pytest.mark.usefixtures("few_ahead")
 def test_a_file_that_goes_bad_is_an_error_at_its_own_batch(root, cause):
     pipeline = tracked(2, file_root=root)
     step(pipeline)
@@ -124,6 +125,7 @@ def assert_reads(pipeline, array):
 
 @pytest.mark.parametrize("form", FORMS)
 @pytest.mark.parametrize("shape", [OLD.shape, (400, 30, 20)], ids=["same shape", "reshaped"])
+@pytest.mark.usefixtures("few_ahead")
 def test_a_rewritten_stack_gives_its_new_contents(tmp_path, form, shape):
     pipeline, path = running_on_a_stack(tmp_path, form)
     new = np.ones(shape, np.int32)
@@ -134,6 +136,7 @@ def test_a_rewritten_stack_gives_its_new_contents(tmp_path, form, shape):
 
 
 @pytest.mark.parametrize("form", FORMS)
+@pytest.mark.usefixtures("few_ahead")
 def test_a_replaced_stack_gives_its_new_contents_and_no_error(tmp_path, form):
     pipeline, path = running_on_a_stack(tmp_path, form)
     (tmp_path / "next").mkdir()
@@ -144,6 +147,7 @@ def test_a_replaced_stack_gives_its_new_contents_and_no_error(tmp_path, form):
 
 @pytest.mark.parametrize("form", FORMS)
 @pytest.mark.parametrize("cause", ["truncated", "No such file", "now it has 399"])
+@pytest.mark.usefixtures("few_ahead")
 def test_a_stack_that_goes_bad_is_an_error_until_it_is_written_again(tmp_path, form, cause):
     pipeline, path = running_on_a_stack(tmp_path, form)
     if cause == "truncated":

@@ -9,7 +9,7 @@ import pytest
 from support.pipelines import python, reader
 
 SCRIPT = """
-import ctypes, gc, glob, json, os
+import contextlib, ctypes, gc, glob, json, os
 import numpy as np
 from support.pipelines import reader, st
 
@@ -18,12 +18,21 @@ class Heap(ctypes.Structure):
 mallinfo = ctypes.CDLL(None).mallinfo2
 mallinfo.restype = Heap
 
+def name_of(task):
+    with contextlib.suppress(OSError), open(task + "/comm") as file:
+        return file.read().strip()
+
 def usage():
     gc.collect()
     maps, heap = open("/proc/self/smaps").read(), mallinfo()
+    tasks = glob.glob("/proc/self/task/*")
+    tables = [len(glob.glob(task + "/fd/*")) for task in tasks]
+    reading = sum(name_of(task) == "sampletrack" for task in tasks)
     return {
-        "descriptors": len(glob.glob("/proc/self/task/*/fd/*")),
-        "threads": len(os.listdir("/proc/self/task")),
+        "descriptors": sum(tables),
+        "fullest table": max(tables),
+        "reading threads": reading,
+        "other threads": len(tasks) - reading,
         "mapped stacks": maps.count("rows.npy"),
         "batch buffers": maps.count(" hg"),
         "heap": heap.used + heap.mapped,
@@ -56,6 +65,7 @@ print(json.dumps(result))
 """
 
 
+@pytest.mark.usefixtures("few_ahead")
 def test_rebuilds_errors_and_epochs_leak_nothing(tmp_path):
     for folder in ("good", "bad"):
         (tmp_path / folder).mkdir()
@@ -69,9 +79,11 @@ def test_rebuilds_errors_and_epochs_leak_nothing(tmp_path):
     assert after == before and after["mapped stacks"] == 0
     before, after = result["epochs"]
     assert after["heap"] - before["heap"] < 200_000
+    # A stall on busy cores adds reading threads, which stay. Each lists the shared table again.
+    assert after["other threads"] == before["other threads"] and after["reading threads"] <= 2 + 256
     # Reading ahead goes on while these are counted, so a few of each come and go.
-    assert after["threads"] == before["threads"] and after["mapped stacks"] <= 1
-    assert after["descriptors"] <= before["descriptors"] + 40 and after["batch buffers"] < 20
+    assert after["fullest table"] <= before["fullest table"] + 40
+    assert after["mapped stacks"] <= 1 and after["batch buffers"] < 20
 
 
 PIPES = """

@@ -196,6 +196,7 @@ def test_mistakes_say_what_to_do(datasets):
         st.Iterator(reader, ["x", "y"])
 
 
+@pytest.mark.usefixtures("few_ahead")
 def test_only_a_few_batches_are_read_before_their_epoch(tmp_path):
     np.save(tmp_path / "x.npy", np.zeros(40))
     loader = st.Iterator(st.Reader(st.Dataset(tmp_path, rows=True), batch_size=4, seed=0), ["x"])

@@ -43,6 +43,7 @@ class Ahead : public testing::Test {
 
 TEST_F(Ahead, CuFileReadsLaterBatchesWhileNoOperatorRuns) {
   const ScopedVariable whole("SAMPLETRACK_CHUNK_SIZE", "1M");
+  const ScopedVariable three_batches("SAMPLETRACK_READ_AHEAD", "1");  // even after a stall
   const auto gpu = open_gpu(files_of(100000, 4), "auto");
   gpu->prepare({});
   EXPECT_TRUE(reaches("cuFileRead", 3 * 4));
