@@ -62,12 +62,13 @@ def bytes_in(folder):
     return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
 
 
+@pytest.mark.usefixtures("few_ahead")
 def test_each_file_is_opened_once_and_in_a_later_run_never(data, tmp_path):
+    """Two epochs' batches that were read at once could each open a file before it is cached."""
     for opens in (COUNT, 0):
         disk = SlowDisk(tmp_path)
-        # Two epochs' batches that were read at once could each open a file before it is cached.
-        near = disk.environment | {"SAMPLETRACK_READ_AHEAD": "1"}
-        assert run(data, tmp_path / "cache", "more = dict(shuffle=False)", env=near).stderr == ""
+        done = run(data, tmp_path / "cache", "more = dict(shuffle=False)", env=disk.environment)
+        assert done.stderr == ""
         assert disk.opens() == opens
     assert bytes_in(data) < bytes_in(tmp_path / "cache") < 1.05 * bytes_in(data)
 
