@@ -38,4 +38,7 @@ __all__ = [
     "pack",
 ]
 
-_moved.install(globals()[name] for name in __all__)
+# Pickles then hold the public names, which stay wherever the code moves.
+for _name in __all__:
+    globals()[_name].__module__ = __name__
+_moved.install()

@@ -1,8 +1,7 @@
-"""Keeps the names by which pickles know our classes and functions, wherever those now live."""
+"""Lets pickles open that name a module which has since moved."""
 
 import importlib
 import sys
-from collections.abc import Iterable
 
 _HOMES = {
     "_dataset": "_data.dataset",
@@ -23,10 +22,6 @@ _HOMES = {
 }
 
 
-def install(public: Iterable[object]) -> None:
-    old_names = {f"{__package__}.{new}": f"{__package__}.{old}" for old, new in _HOMES.items()}
-    for new, old in old_names.items():
-        sys.modules[old] = importlib.import_module(new)
-    # An allow-list such as torch.serialization.safe_globals compares this name with the stored one.
-    for member in public:
-        member.__module__ = old_names.get(member.__module__, member.__module__)
+def install() -> None:
+    for old, new in _HOMES.items():
+        sys.modules[f"{__package__}.{old}"] = importlib.import_module(f"{__package__}.{new}")

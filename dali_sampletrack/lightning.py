@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-import warnings
+import weakref
 from typing import Any
 
 try:
@@ -12,7 +12,7 @@ except ModuleNotFoundError as error:
     raise ImportError("dali_sampletrack.lightning needs `pip install lightning`") from error
 
 from ._iterator import checkpoints
-from ._iterator.iterator import Iterator, runner_of
+from ._iterator.iterator import Iterator, runner_of, states_of
 
 __all__ = ["LoaderCheckpoint"]
 
@@ -23,9 +23,13 @@ class LoaderCheckpoint(Callback):  # type: ignore[misc]
     Args:
         loader: The iterator that the trainer reads, directly or through a wrapper that passes on
             each batch as it comes. By default, the one that the trainer is given.
+        strict: With False, the dataset's contents and class names may have changed on a resume.
     """
 
-    def __init__(self, loader: Iterator | None = None) -> None:
+    keeps_sampletrack_loader = True
+
+    def __init__(self, loader: Iterator | None = None, *, strict: bool = True) -> None:
+        self._strict = strict
         if loader is not None and not isinstance(loader, Iterator):
             raise TypeError(
                 f"loader must be a dali_sampletrack.Iterator, not a {type(loader).__name__}"
@@ -37,8 +41,6 @@ class LoaderCheckpoint(Callback):  # type: ignore[misc]
 
     def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
         self._pending = None
-        if self._loader is not None:
-            runner_of(self._loader).has_callback = True
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         loader = self._find(trainer)
@@ -74,7 +76,8 @@ class LoaderCheckpoint(Callback):  # type: ignore[misc]
         self._end_epoch_if_over(trainer)
         state = self._pending
         if state is None and self._loader is not None:
-            state = self._loader.state_dict()
+            # Lightning saves no gradients, so the batches that only those hold are read again.
+            state = states_of(self._loader).save(back=_unapplied(trainer, self._loader))
             if trainer.train_dataloader is self._loader:
                 # Lightning saves a copy of its own. One object in both places is pickled once.
                 checkpoint["loops"]["fit_loop"]["state_dict"]["combined_loader"] = [state]
@@ -86,22 +89,29 @@ class LoaderCheckpoint(Callback):  # type: ignore[misc]
         # test(ckpt_path="best") must not rewind the training tables.
         if trainer.state.fn != "fit":
             return
-        if self.state_key not in checkpoint["callbacks"]:
+        loop = checkpoint["loops"]["fit_loop"]
+        copies = loop["state_dict"].get("combined_loader") or []
+        if self.state_key in checkpoint["callbacks"]:
+            state = checkpoint["callbacks"][self.state_key]["loader"]
+        elif len(copies) == 1 and copies[0].get("format") == checkpoints.FORMAT:
+            state = copies[0]
+        else:
             raise ValueError(
                 "cannot resume from this checkpoint: it was saved without LoaderCheckpoint. To "
                 "start from its model alone, use load_from_checkpoint()."
             )
-        self._pending = state = checkpoint["callbacks"][self.state_key]["loader"]
+        self._pending = state
         if state is None:
             return
+        if _is_only(state, copies):
+            del loop["state_dict"]["combined_loader"]
         try:
-            checkpoints.check_form(state)
+            state = checkpoints.current_form(state)
+            if state["version"] < 3 or self.state_key not in checkpoint["callbacks"]:
+                _go_back_to_the_last_step(state, loop, trainer.accumulate_grad_batches)
         except ValueError as error:
             raise ValueError(f"cannot resume the loader from this checkpoint: {error}") from None
-        loop = checkpoint["loops"]["fit_loop"]
-        if _is_only(state, loop["state_dict"].get("combined_loader")):
-            del loop["state_dict"]["combined_loader"]
-        _warn_of_lost_batches(loop, state, trainer.accumulate_grad_batches)
+        self._pending = state
         _align_counters(loop, state)
         if self._given and self._loader is not None:
             self._restore(self._loader)
@@ -122,7 +132,9 @@ class LoaderCheckpoint(Callback):  # type: ignore[misc]
                 f"the trainer reads a {type(found).__name__}, not a dali_sampletrack.Iterator; if "
                 "that wraps one, name it with LoaderCheckpoint(loader)"
             )
-        runner_of(self._loader).has_callback = True
+        # Weakly, so that the loader's threads and memory go when its last user does.
+        own, loader = weakref.ref(trainer), weakref.ref(self._loader)
+        runner_of(self._loader).is_mid_step = lambda: _unapplied(own(), loader()) > 0
         # A loader that was built before the process group has not met the other ranks yet.
         runner_of(self._loader).agreement.check_settings()
         return self._loader
@@ -139,11 +151,12 @@ class LoaderCheckpoint(Callback):  # type: ignore[misc]
                 f"of {now}: the checkpoint has {saved}, and Lightning counts an epoch in batches. "
                 f"Keep batch_size * num_shards at {saved}, or resume from the end of an epoch."
             )
-        loader.load_state_dict(state)
+        loader.load_state_dict(state, self._strict)
 
     def _end_epoch_if_over(self, trainer: Trainer) -> None:
         # max_steps and max_time also call the epoch's last hooks, but leave it to be resumed.
-        if self._loader is not None and trainer.state.fn == "fit" and trainer.is_last_batch:
+        is_over = trainer.state.fn == "fit" and trainer.is_last_batch
+        if is_over and self._loader is not None and not _unapplied(trainer, self._loader):
             self._loader.end_epoch()
 
 
@@ -160,13 +173,6 @@ def _lengths_agree(trainer: Trainer, loader: Iterator) -> bool:
 
 
 def _check(trainer: Trainer, loader: Iterator) -> None:
-    replicas = (trainer.distributed_sampler_kwargs or {}).get("num_replicas", 1)
-    if (shards := runner_of(loader).progress.shard.num_shards) < replicas:
-        raise ValueError(
-            f"the reader has num_shards={shards}, but Lightning trains {replicas} replicas, which "
-            "would repeat samples; pass shard_id=trainer.global_rank and "
-            "num_shards=trainer.world_size"
-        )
     if _lengths_agree(trainer, loader):
         return
     if trainer.train_dataloader is not loader:
@@ -192,18 +198,40 @@ def _batches_read(state: dict[str, Any]) -> int:
     return int(state["position"] // state["global_batch_size"]) if state["started"] else 0
 
 
-def _warn_of_lost_batches(loop: dict[str, Any], state: dict[str, Any], accumulate: int) -> None:
+def _unapplied(trainer: Trainer | None, loader: Iterator | None) -> int:
+    """The batches that have been read since the last optimizer step."""
+    if (
+        trainer is None
+        or loader is None
+        or (trainer.state.status == "finished" and trainer.is_last_batch)
+    ):
+        return 0
+    progress, batches = runner_of(loader).progress, trainer.fit_loop.epoch_loop.batch_progress
+    place, done = progress.place, batches.current.processed
+    read = place.position // progress.shard.global_batch_size + place.over
+    if not place.consumed or (trainer.is_last_batch and done == read):
+        return 0
+    each = trainer.accumulate_grad_batches
+    return int(max(read - done // each * each, 0))
+
+
+def _go_back_to_the_last_step(state: dict[str, Any], loop: dict[str, Any], each: int) -> None:
+    """For a state that was saved where the loader stood, perhaps inside an optimizer step."""
     batches = loop["epoch_loop.batch_progress"]["current"]
-    lost = batches["ready"] - batches["processed"]
-    if state["started"]:
-        lost = _batches_read(state) - batches["processed"] // accumulate * accumulate
-    if lost:
-        warnings.warn(
-            "this checkpoint was saved in the middle of an optimizer step, and Lightning does not "
-            f"save gradients: {lost} batch(es) count as read but may not have reached the model",
-            RuntimeWarning,
-            stacklevel=2,
-        )
+    unfinished = batches["ready"] - batches["processed"]
+    if not state["started"]:
+        if unfinished:
+            raise ValueError(
+                "it was saved inside an epoch's last optimizer step, whose batches never reached "
+                "the model; resume from an earlier one, or use load_from_checkpoint()"
+            )
+        return
+    if back := _batches_read(state) - batches["processed"] // each * each:
+        state["position"] -= back * state["global_batch_size"]
+        state["counted"] = [back - unfinished] * len(state["tables"])
+        if state["random"]:
+            entropy, count, size = state["random"]
+            state["random"] = [entropy, count - back * size, size]
 
 
 def _align_counters(loop: dict[str, Any], state: dict[str, Any]) -> None:

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import math
 import operator
 import os
 from collections.abc import Iterable
 from pathlib import PurePath
 from typing import Any
+
+import numpy as np
 
 PathLike = str | os.PathLike[str]
 Paths = PathLike | Iterable[PathLike]
@@ -43,3 +46,14 @@ def paths(name: str, values: Any) -> list[str] | None:
         return [os.fsdecode(value) for value in values]
     except TypeError as error:
         raise TypeError(f"{name} must be a list of strings or paths: {error}") from None
+
+
+def fitted(number: Any, dtype: np.dtype[Any]) -> Any:
+    """The number as that type has it, or None if more than a float's rounding would change it."""
+    try:
+        with np.errstate(all="ignore"):
+            kept = np.array(number).astype(dtype).item()
+    except OverflowError:
+        return None
+    is_changed = math.isinf(kept) > math.isinf(number) if dtype.kind == "f" else kept != number
+    return None if is_changed else kept

@@ -1,14 +1,44 @@
-"""Recognises the usual slips in loading a state."""
+"""Recognises the usual slips: in a name, in a call, and in loading a state."""
 
 from __future__ import annotations
 
+import difflib
 import functools
+import inspect
 import os
-import warnings
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Collection, Iterable, Mapping
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar, cast
 
-__all__ = ["constructor", "describe"]
+__all__ = ["constructor", "describe", "nearest", "require_known", "spell_checked"]
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def nearest(name: Any, known: Iterable[str]) -> str:
+    """The end of a message about an unknown name, which is empty if none is like it."""
+    public = [one for one in known if not one.startswith("_")]
+    found = difflib.get_close_matches(str(name).lower(), public, n=1)
+    return f"; did you mean {found[0]}?" if found else ""
+
+
+def require_known(owner: str, given: Iterable[str], known: Collection[str]) -> None:
+    for name in given:
+        if name not in known:
+            raise TypeError(f"{owner} has no argument {name}{nearest(name, known)}")
+
+
+def spell_checked(function: F) -> F:
+    """Makes a function with no ** parameter suggest the keyword that was probably meant."""
+    known = inspect.signature(function).parameters
+    owner = "st." + function.__qualname__.removesuffix(".__init__")
+
+    @functools.wraps(function)
+    def checked(*arguments: Any, **options: Any) -> Any:
+        is_init = function.__name__ == "__init__"
+        require_known(f"st.{type(arguments[0]).__name__}" if is_init else owner, options, known)
+        return function(*arguments, **options)
+
+    return cast(F, checked)
 
 
 def describe(value: Any) -> str:
@@ -37,7 +67,10 @@ if TYPE_CHECKING:
 else:
 
     class constructor(classmethod):
-        """A class method that returns a new object, and says so when called on an instance."""
+        """A class method that returns a new object, so that a call on an instance is a mistake."""
+
+        def __init__(self, function: Any) -> None:
+            super().__init__(spell_checked(function))
 
         def __get__(self, instance: Any, owner: Any = None) -> Any:
             method = super().__get__(instance, owner)
@@ -45,14 +78,14 @@ else:
                 return method
 
             @functools.wraps(method)
-            def warn_and_call(*arguments: Any, **options: Any) -> Any:
+            def refuse(*arguments: Any, **options: Any) -> NoReturn:
                 kind = type(instance).__name__
-                warnings.warn(
-                    f"{method.__name__}() returns a new {kind} and leaves this one as it is; call "
-                    f"{kind}.{method.__name__}(...) and keep the result, or pass the result's "
-                    "state_dict() to this one's load_state_dict()",
-                    stacklevel=2,
+                advice = ", or pass its state_dict() to this one's load_state_dict()"
+                raise TypeError(
+                    f"{method.__name__}() is a class method, which makes a new {kind} and ignores "
+                    f"this one; call {kind}.{method.__name__}(...) and keep the result"
+                    + advice
+                    * hasattr(instance, "load_state_dict")
                 )
-                return method(*arguments, **options)
 
-            return warn_and_call
+            return refuse

@@ -1,15 +1,22 @@
-"""Outputs that appear whole or not at all, and whose errors name them and not a temporary path."""
+"""The one writer of files and folders.
+
+An output appears whole or not at all, is synced with its folder, and is readable to nobody who
+cannot read its sources or its earlier version. Errors name it, and not a temporary path.
+"""
 
 import errno
 import os
 import secrets
 import shutil
+import stat
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TextIO
+from typing import BinaryIO
 
+from . import audience
+from .audience import Sources
 from .locations import is_url
 
 
@@ -32,43 +39,52 @@ def naming(path: str | os.PathLike[str]) -> Iterator[None]:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[TextIO]:
-    """A text file that takes the place of `path` once it is whole."""
-    partial = path.with_name(f".report-{secrets.token_hex(4)}.partial")
+def replacing(path: str | os.PathLike[str], sources: Sources = ()) -> Iterator[BinaryIO]:
+    """A file that takes the place of `path`, or of what that links to, once it is whole."""
+    target = Path(os.path.realpath(local_path(path)))
+    partial = target.with_name(f".sampletrack-{secrets.token_hex(8)}.partial")
     try:
         with naming(path):
-            _make_parents(path)
-            with partial.open("x", encoding="utf-8", newline="") as file:
+            if target.exists() and not os.access(target, os.W_OK):
+                raise OSError(errno.EACCES, os.strerror(errno.EACCES))
+            with open(partial, "xb") as file:
+                audience.limit(partial, target, sources)
                 yield file
-            partial.replace(path)
+                file.flush()
+                os.fsync(file.fileno())
+            partial.replace(target)
+            sync(target.parent)
     finally:
         with suppress(OSError):
             partial.unlink()
 
 
 @contextmanager
-def new_folder(out_dir: Path) -> Iterator[Path]:
+def new_folder(out_dir: Path, sources: Sources = ()) -> Iterator[Path]:
     """A hidden sibling of `out_dir`, which takes its place on success and is removed otherwise."""
     target = Path(os.path.realpath(out_dir))
     check_target(target)
     prefix = f".{target.name[:50]}.partial-"
     folder = target.with_name(prefix + secrets.token_hex(4))
     with naming(out_dir):
-        _make_parents(target)
+        make_parents(target)
         leftovers = [name for name in os.listdir(target.parent) if name.startswith(prefix)]
     for name in leftovers:
         warnings.warn(
             f"{target.parent / name} is from an unfinished pack; "
             "delete it unless that pack is still running",
-            stacklevel=5,
+            stacklevel=6,
         )
     with naming(out_dir):
         folder.mkdir()
     try:
-        if target.exists():
-            with naming(out_dir):
-                shutil.copymode(target, folder)
+        with naming(out_dir):
+            usual = stat.S_IMODE(folder.stat().st_mode)
+            audience.set_mode(folder, usual & ~0o077)  # Until all of `sources` are known.
         yield folder
+        with naming(out_dir):
+            audience.set_mode(folder, usual)
+            audience.limit(folder, target, sources, *folder.iterdir())
         sync(folder)
         check_target(target)
         # The kernel replaces only an empty folder, so even a race destroys nothing.
@@ -97,7 +113,7 @@ def _about(path: str | os.PathLike[str], error: OSError) -> OSError:
     return OSError(error.errno, error.strerror or str(error), os.fspath(path))
 
 
-def _make_parents(path: Path) -> None:
+def make_parents(path: Path) -> None:
     # Where a file is in the way, the next step says "Not a directory", which is the cause.
     with suppress(FileExistsError):
         path.parent.mkdir(parents=True, exist_ok=True)

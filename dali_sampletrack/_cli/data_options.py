@@ -37,8 +37,6 @@ def add_data_arguments(parser: argparse.ArgumentParser) -> None:
     add("--format", choices=OPTIONS_OF, help="the kind of data (default: whichever is found)")
     add("--fields", nargs="+", metavar="FIELD", help="such as '*_x.npy' '*_y.npy'")
     add("--rows", action="store_true", help="each row of each file is a sample")
-    # These abbreviations were released, and --row-shape would make them ambiguous.
-    add("--r", "--ro", "--row", dest="rows", action="store_true", help=argparse.SUPPRESS)
     add("--window", type=int, metavar="ROWS", help="a sample is this many consecutive rows")
     add("--stride", type=int, metavar="ROWS", help="between windows (default: --window)")
     add("--dtype", nargs="+", help="of files with no header: one, or one or 'none' for each field")

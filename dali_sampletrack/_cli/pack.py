@@ -95,6 +95,8 @@ def _pack_stores(choice: stores.Choice, folder: str, args: argparse.Namespace) -
     files = [places[0][0] for places in choice.places]
     kept = None if choice.rows else [os.path.relpath(file, folder) for file in files]
     ends = list(itertools.accumulate(source.counts()))
+    audit = Audit()
+    audit.sources += {path for places in choice.places for path, _ in places}
 
     def name_of(index: int) -> str:
         return f"{files[bisect.bisect_right(ends, index)]} (sample {index})"
@@ -105,7 +107,7 @@ def _pack_stores(choice: stores.Choice, folder: str, args: argparse.Namespace) -
             shown.update(len(sample[names[0]]) if isinstance(sample, pack.Block) else 1)
 
     with tqdm(None, "Packing", ends[-1], unit=" samples", disable=None) as shown:
-        return pack.write(samples(), args.out, name_of, Audit(), kept)
+        return pack.write(samples(), args.out, name_of, audit, kept)
 
 
 def _decoded(

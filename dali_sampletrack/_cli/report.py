@@ -5,16 +5,15 @@ import os
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from .._base.binding import native
-from .._base.output import local_path, replacing
-from .._data.dataset import Dataset, namer_of, open_dataset
-from .._report import Scores, Subject, is_report_csv, render_page, write_csv
+from .._base.output import local_path
+from .._data.dataset import Dataset, files_of, namer_of, open_dataset
+from .._report import Scores, Subject, csv_text, render_page, write_report
 from .._tables.any_kind import load_any
-from .._tables.frame import belongs_to
+from .._tables.frame import belongs_to, change_in
 from .._tables.table import Table, contents_of
 from .data_options import add_data_arguments, flag, given_options
 from .describe import concatenation
@@ -50,15 +49,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="samples in the CSV file, or 'all' (default: 100000)",
     )
+    parser.add_argument(
+        "--no-strict", action="store_true", help="accept --data whose contents have changed since"
+    )
     add_data_arguments(parser)
-    # These abbreviations were once unambiguous.
-    hidden: dict[str, Any] = {"default": argparse.SUPPRESS, "help": argparse.SUPPRESS}
-    parser.add_argument("--d", dest="data", action="append", **hidden)
-    parser.add_argument("--c", dest="csv_rows", type=_count_or_all, **hidden)
 
 
 def run(args: argparse.Namespace) -> int:
     table = load_any(args.file)
+    if contents_of(
+        table
+    ).has_staged:  # It was saved inside an epoch, which counts as far as it got.
+        table.commit()
     page_path, csv_path = _outputs(args)
     scores = Scores.of(table, lowest_first=args.lowest)
     subject = _subject(args, table, scores)
@@ -72,18 +74,11 @@ def run(args: argparse.Namespace) -> int:
         csv_name=csv_path.name,
         csv_rows=csv_rows,
     )
-    with replacing(csv_path) as file:
-        write_csv(file, scores, ranking[:csv_rows], subject)
-    with replacing(page_path) as file:
-        file.write(page)
-    if contents_of(table).has_only_staged:
-        print(
-            f"sampletrack: warning: {args.file} has only staged values, so the report is empty; "
-            "call commit() before save(), or end_epoch() on the iterator that tracks it",
-            file=sys.stderr,
-        )
+    sources = [args.file, *filter(None, (args.names, args.classes))]
+    sources += files_of(subject.dataset) if subject.dataset is not None else []
+    write_report(page_path, page, csv_path, csv_text(scores, ranking[:csv_rows], subject), sources)
     if not contents_of(table).commits:
-        print(f"{args.file} was never committed; pass the table to the iterator as track=")
+        print(f"{args.file} was never updated, so the report is empty")
     print(f"Wrote {page_path}")
     print(f"Wrote {csv_path} ({csv_rows:,} of {len(table):,} samples)")
     return 0
@@ -113,8 +108,6 @@ def _outputs(args: argparse.Namespace) -> tuple[Path, Path]:
             path.exists() and os.path.exists(given) and path.samefile(given) for path in (page, csv)
         ):
             raise ValueError(f"{given}: the report would replace it; choose another --out")
-    if csv.exists() and not is_report_csv(csv):
-        raise FileExistsError(f"{csv} exists and is not an earlier report; choose another --out")
     return page, csv
 
 
@@ -195,5 +188,10 @@ def _matching_dataset(args: argparse.Namespace, table: Table) -> Dataset | None:
         raise ValueError(
             f"{args.file} was recorded on the dataset with fingerprint {recorded}, but "
             f"{data} has {dataset.fingerprint}, so the names would be wrong; {advice}"
+        )
+    if cause := not args.no_strict and change_in(dataset, contents_of(table)):
+        raise ValueError(
+            f"{args.file} was recorded on other data than {data}: {cause}; {advice}. If the "
+            "samples are still the same ones, add --no-strict"
         )
     return dataset

@@ -16,6 +16,12 @@ def with_stock_defaults(given: Mapping[str, Any]) -> dict[str, Any]:
     arguments = {name: value for name, value in given.items() if value is not None}
     if arguments.get("seed") == -1:
         del arguments["seed"]
+    flags = {"shuffle", "random_shuffle", "shuffle_after_epoch"}
+    if arguments.keys() & {"seed", "shuffle_after_epoch_seed"} and not arguments.keys() & flags:
+        raise ValueError(
+            "fn.sampletrack.file_reader has a seed and no shuffle flag, with which DALI's reader "
+            "keeps the files' order and ours would shuffle; add shuffle=True or shuffle=False"
+        )
     if arguments.keys() & {"seed", "shuffle_after_epoch_seed", "shuffle"}:
         return arguments
     if random := bool(arguments.pop("random_shuffle", False)):

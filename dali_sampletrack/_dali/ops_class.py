@@ -9,12 +9,7 @@ from typing import Any
 from nvidia.dali.pipeline import Pipeline, do_not_convert
 
 from .._data.spec import ARRAY_ARGUMENTS, DatasetSpec
-from .._reader.arguments import (
-    FIXED_SEED,
-    shuffles,
-    warn_of_a_seed_for_each_rank,
-    with_plain_options,
-)
+from .._reader.arguments import FIXED_SEED, shuffles, with_plain_options
 from . import fork
 from .arguments import escaped
 
@@ -37,11 +32,11 @@ def _guarded(generated: Any) -> Any:
         def __call__(self, *inputs: Any, **arguments: Any) -> Any:
             given = {**arguments, **self._init_args}
             seeds = given.get("seed"), given.get("shuffle_after_epoch_seed")
-            if any(seed not in (None, -1) for seed in seeds):
-                warn_of_a_seed_for_each_rank(given, given.get("num_shards") or 1, stacklevel=3)
-            else:
+            if all(seed in (None, -1) for seed in seeds):
                 arguments["seed"] = FIXED_SEED
                 if shuffles(given):
+                    if given.get("shuffle") is None:  # The seed is then in no doubt.
+                        arguments["shuffle"] = True
                     warnings.warn(
                         f"ops.sampletrack.NumpyReader has no seed, so it uses seed={FIXED_SEED}, "
                         "which keeps readers paired and shards apart but shuffles every run alike; "

@@ -3,14 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from .._base.binding import native
-from .._data.batch_source import BatchSource, OnStream, Output, Step
+from .._data.batch_source import (
+    STEPS_BETWEEN_COUNTS,
+    BatchSource,
+    Draws,
+    OnStream,
+    Output,
+    Shard,
+    Step,
+)
 from . import fork
 from .alternatives import alternative_to
-from .native_reader import reader_of, shard_of
+from .native_reader import free_independent, in_step_with, peers_by_pipeline, readers_of, shard_of
 from .outputs import ListOutput
+from .random_operators import RandomOperators
 from .runs import Runs
 
 
@@ -25,36 +35,43 @@ class PipelineSource(BatchSource):
         fork.guard(pipeline)
         self._pipeline = pipeline
 
-        readers = {name: reader_of(pipeline, name) for name in pipeline.reader_meta()}
+        readers = readers_of(pipeline)
         self.name = _choose(readers, reader_name)
-        self.reader = readers.pop(self.name)
+        self.reader = readers[self.name]
         self.shard = shard_of(pipeline, self.name)
         self.output_count = len(pipeline.output_dtype())
         operator = self._reader_operator()
         self.alternative = alternative_to(operator and operator.schema.Name())
         given = operator._init_args if operator else {}
         self.foreign_seed = int(given.get("shuffle_after_epoch_seed") or 0)
+        intent = self.reader and self.reader.intent
+        self.gave_shards = intent.gave_shards if intent else not operator or "num_shards" in given
+        self.gave_padding = intent.gave_padding if intent else True
+        self.peers = peers_by_pipeline.get(pipeline)
         self.restored = pipeline.is_restored_from_checkpoint
         self.reorders = self._has("PermuteBatch")
         self.reuses_memory = not pipeline.exec_dynamic
 
-        # Those that seek together, the followed one first.
-        self._readers = [self.reader] if self.reader else []
-        companions = []
-        for name, reader in readers.items():
-            if reader and self.reader and _order_of(reader) == _order_of(self.reader):
-                self._readers.append(reader)
-            else:
-                companions.append(f"the reader {name!r}")
+        together = in_step_with(self.name, readers) if self.reader else {}
+        free_independent(readers, together if self.reader else readers)
+        self.readers = list(together.values())
+        others = [name for name in readers if name != self.name and name not in together]
+        companions = [f"the reader {name!r}" for name in others]
         if self._has("ExternalSource") or self._has("inputs__"):
             companions.append("an external source")
         self.companions = companions
-        self._runs = Runs(pipeline, self._readers)
+        self._runs = Runs(pipeline, self.readers)
+        self._random = None
+        if self.reader and not companions:
+            random = RandomOperators(pipeline, self.shard.shard_id)
+            if random.keys:
+                self._random, self.draws, self.random_seeds = random, random.start, random.seeds
+                self.has_branches = self._has("_conditional__Split")
 
     def claim(self, on_stream: OnStream) -> None:
         if self._pipeline._api_type is not None:
             raise ValueError("the pipeline has been run already; give the iterator a new one")
-        if not all(reader.keep_steps() for reader in self._readers):
+        if not all(reader.keep_steps() for reader in self.readers):
             raise ValueError("the pipeline has an iterator already; give this one a new pipeline")
 
     def take(self, number: int, end: int | None) -> tuple[Sequence[Output], Step | None]:
@@ -75,10 +92,13 @@ class PipelineSource(BatchSource):
     def lost(self) -> bool:
         return self._runs.lost
 
-    def seek(self, schedule: native.Schedule, epoch: int, position: int) -> None:
+    def seek(self, schedule: native.Schedule, epoch: int, position: int, draws: Draws) -> None:
         self._runs.drain()
-        for reader in self._readers:
+        for reader in self.readers:
             reader.seek(schedule, epoch, position)
+        if self._random:
+            branches = (self.readers[0], schedule) if self.has_branches else None
+            self._runs.pause_first(partial(_set_draws, self._random, draws, self.shard, branches))
 
     def _has(self, schema: str) -> bool:
         operators = getattr(self._pipeline, "_ops", None)
@@ -93,10 +113,21 @@ class PipelineSource(BatchSource):
         return None
 
 
-def _order_of(reader: native.Reader) -> tuple[Any, ...]:
-    """What two readers must share to give the same indices at every step."""
-    now = reader.checkpoint()
-    return now.seed, now.size, now.subset, now.epoch, now.position, reader.schedule().sharding
+def _set_draws(
+    random: RandomOperators,
+    first: Draws,
+    shard: Shard,
+    branches: tuple[native.Reader, native.Schedule] | None,
+    number: int,
+) -> int | None:
+    """Before run `number`. With branches, it returns the run before which it is due again."""
+    random.move_to(first._replace(samples=first.samples + number * shard.batch_size))
+    if branches is None:
+        return None
+    reader, schedule = branches
+    position = reader.checkpoint().position
+    since = position // shard.global_batch_size % STEPS_BETWEEN_COUNTS
+    return number + min(schedule.steps_left(position), STEPS_BETWEEN_COUNTS - since)
 
 
 def _choose(readers: dict[str, native.Reader | None], name: str | None) -> str:
@@ -104,7 +135,9 @@ def _choose(readers: dict[str, native.Reader | None], name: str | None) -> str:
         if name not in readers:
             raise ValueError(f"no reader is named {name!r}; the pipeline has {list(readers)}")
         return name
-    candidates = [name for name, reader in readers.items() if reader] or list(readers)
+    ours = {name: reader for name, reader in readers.items() if reader}
+    paired = [name for name, reader in ours.items() if not reader.intent.independent]
+    candidates = paired or list(ours or readers)
     if not candidates:
         raise ValueError("the pipeline has no reader; its outputs must depend on one")
     if len(candidates) > 1:

@@ -7,7 +7,7 @@ import threading
 from pathlib import Path
 
 from .._base.binding import native
-from . import builds
+from . import builds, stock_iterators
 from .release import usable_dali
 
 _lock = threading.Lock()
@@ -19,6 +19,7 @@ def library_path() -> Path:
     If the one that was installed is for another release of DALI, this compiles one, once.
     """
     dali = usable_dali()
+    stock_iterators.install()  # Whoever asks is about to load the readers, perhaps by themselves.
     return builds.existing(dali) or builds.build(dali, builds.cache_home())
 
 
@@ -27,13 +28,12 @@ def load_plugin() -> None:
     usable_dali()
     from nvidia.dali import fn, ops, plugin_manager
 
-    from . import last_batch, ops_class, readers
+    from . import ops_class, readers
 
     with _lock:
         if not readers.is_installed(fn):
             plugin_manager.load_library(str(library_path()))
             ops_class.install(ops)
             readers.install(fn)
-            last_batch.install()
             # It runs before DALI's own handler, which waits for the batches in flight.
             atexit.register(native.hurry_cloud_requests)

@@ -2,21 +2,28 @@
 
 from __future__ import annotations
 
+import inspect
 import weakref
 from collections.abc import Sequence
 from typing import Any, Literal
 
+from nvidia.dali import backend
 from nvidia.dali.pipeline import Pipeline, do_not_convert
 
 from .._base.arguments import PathLike, Paths
+from .._base.mistakes import require_known
 from .._data.array_types import RowShape
 from .._data.dataset import Dataset, identity_of, spec_of
 from .._data.kinds import files_spec
 from .._data.labels import Columns, Labels
-from .._data.spec import DatasetSpec
+from .._data.spec import ARRAY_ARGUMENTS, DatasetSpec
+from .._distributed import shards
 from .._reader.arguments import reader_arguments, require_dataset
 from . import fork
 from .arguments import escaped, with_stock_defaults
+from .native_reader import peers_by_pipeline
+
+_BESIDE_THE_SCHEMA = ("name", "device", "preserve", "bytes_per_sample_hint", "subset", "group")
 
 # The functions that DALI generated, by name.
 _operators: dict[str, Any] = {}
@@ -30,8 +37,9 @@ def reader(
     *,
     seed: int | None = None,
     shuffle: bool | None = None,
-    shard_id: int = 0,
-    num_shards: int = 1,
+    shard_id: int | None = None,
+    num_shards: int | None = None,
+    group: Any = None,
     **options: Any,
 ) -> Any:
     """Reads any `st.Dataset` in a seeded order that gives each sample to one shard in every epoch.
@@ -40,16 +48,21 @@ def reader(
         dataset: It is not listed again, unless the pipeline is serialized for another process.
         seed: The order's seed, the same on every shard. Required unless `shuffle=False`.
         shuffle: A new global order in every epoch. On by default.
-        shard_id: The shard to read.
-        num_shards: The number of shards.
+        shard_id: The shard to read; by default this process's rank in the running job.
+        num_shards: The number of shards; by default the job's size.
+        group: The data-parallel process group or one-dimensional mesh, which gives those two.
         **options: The other arguments of `numpy_reader`, less those that describe its data.
 
     Returns:
         One output for each field, then the patch's start, `index` and `valid` if asked for.
     """
     require_dataset(dataset)
-    options.update(seed=seed, shuffle=shuffle, shard_id=shard_id, num_shards=num_shards)
-    arguments = reader_arguments("fn.sampletrack.reader", spec_of(dataset), options, escaped)
+    if group is None:
+        shard_id, num_shards = shards.own_shard(shard_id, num_shards, None)
+    options.update(
+        seed=seed, shuffle=shuffle, shard_id=shard_id, num_shards=num_shards, group=group
+    )
+    arguments = _arguments(reader, spec_of(dataset), options)
     if (pipeline := Pipeline.current()) is not None:
         _datasets.setdefault(pipeline, []).append(dataset)
     return _call("_reader", {**arguments, **identity_of(dataset)})
@@ -69,7 +82,7 @@ def file_reader(
 ) -> Any:
     """`reader` over `st.Dataset.from_files`, with the arguments and outputs of `fn.readers.file`.
 
-    It shuffles if it is given a `seed`, or one of DALI's flags for shuffling.
+    It shuffles if it is given `shuffle=True`, or one of DALI's flags for shuffling.
 
     Returns:
         Each file's bytes and its int32 label, then `index` and `valid` where they are asked for.
@@ -84,8 +97,7 @@ def file_reader(
         dir_filters=dir_filters,
         case_sensitive_filter=case_sensitive_filter,
     )
-    given = with_stock_defaults(options)
-    return _call("_reader", reader_arguments("fn.sampletrack.file_reader", spec, given, escaped))
+    return _call("_reader", _arguments(file_reader, spec, with_stock_defaults(options)))
 
 
 def numpy_reader(
@@ -104,12 +116,12 @@ def numpy_reader(
     columns: Columns | None = None,
     seed: int | None = None,
     shuffle: bool | None = None,
-    shard_id: int = 0,
-    num_shards: int = 1,
+    shard_id: int | None = None,
+    num_shards: int | None = None,
     subset: Any = None,
     return_index: bool = False,
     return_valid: bool = False,
-    pad_last_batch: bool = True,
+    pad_last_batch: bool | None = None,
     drop_last: bool = False,
     on_error: Literal["raise", "mask"] = "raise",
     device: Literal["cpu", "gpu"] = "cpu",
@@ -141,12 +153,13 @@ def numpy_reader(
         columns: The columns of `file_list` that hold the names and the label, which does the same.
         seed: The order's seed, the same on every shard. Required unless `shuffle=False`.
         shuffle: A new global order in every epoch. On by default.
-        shard_id: The shard to read.
-        num_shards: The number of shards.
+        shard_id: The shard to read; 0 by default.
+        num_shards: The number of shards; 1 by default.
         subset: Distinct indices or a boolean mask. Only these samples are read.
         return_index: Adds an int64 output with each sample's index.
         return_valid: Adds a bool output that is false for padding and masked samples.
-        pad_last_batch: If false, the last batch is filled from the next epoch.
+        pad_last_batch: True pads the last batch, and False fills it from the next epoch. By
+            default the iterator chooses.
         drop_last: Ends the epoch at its last whole global batch.
         on_error: "mask" replaces an unreadable sample by a readable one that is not valid.
         device: Where the outputs go.
@@ -158,7 +171,7 @@ def numpy_reader(
         return_crop: Adds an int64 output with each patch's start.
         cache: A local folder that keeps what is read, for the machine's ranks and later runs.
         cache_limit: Its most bytes, such as "200G".
-        **stock: `name`, the regions, and every other argument of `fn.readers.numpy`.
+        **stock: `group`, `independent`, and every other argument of `fn.readers.numpy`.
 
     Returns:
         One output for each field, then the patch's start, `index` and `valid` if asked for.
@@ -198,8 +211,21 @@ def numpy_reader(
         cache=cache,
         cache_limit=cache_limit,
     )
-    arguments = reader_arguments("fn.sampletrack.numpy_reader", spec, stock, escaped)
-    return _call("numpy_reader", arguments)
+    return _call("numpy_reader", _arguments(numpy_reader, spec, stock))
+
+
+def _arguments(function: Any, spec: DatasetSpec, given: dict[str, Any]) -> dict[str, Any]:
+    name = f"fn.sampletrack.{function.__name__}"
+    known = {*inspect.signature(function).parameters, *ARRAY_ARGUMENTS, *_BESIDE_THE_SCHEMA}
+    schema = backend.GetSchema("sampletrack__NumpyReader")  # type: ignore[attr-defined]
+    known.update(schema.GetArgumentNames())
+    require_known(name, (one for one in given if not one.startswith("_")), known)
+    if peers := shards.ranks_of(given.pop("group", None)):
+        shard = shards.own_shard(given.get("shard_id"), given.get("num_shards"), peers)
+        given["shard_id"], given["num_shards"] = shard
+        if (pipeline := Pipeline.current()) is not None:
+            peers_by_pipeline[pipeline] = peers
+    return reader_arguments(name, spec, given, escaped)
 
 
 def _call(operator: str, arguments: dict[str, Any]) -> Any:

@@ -7,6 +7,7 @@ act on it, so an interrupt between the two would leave their count wrong for goo
 from __future__ import annotations
 
 import signal
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -36,11 +37,19 @@ class Runs:
         self._held: list[Any] = []
         #: Whether the last run that was taken failed.
         self.lost = False
+        # No run from this number on is scheduled until those before it are done. Then `_at_pause`
+        # is given that number, and returns the next.
+        self._pause: int | None = None
+        self._at_pause: Callable[[int], int | None] = lambda number: None
 
     def top_up(self, end: int | None) -> None:
         """Schedules runs until the prefetch queue is full, or up to run number `end`."""
         pipeline = self._pipeline
+        if self._pause == self._taken:
+            self._pause = self._at_pause(self._taken)
         wanted = self._depth if end is None else min(self._depth, end - self._taken)
+        if self._pause is not None:
+            wanted = min(wanted, self._pause - self._taken)
         while (flying := pipeline._batches_to_consume) < wanted and not pipeline._last_iter:
             if self._has_inputs and not self._feed_inputs():
                 return
@@ -115,3 +124,7 @@ class Runs:
             self._take_oldest()
             self.release()
         self._taken, self.lost = 0, False
+
+    def pause_first(self, at_pause: Callable[[int], int | None]) -> None:
+        """After a `drain`. `at_pause(0)` is called before the first run, and says where else."""
+        self._pause, self._at_pause = 0, at_pause

@@ -35,6 +35,8 @@ class Audit:
             WeakKeyDictionary()
         )
         self.first_fault: str | None = None
+        #: The files of the datasets that have been read.
+        self.sources: list[str | bytes | None] = []
         self._dropped: list[str] = []
         self._has_more = False
 
@@ -52,6 +54,8 @@ class Audit:
             return
         if dataset not in self._faults:
             self._inspect_empty_files(dataset)
+            files = dataset.local_files()
+            self.sources += [None] if files is None else files
             self._faults[dataset] = {}
         faults = self._faults[dataset]
         if dataset.samples_in(field, file) == 1:

@@ -43,6 +43,22 @@ class Step(NamedTuple):
     positions: NDArray[np.int64]
     next_epoch: int
     next_position: int
+    #: The slots before the padding.
+    dealt: int
+
+
+class Draws(NamedTuple):
+    """Where a pipeline's random operators stand. It is the same on every shard."""
+
+    #: Keys those that have no seed, in a pipeline that has none. It is 0 if there are none.
+    entropy: int = 0
+    #: The samples for which each has drawn.
+    samples: int = 0
+
+
+#: In a branch, an operator draws for some of the samples, so its count differs between shards. It
+#: is set at every so many steps of an epoch, and a seek goes back to the last of those.
+STEPS_BETWEEN_COUNTS = 64
 
 
 class Output(ABC):
@@ -87,6 +103,18 @@ class BatchSource(ABC):
     output_count: int
     #: None if the reader is not ours, and so cannot seek or say which samples it has read.
     reader: native.Reader | None
+    #: That one, and the others of ours that move with it.
+    readers: Sequence[native.Reader] = ()
+    #: Whether the user passed num_shards and pad_last_batch.
+    gave_shards: bool
+    gave_padding: bool
+    #: The ranks of the process group that gave the shard.
+    peers: tuple[int, ...] | None = None
+    #: Where its random operators start, if it has any and can set them in a seek.
+    draws: Draws | None = None
+    #: Whether they may be in branches, and what tells the seeds that they were given.
+    has_branches: bool = False
+    random_seeds: str = ""
     #: For a reader that is not ours: the seed of its order, and whether it began at a checkpoint.
     foreign_seed: int = 0
     restored: bool = False
@@ -120,5 +148,5 @@ class BatchSource(ABC):
         """Whether the last batch that was taken failed, so that only a seek can get it back."""
 
     @abstractmethod
-    def seek(self, schedule: native.Schedule, epoch: int, position: int) -> None:
+    def seek(self, schedule: native.Schedule, epoch: int, position: int, draws: Draws) -> None:
         """Drops what was read ahead. Batch 0 is then the one at that place in `schedule`."""

@@ -14,8 +14,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._base.arguments import PathLike, Paths
+from .._base.audience import Sources
 from .._base.binding import native
-from .._base.mistakes import constructor
+from .._base.mistakes import constructor, spell_checked
 from . import pack_extras
 from .array_types import RowShape
 from .audit import current_audit
@@ -33,6 +34,7 @@ class Dataset:
     The constructor takes NumPy data, with the arguments of `fn.sampletrack.numpy_reader`.
     """
 
+    @spell_checked
     def __init__(
         self,
         file_root: PathLike | None = None,
@@ -312,3 +314,9 @@ def namer_of(dataset: Dataset) -> Callable[[int], str]:
 
 def kept_names(dataset: Dataset) -> StoredNames | None:
     return pack_extras.sample_names(spec_of(dataset), native_of(dataset))
+
+
+def files_of(dataset: Dataset) -> Sources:
+    """For whatever is made from its samples or their names."""
+    files = native_of(dataset).local_files()
+    return [None] if files is None else files

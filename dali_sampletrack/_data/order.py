@@ -7,8 +7,10 @@ from numpy.typing import NDArray
 
 from .._base.arguments import natural
 from .._base.binding import native
+from .._base.mistakes import spell_checked
 
 
+@spell_checked
 def order(
     size: int, seed: int, epoch: int = 0, start: int = 0, stop: int | None = None
 ) -> NDArray[np.int64]:

@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from .._base.arguments import PathLike
 from .._base.binding import native
+from .._base.mistakes import spell_checked
 from .._base.output import local_path, naming, new_folder, sync
 from . import pack_names
 from .audit import Audit
@@ -31,6 +32,7 @@ class Block(dict[str, NDArray[Any]]):
     """Many samples at once, as the rows of each field's array."""
 
 
+@spell_checked
 def pack(
     samples: Iterable[Sample] | Dataset,
     out_dir: str | os.PathLike[str],
@@ -71,7 +73,8 @@ def write(
             f"samples must be an iterable with one {{field: array}} dict per sample, "
             f"not a {type(samples).__name__}"
         )
-    with new_folder(local_path(out_dir)) as folder, ExitStack() as files, audit.active():
+    out = local_path(out_dir)
+    with new_folder(out, audit.sources) as folder, ExitStack() as files, audit.active():
         fields: dict[str, _Field] = {}
         kept = None if names is None else _Names(folder / pack_names.SAMPLE_NAMES, names, files)
         count = 0
@@ -103,7 +106,7 @@ def write(
             )
             raise ValueError(f"{out_dir}: there are no samples to pack{cause}")
         if warning := audit.warning():
-            warnings.warn(warning, stacklevel=3)
+            warnings.warn(warning, stacklevel=4)
         for field in fields.values():
             field.finish()
         if kept:

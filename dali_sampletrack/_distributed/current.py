@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from .._base import interrupts
 from .process_group import ProcessGroup
@@ -19,13 +19,40 @@ def process_group() -> ProcessGroup | None:
         from .torch_group import TorchGroup
 
         return TorchGroup()
-    # jax.process_count() would start the backends.
-    state = getattr(sys.modules.get("jax._src.distributed"), "global_state", None)
-    if state and state.client is not None and state.num_processes > 1:
+    if state := _jax_job():
         from .jax_group import JaxGroup
 
         return JaxGroup(state.process_id, state.num_processes, state.client)
     return None
+
+
+def _jax_job() -> Any:
+    """JAX's private state, since `jax.process_count()` would start the backends."""
+    if not (jax := sys.modules.get("jax")) or not hasattr(jax, "distributed"):
+        return None
+    try:
+        state = sys.modules["jax._src.distributed"].global_state
+        if state.client is not None:
+            return state if state.num_processes > 1 else None
+    except (KeyError, AttributeError):
+        pass
+    try:
+        is_alone = not jax.distributed.is_initialized() and not _jax_spans_processes(jax)
+    except (AttributeError, NameError):
+        is_alone = False
+    if is_alone:
+        return None
+    raise RuntimeError(
+        f"cannot ask JAX {jax.__version__} for this job's processes, and as one process it might "
+        "repeat samples and leave tables unmerged; call jax.distributed.initialize() first if the "
+        "job has several, and otherwise upgrade dali-sampletrack or use an earlier JAX"
+    )
+
+
+def _jax_spans_processes(jax: Any) -> bool:
+    """Some backends join a job by themselves."""
+    started = getattr(sys.modules.get("jax._src.xla_bridge"), "backends_are_initialized", None)
+    return bool(started and started() and jax.process_count() > 1)
 
 
 def undisturbed(work: Callable[[], T], meets: bool = True) -> T:

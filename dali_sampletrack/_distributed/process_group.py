@@ -2,9 +2,14 @@
 
 from __future__ import annotations
 
+import hashlib
+import json
 import math
 import os
 from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Callable, Sequence
+from contextvars import ContextVar, copy_context
 from typing import Any, Literal
 
 import numpy as np
@@ -21,6 +26,16 @@ _IMPATIENT_SECONDS = 60.0
 # Bounds the memory that an engine needs for a reduction.
 _CHUNK_ELEMENTS = 1 << 22
 
+_calls: Counter[str] = Counter()
+_is_implied = ContextVar("the user did not ask for this meeting", default=False)
+
+
+def impatiently(work: Callable[[], None]) -> None:
+    """Runs work that the user did not ask for by name, and so may have set off on one rank."""
+    context = copy_context()
+    context.run(_is_implied.set, True)
+    context.run(work)
+
 
 class ProcessGroup(ABC):
     """Its exchanges are apart from the engine's own, so they cannot disturb the training."""
@@ -31,16 +46,36 @@ class ProcessGroup(ABC):
         self._store = store
 
     def gather(
-        self, value: Any, purpose: str, *, patient: bool = True, advice: str = ""
+        self,
+        value: Any,
+        purpose: str,
+        *,
+        patient: bool = True,
+        advice: str = "",
+        among: Sequence[int] | None = None,
     ) -> list[Any]:
-        """Returns every rank's small JSON `value`, in rank order.
+        """Returns the small JSON `value` of every rank, or of those `among`, in their order.
 
         Only calls with the same `purpose` meet. Either the call returns on every rank, or it
         returns on none and raises `TimeoutError`, with `advice`, on those that made it.
         `patient=False` is for a call that users are likely to make on one rank by mistake.
         """
-        seconds = _time_limit(_PATIENT_SECONDS if patient else _IMPATIENT_SECONDS)
-        return Rendezvous(self._store, self.rank, self.size, purpose, seconds, advice).meet(value)
+        waits = patient and not _is_implied.get()
+        seconds = _time_limit(_PATIENT_SECONDS if waits else _IMPATIENT_SECONDS)
+        rank, size = (among.index(self.rank), len(among)) if among else (self.rank, self.size)
+        return Rendezvous(self._store, rank, size, purpose, seconds, advice, among).meet(value)
+
+    def first(self, value: Any, topic: str) -> Any:
+        """Returns the small JSON `value` of whichever rank came first. It waits for no other.
+
+        A rank's nth call on a topic goes with the other ranks' nth, if they ever make one.
+        """
+        _calls[topic] += 1
+        # torchrun may keep its store when it restarts the ranks.
+        attempt = os.environ.get("TORCHELASTIC_RESTART_COUNT", "0")
+        digest = hashlib.sha256(topic.encode()).hexdigest()[:16]
+        key = f"sampletrack/first/{attempt}/{digest}/{_calls[topic]}"
+        return json.loads(self._store.claim(key, json.dumps(value)))
 
     def reduce(self, array: Any, reduction: Reduction) -> None:
         """Reduces a contiguous 1-D float64 or int32 NumPy or CuPy array over the ranks, in place.

@@ -11,6 +11,7 @@ job that was killed and restarted on the same store, carry an old token and are 
 
 from __future__ import annotations
 
+import hashlib
 import json
 import time
 import uuid
@@ -48,7 +49,10 @@ class Rendezvous:
         purpose: str,
         seconds: float,
         advice: str = "",
+        names: Sequence[int] | None = None,
     ) -> None:
+        """`names` are the job's numbers for the ranks, if only some of its ranks meet."""
+        self._names = names or range(size)
         self._store = store
         self._rank = rank
         self._size = size
@@ -56,6 +60,8 @@ class Rendezvous:
         self._seconds = seconds
         self._advice = advice or "Every rank must make this call."
         self._prefix = f"sampletrack/{quote(purpose, safe='')}"
+        if names:
+            self._prefix += f"/{hashlib.sha256(repr(names).encode()).hexdigest()[:16]}"
         self._token_key = f"{self._prefix}/token"
 
     def meet(self, value: Any) -> list[Any]:
@@ -64,11 +70,11 @@ class Rendezvous:
         while (outcome := take_part(value)) == _CALLED_OFF:
             interrupts.give_way()
         if "missing" in outcome:
-            others = [rank for rank in outcome["missing"] if rank != self._rank]
+            others = [self._names[rank] for rank in outcome["missing"] if rank != self._rank]
             fate = f"gave up waiting for {name_ranks(others)}" if others else "came too late"
             raise TimeoutError(
-                f"{self._purpose}: rank {self._rank} of {self._size} {fate} (the limit is "
-                f"{self._seconds:g} s). "
+                f"{self._purpose}: rank {self._names[self._rank]} of {self._size} {fate} (the "
+                f"limit is {self._seconds:g} s). "
                 f"{self._advice} If a rank is only slow, set SAMPLETRACK_TIMEOUT to more seconds."
             )
         interrupts.forbid_restart()

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from .._base.mistakes import nearest
 from . import dynamic_batches
 from .dlpack_arrays import CuPy, Dlpack
 from .framework import Framework
@@ -28,7 +29,7 @@ it was traced with, and would never record new ones. Pass the weights in and the
 
 def by_name(name: str | None) -> Framework:
     """Imports the framework that an iterator's `framework=` names."""
-    if name is None:
+    if name in (None, "numpy"):
         return Framework()
     if name == "dali":
         try:
@@ -36,7 +37,8 @@ def by_name(name: str | None) -> Framework:
         except ModuleNotFoundError as error:
             raise ImportError('framework="dali" needs DALI 2.x') from error
     if name not in ("torch", "jax"):
-        raise ValueError(f'framework must be None, "torch", "jax" or "dali", not {name!r}')
+        hint = nearest(name, ["numpy", "torch", "jax", "dali"])
+        raise ValueError(f'framework must be "numpy", "torch", "jax" or "dali", not {name!r}{hint}')
     try:
         module = importlib.import_module(name)
     except ModuleNotFoundError as error:

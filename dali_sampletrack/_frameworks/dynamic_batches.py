@@ -38,5 +38,14 @@ class Dynamic(Dlpack):
     def from_dlpack(self, tensor: Any, gpu: int) -> Any:
         return self._wrap(super().from_dlpack(tensor, gpu))
 
+    def from_sample(self, sample: Any, gpu: int | None) -> Any:
+        return self._ndd.as_tensor(sample)
+
     def from_samples(self, samples: list[Any]) -> Any:
         return self._wrap(samples)
+
+    def rows_of(self, array: Any, rows: slice | list[int]) -> Any:
+        return array.select(rows)
+
+    def copy_of(self, array: Any) -> Any:
+        return array  # Its operators never write in place.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
@@ -77,9 +78,21 @@ class Framework:
         with cupy().cuda.Device(gpu):
             return cupy().from_dlpack(tensor)
 
+    def from_sample(self, sample: Any, gpu: int | None) -> Any:
+        """Hands over one NumPy or CuPy array that is no batch."""
+        return self.from_host(sample, None) if gpu is None else self.from_dlpack(sample, gpu)
+
     def from_samples(self, samples: list[Any]) -> Any:
         """Hands over NumPy or CuPy arrays as one batch, if it `takes_any_shapes`."""
         raise NotImplementedError
+
+    def rows_of(self, array: Any, rows: slice | list[int]) -> Any:
+        """Some of the samples of a batch's entry."""
+        return array[rows]
+
+    def copy_of(self, array: Any) -> Any:
+        """Of a batch's entry, so that changing or donating one leaves the other alone."""
+        return copy.deepcopy(array)
 
     @contextmanager
     def on_stream(self, gpu: int) -> Iterator[None]:

@@ -61,6 +61,14 @@ class Jax(Framework):
         self._device(gpu)
         return self._exchange.copy_in(tensor)
 
+    def rows_of(self, array: Any, rows: slice | list[int]) -> Any:
+        with self._exchange.on_one_device():
+            return array[rows if isinstance(rows, slice) else np.array(rows)]
+
+    def copy_of(self, array: Any) -> Any:
+        with self._exchange.on_one_device():
+            return array.copy()
+
     def _device(self, gpu: int) -> Any:
         device = self._exchange.device(gpu)
         if device is None:

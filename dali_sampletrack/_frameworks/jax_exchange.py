@@ -40,7 +40,7 @@ class JaxExchange:
         # stream has read it. So it is held until the copy is complete.
         while self._in_use and self._in_use[0][0].is_ready():
             self._in_use.popleft()
-        with self._on_one_device():
+        with self.on_one_device():
             view = self._jax.dlpack.from_dlpack(array)
             copy, flag = self._copy_with_flag(view)
         self._in_use.append((flag, (array, view)))
@@ -48,11 +48,11 @@ class JaxExchange:
 
     def copy_out(self, arrays: list[Any], device: Any) -> list[Any]:
         """Returns copies on `device` to export, made by one computation."""
-        with self._on_one_device():
+        with self.on_one_device():
             return list(self._copy_all(self._jax.device_put(arrays, device)))
 
     @contextmanager
-    def _on_one_device(self) -> Iterator[None]:
+    def on_one_device(self) -> Iterator[None]:
         """Sets aside the caller's mesh, under which JAX refuses that, and their `disable_jit`."""
         with ExitStack() as settings:
             if hasattr(self._jax, "set_mesh") and not self._jax.sharding.get_abstract_mesh().empty:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-import warnings
+from collections.abc import Sequence
 from typing import Any
 
 from .._base.binding import native
-from .._distributed import current
+from .._distributed import current, shards
+from .._distributed.process_group import ProcessGroup
 from .progress import Progress
 
 _ADVICE = (
@@ -18,7 +19,8 @@ _ADVICE = (
 class Agreement:
     """Each check is made as early as the job allows."""
 
-    def __init__(self, progress: Progress, sampled: bool) -> None:
+    def __init__(self, progress: Progress, sampled: bool, merges: bool) -> None:
+        """`merges` says that there are tables to merge over the whole job."""
         self._progress = progress
         self._shards: list[dict[str, Any]] = [
             {
@@ -41,49 +43,71 @@ class Agreement:
         # A process that holds every shard, such as one that validates alone, asks no other.
         self._spread = progress.shard.num_shards > len(ids)
         self._sampled = sampled
+        self._peers = progress.sources[0].peers
+        # Other groups, such as a pipeline's middle stages, need an iterator only for its tables.
+        self._among = None if merges else self._peers
+        #: This process's shards, if other ranks read them too; and whether all ranks have one.
+        self.shared: tuple[int, ...] | None = None
+        self.all_save = False
         self._settings_checked = False
         # The count of moves at the last check of the start.
         self._start_checked: int | None = None
+        if len(ids) > 1:
+            self._vouch()
         self.check_settings()
 
     def check_settings(self) -> None:
-        if self._settings_checked or not self._spread or not (group := current.process_group()):
+        if self._settings_checked or not (job := current.process_group()):
             return
-        ranks = group.gather(self._shards, "the iterator's check of seed and data", advice=_ADVICE)
-        _compare([(f"rank {rank}", shards[0]["settings"]) for rank, shards in enumerate(ranks)])
-        ids = [[shard["shard_id"] for shard in shards] for shards in ranks]
+        sources = self._progress.sources
+        if not all(source.gave_shards for source in sources):
+            raise ValueError(
+                f"the reader {sources[0].name!r} has no num_shards, so each of the job's "
+                f"{job.size} ranks would read every sample. {shards.ADVICE}. st.Reader and "
+                "fn.sampletrack.reader find the rank by themselves if they are made after the job "
+                "starts, as in Lightning's train_dataloader()"
+            )
+        if self._spread:
+            self._check_shards(job)
+        if job.size * len(sources) > self._progress.shard.num_shards:
+            self.shared = tuple(source.shard.shard_id for source in sources)
+            self.all_save = self._spread or self._peers is not None
+        self._match_other_groups(job)
+        self._vouch()
+        self._settings_checked = True
+
+    def _check_shards(self, job: ProcessGroup) -> None:
+        ranks = self._gather(job, self._shards, "the iterator's check of seed and data")
+        _compare([(rank, own[0]["settings"]) for rank, own in ranks])
+        ids = [[shard["shard_id"] for shard in own] for _, own in ranks]
         count = self._progress.shard.num_shards
         if unread := sorted(set(range(count)).difference(*ids)):
             raise ValueError(
                 f"no rank reads shard {unread[0]} of num_shards={count}; by rank, the shard_ids "
                 f"are {ids}"
             )
-        self._settings_checked = True
 
-    def warn_if_unsharded(self) -> None:
-        """For an iterator whose tables are merged over the ranks."""
-        if not self._spread and (group := current.process_group()):
-            warnings.warn(
-                f"each of the job's {group.size} ranks reads every sample; give the reader "
-                "shard_id and num_shards, or track a table that has distributed=False",
-                stacklevel=3,
-            )
+    def _match_other_groups(self, job: ProcessGroup) -> None:
+        """Ranks that share a shard need the same batches, but are not waited for."""
+        progress, source = self._progress, self._progress.sources[0]
+        settings, me = self._shards[0]["settings"], f"rank {job.rank}"
+        topic = " ".join(str(settings[key]) for key in ("fingerprint", "subset", "num_shards"))
+        if self._peers is not None:
+            own = [me, {**settings, "pipeline seed": source.random_seeds}]
+            _compare([job.first(own, f"settings {topic} {source.shard.shard_id}"), own])
+        if entropy := (draws := progress.place.draws).entropy:
+            draws = draws._replace(entropy=job.first(entropy, f"entropy {topic}"))
+            progress.place = progress.place._replace(draws=draws)
 
-    def warn_if_apart(self) -> None:
-        """For a save that all ranks are making: signals seldom find them at the same step."""
-        if not self._spread or not (group := current.process_group()):
-            return
-        place = self._progress.place
-        places = group.gather([place.epoch, place.position], "the iterator's state_dict()")
-        if min(places) != max(places):
-            warnings.warn(
-                "the ranks are saving at different steps, from (epoch, position) "
-                f"{tuple(min(places))} to {tuple(max(places))}, so after a resume the tables may "
-                "count some samples twice or not at all. Let a signal's handler set a flag, and "
-                "save at a step that the ranks agree on.",
-                RuntimeWarning,
-                stacklevel=2,
-            )
+    def _gather(self, job: ProcessGroup, value: Any, purpose: str) -> list[tuple[str, Any]]:
+        values = job.gather(value, purpose, advice=_ADVICE, among=self._among)
+        ranks = self._among or range(job.size)
+        return [(f"rank {rank}", one) for rank, one in zip(ranks, values, strict=True)]
+
+    def _vouch(self) -> None:
+        for source in self._progress.sources:
+            for reader in source.readers:
+                reader.vouch_for_seed()
 
     def check_start(self) -> None:
         """Runs before the first batch, when restores are done and the first order is drawn.
@@ -94,10 +118,13 @@ class Agreement:
         moves = progress.place.moves if self._sampled else 0
         if self._start_checked == moves:
             return
-        if not self._spread or not (group := current.process_group()):
+        if job := current.process_group():
+            current.undisturbed(self.check_settings)
+        elif not all(source.gave_shards for source in progress.sources):
+            shards.refuse_a_job_to_come()
+        if not job or not self._spread:
             self._start_checked = moves
             return
-        current.undisturbed(self.check_settings)
         place = {
             "epoch": progress.place.epoch,
             "position": progress.place.position,
@@ -105,8 +132,7 @@ class Agreement:
         }
 
         def compare() -> None:
-            places = group.gather(place, "the iterator's first batch", advice=_ADVICE)
-            _compare([(f"rank {rank}", place) for rank, place in enumerate(places)])
+            _compare(self._gather(job, place, "the iterator's first batch"))
             self._start_checked = moves
 
         current.undisturbed(compare)
@@ -115,11 +141,13 @@ class Agreement:
 def _setting_text(key: str, value: Any) -> str:
     if key == "seed":
         return native.seed_text(value)
+    if key == "pipeline seed":
+        return f"pipeline seeds with the hash {value}"
     return f"no {key}" if value == "" else f"{key} {value}"
 
 
-def _compare(members: list[tuple[str, dict[str, Any]]]) -> None:
-    """Names the first member that differs from the majority."""
+def _compare(members: Sequence[Sequence[Any]]) -> None:
+    """Takes pairs of a name and settings, and names the first that differs from the majority."""
     for key in members[0][1]:
         values = [settings[key] for _, settings in members]
         if len(set(values)) == 1:
@@ -127,8 +155,13 @@ def _compare(members: list[tuple[str, dict[str, Any]]]) -> None:
         usual = max(values, key=values.count)
         odd = next(i for i, value in enumerate(values) if value != usual)
         mine, theirs = _setting_text(key, values[odd]), _setting_text(key, usual)
-        raise ValueError(
-            f"{members[odd][0]} has {mine}, but {members[values.index(usual)][0]} has {theirs}, so "
+        result = (
             "they would repeat some samples and miss others. All shards need the same seed, "
             "dataset, subset, reader settings and checkpoint, and a sampler may only use ctx.rng."
+        )
+        if key == "pipeline seed":
+            result = "they would augment their one shard differently; seed by shard, or not at all"
+        raise ValueError(
+            f"{members[odd][0]} has {mine}, but {members[values.index(usual)][0]} has {theirs}, so "
+            + result
         )

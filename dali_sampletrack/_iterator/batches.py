@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
-from contextlib import nullcontext
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from .._base.mistakes import nearest
 from .._data.batch_source import BatchSource, Output
 from .._data.sources import SourceIndex, positions_in
-from .._frameworks import Framework, cupy, is_cupy
-from .padding import HostPadder, pad_on_gpu
+from .._frameworks import Framework, cupy, identify, is_cupy
+from .padding import Fill, HostPadder, pad_on_gpu
+from .progress import Made
+
+_ZERO = Fill("", 0)
 
 
 class BatchMaker:
@@ -22,16 +26,18 @@ class BatchMaker:
         self,
         sources: list[BatchSource],
         output_map: Sequence[str],
-        pad: Sequence[str],
+        pad: Sequence[str] | Mapping[str, float],
+        ragged: Sequence[str],
         source_index: SourceIndex | None,
         framework: Framework,
         keep_on_host: bool,
     ) -> None:
         """With `keep_on_host`, host arrays stay NumPy's, for the caller to place."""
-        if isinstance(pad, bool):
-            raise TypeError("pad takes the names of the outputs to pad, not a bool")
-        self._names = [output_map] if isinstance(output_map, str) else list(output_map)
-        self._pad = [pad] if isinstance(pad, str) else list(pad)
+        self._names = _names("output_map", output_map)
+        values = pad if isinstance(pad, Mapping) else dict.fromkeys(_names("pad", pad), 0)
+        self._pad = {name: Fill(name, value) for name, value in values.items()}
+        self._ragged = _names("ragged", ragged)
+        self._reorders = any(source.reorders for source in sources)
         self._source_index = source_index
         self._framework = framework
         self._keep_on_host = keep_on_host
@@ -39,8 +45,14 @@ class BatchMaker:
         keys = [*self._names, *(f"{name}_shape" for name in self._pad)]
         if twice := [key for key in keys if keys.count(key) > 1]:
             raise ValueError(f"the batch would have two entries called {twice[0]!r}")
-        if unknown := [name for name in self._pad if name not in self._names]:
-            raise ValueError(f"pad names {unknown[0]!r}, which is not in output_map {self._names}")
+        for argument, names in (("pad", self._pad), ("ragged", self._ragged)):
+            if unknown := [name for name in names if name not in self._names]:
+                raise ValueError(
+                    f"{argument} names {unknown[0]!r}, which is not in output_map {self._names}"
+                    + nearest(unknown[0], self._names)
+                )
+        if both := [name for name in self._ragged if name in self._pad]:
+            raise ValueError(f"{both[0]!r} is in both pad and ragged; choose one")
         for source in sources:
             if (count := source.output_count) != len(self._names):
                 raise ValueError(
@@ -63,13 +75,17 @@ class BatchMaker:
         home = None
         for name, output in zip(self._names, outputs, strict=True):
             home = home if output.gpu is None else output.gpu
+            if name in self._ragged:
+                batch[name] = self._as_list(name, output, copy)
+                continue
             tensor = output.dense()
             if tensor is None or name in self._pad:
                 shapes = output.shapes()
                 if name in self._pad:
                     extras[f"{name}_shape"] = shapes
                 elif self._framework.takes_any_shapes:
-                    batch[name] = self._as_they_are(output, shapes, copy)
+                    with self._near(output):
+                        batch[name] = self._framework.from_samples(_samples(output, shapes, copy))
                     continue
                 else:
                     _require_one_shape(name, shapes, output)
@@ -91,6 +107,31 @@ class BatchMaker:
                 batch[name] = self._from_host(name, array, home)
         return batch
 
+    def without_padding(self, made: Made) -> dict[str, Any]:
+        """A shard that has no sample keeps one, since every rank must take the step."""
+        if not self._reorders:
+            return self.rows_of(made.batch, slice(max(made.dealt, 1)))
+        framework, valid = identify(made.batch["valid"])
+        return self.rows_of(made.batch, np.flatnonzero(framework.to_host(valid)).tolist() or [0])
+
+    def rows_of(self, batch: dict[str, Any], rows: slice | list[int]) -> dict[str, Any]:
+        def of_list(samples: list[Any]) -> list[Any]:
+            return samples[rows] if isinstance(rows, slice) else [samples[row] for row in rows]
+
+        return {
+            name: of_list(entry) if name in self._ragged else self._framework.rows_of(entry, rows)
+            for name, entry in batch.items()
+        }
+
+    def copy_of(self, batch: dict[str, Any]) -> dict[str, Any]:
+        def one(entry: Any) -> Any:
+            return entry.copy() if isinstance(entry, np.ndarray) else self._framework.copy_of(entry)
+
+        return {
+            name: list(map(one, entry)) if name in self._ragged else one(entry)
+            for name, entry in batch.items()
+        }
+
     def _from_host(self, name: str, array: NDArray[Any], gpu: int | None) -> Any:
         self._framework.require_fit(name, array)
         return array if self._keep_on_host else self._framework.from_host(array, gpu)
@@ -107,31 +148,50 @@ class BatchMaker:
             return self._handed_over(own, gpu, wait=copy)
 
     def _padded(self, name: str, output: Output, shapes: NDArray[np.int64], copy: bool) -> Any:
-        pieces = output.pieces()
+        pieces, fill = output.pieces(), self._pad.get(name, _ZERO)
         if output.gpu is None:
-            return self._from_host(name, self._padders[name](pieces, shapes), None)
+            return self._from_host(name, self._padders[name](pieces, shapes, fill), None)
         with self._framework.on_stream(output.gpu):
-            return self._handed_over(pad_on_gpu(pieces, shapes), output.gpu, wait=copy)
+            return self._handed_over(pad_on_gpu(pieces, shapes, fill), output.gpu, wait=copy)
 
-    def _as_they_are(self, output: Output, shapes: NDArray[np.int64], copy: bool) -> Any:
-        gpu = output.gpu
-        with nullcontext() if gpu is None else self._framework.on_stream(gpu):
-            pieces = list(map(np.asarray if gpu is None else cupy().from_dlpack, output.pieces()))
-            if copy:
-                pieces = [piece.copy() for piece in pieces]
-            if copy and gpu is not None:
-                cupy().cuda.get_current_stream().synchronize()
-            if len(pieces) == 1:
-                edges = pairwise([0, *shapes.prod(axis=1).cumsum().tolist()])
-                pieces = [pieces[0].reshape(-1)[start:end] for start, end in edges]
-            both = zip(pieces, shapes.tolist(), strict=True)
-            return self._framework.from_samples([piece.reshape(shape) for piece, shape in both])
+    def _as_list(self, name: str, output: Output, copy: bool) -> list[Any]:
+        with self._near(output):
+            samples = _samples(output, output.shapes(), copy)
+            if output.gpu is None:
+                for sample in samples:
+                    self._framework.require_fit(name, sample)
+            return [self._framework.from_sample(sample, output.gpu) for sample in samples]
+
+    def _near(self, output: Output) -> AbstractContextManager[None]:
+        return nullcontext() if output.gpu is None else self._framework.on_stream(output.gpu)
 
     def _handed_over(self, array: Any, gpu: int, wait: bool) -> Any:
         """It waits if the memory that `array` is being copied from is about to be reused."""
         if wait:
             cupy().cuda.get_current_stream().synchronize()
         return self._framework.from_dlpack(array, gpu)
+
+
+def _names(argument: str, given: Any) -> list[str]:
+    if isinstance(given, str):
+        return [given]
+    if not isinstance(given, Iterable) or isinstance(given, Mapping):
+        raise TypeError(f"{argument} takes the names of the outputs, not a {type(given).__name__}")
+    return list(given)
+
+
+def _samples(output: Output, shapes: NDArray[np.int64], copy: bool) -> list[Any]:
+    """As NumPy's arrays, or as CuPy's on its current stream."""
+    gpu = output.gpu
+    pieces = list(map(np.asarray if gpu is None else cupy().from_dlpack, output.pieces()))
+    if copy:
+        pieces = [piece.copy() for piece in pieces]
+    if copy and gpu is not None:
+        cupy().cuda.get_current_stream().synchronize()
+    if len(pieces) == 1:
+        edges = pairwise([0, *shapes.prod(axis=1).cumsum().tolist()])
+        pieces = [pieces[0].reshape(-1)[start:end] for start, end in edges]
+    return [piece.reshape(shape) for piece, shape in zip(pieces, shapes.tolist(), strict=True)]
 
 
 def _require_one_shape(name: str, shapes: NDArray[np.int64], output: Output) -> None:
@@ -142,5 +202,5 @@ def _require_one_shape(name: str, shapes: NDArray[np.int64], output: Output) -> 
     which = f" Those two are {names[0]} and {names[others[0]]}." if names[0] else ""
     raise ValueError(
         f"the samples of {name!r} differ in shape, {first} and {other}; pass "
-        f"pad=[{name!r}] to pad them with zeros.{which}"
+        f"pad=[{name!r}] to pad them, or ragged=[{name!r}] for a list.{which}"
     )

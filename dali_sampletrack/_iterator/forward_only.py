@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from .._data.batch_source import BatchSource
+from .._data.batch_source import BatchSource, Step
 from .._data.sources import SourceIndex, fingerprint_of_index
-from .progress import Convert, Pending, Place, Progress
+from .progress import NO_ORDER, Convert, Made, Order, Pending, Place, Progress, share_of
 
 
 class ForwardOnlyProgress(Progress):
@@ -38,7 +38,7 @@ class ForwardOnlyProgress(Progress):
     def __len__(self) -> int:
         return -(-self.shard.padded_epoch_size // self.shard.global_batch_size)
 
-    def step(self, convert: Convert) -> tuple[list[dict[str, Any]], Place]:
+    def step(self, convert: Convert) -> tuple[list[Made], Place]:
         if any(source.lost for source in self.sources):
             raise RuntimeError(
                 "an earlier error lost a batch, and this reader cannot go back for it; build a new "
@@ -46,9 +46,7 @@ class ForwardOnlyProgress(Progress):
             )
         place = self.place
         assert place.pending
-        batches = self._collect(
-            place.pending, None, convert, lambda source, _: {"valid": self._valid(source)}
-        )
+        batches = self._collect(place.pending, None, convert, self._describe)
         position = place.position + self.shard.global_batch_size
         last = position == len(self) * self.shard.global_batch_size
         return batches, place._replace(
@@ -57,21 +55,29 @@ class ForwardOnlyProgress(Progress):
             consumed=True,
             pending=Pending(place.pending.number + 1),
             following=(place.epoch + 1, 0) if last else None,
+            steps=place.steps + 1,
         )
 
-    def _valid(self, source: BatchSource) -> Any:
-        size, shards = source.shard.epoch_size, source.shard.num_shards
-        turns = 0 if source.shard.stick_to_shard else self.place.epoch
-        shard = (source.shard.shard_id + turns) % shards
-        length = (shard + 1) * size // shards - shard * size // shards
-        return np.arange(source.shard.batch_size) + self.place.position // shards < length
+    def shard_length(self, source: BatchSource) -> int:
+        shard = source.shard
+        turns = 0 if shard.stick_to_shard else self.place.epoch
+        return share_of(
+            shard.epoch_size, (shard.shard_id + turns) % shard.num_shards, shard.num_shards
+        )
+
+    def _describe(self, source: BatchSource, step: Step | None) -> tuple[dict[str, Any], int]:
+        left = self.shard_length(source) - self.place.position // source.shard.num_shards
+        valid = np.arange(source.shard.batch_size) < left
+        return {"valid": valid}, int(valid.sum())
 
     def next_epoch(self, place: Place) -> Place:
         # The next step reads and drops what is left of this one.
         epoch = place.epoch + 1
-        return Place(epoch, 0, False, Pending(epoch * len(self)), place.moves + 1)
+        return Place(
+            epoch, 0, False, Pending(epoch * len(self)), place.moves + 1, steps=place.steps
+        )
 
-    def place_at(self, epoch: int, position: int, started: bool, order: str = "") -> Place:
+    def place_at(self, epoch: int, position: int, started: bool, order: Order = NO_ORDER) -> Place:
         place = self.place
         if (epoch, position) != (place.epoch, place.position):
             raise RuntimeError(

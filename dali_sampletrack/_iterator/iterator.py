@@ -2,73 +2,86 @@
 
 from __future__ import annotations
 
-import copy
+import sys
 from collections.abc import Generator, Mapping, Sequence
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
 
 from .. import _frameworks
 from .._base.arguments import natural
+from .._base.mistakes import spell_checked
 from .._dali.pipeline_source import PipelineSource
 from .._data.batch_source import BatchSource
 from .._data.sources import SourceIndex, fingerprint_of_index
-from .._distributed.current import undisturbed
+from .._distributed.shards import refuse_data_loader_workers
 from .._reader.reader import Reader, source_of
 from .._samplers import Sampler
+from .._tables.contents import Contents
 from .._tables.table import Table
-from . import checkpoints
+from . import caller, evaluation, trainers
 from .agreement import Agreement
 from .batches import BatchMaker
 from .forward_only import ForwardOnlyProgress
 from .global_arrays import GlobalArrays
 from .loops import EpochLoop, StepsLoop
 from .progress import Progress
-from .runner import EpochRunner
+from .runner import Asker, EpochRunner
 from .seekable import SeekableProgress
+from .states import DatasetSketch, States, unbroken_draws
 from .tracking import TrackedTables
-from .trainers import warn_if_lightning_saves
+
+_NO_LOOP = Asker()
 
 
 class Iterator:
     """Yields a dict for each step: the pipeline's outputs, "index" and "valid".
 
-    One `for` loop is one epoch. A call that is interrupted, by Ctrl-C for example, can be made
-    again, and a signal's handler may call `state_dict()` in the middle of one.
+    One `for` loop is one epoch, whose last batch may be short, and `next(iter(loader))` consumes
+    nothing. A call that is interrupted, by Ctrl-C for example, can be made again, and a signal's
+    handler may call `state_dict()` in the middle of one.
 
     Args:
         pipelines: A pipeline that has not been run or an `st.Reader`; or a list of them, one for
             each shard that this process reads. A list gives a list of dicts.
         output_map: A name for each of the pipeline's outputs.
-        framework: None for NumPy and CuPy arrays, "torch", "jax", or "dali" for the batches of
-            DALI's dynamic mode.
+        framework: "numpy" or None for NumPy arrays, or CuPy's on a GPU; "torch"; "jax"; or "dali"
+            for the batches of DALI's dynamic mode.
         reader_name: The reader to follow, if the pipeline has several.
         sources: Takes the indices from `source_info`, which DALI's own readers need.
-        pad: Outputs to pad with zeros to the batch's largest shape. Each adds "<name>_shape".
+        pad: Outputs to pad to the batch's largest shape: a list for zeros, or a dict with a value
+            for each. Each adds "<name>_shape".
+        ragged: Outputs to give as a list with an array for each sample.
         track: A table, or a list of them, to commit at each epoch's end and keep in checkpoints.
-        sampler: `sampler(ctx)` gives each epoch's order in place of the shuffle.
+        sampler: `sampler(ctx)` gives each epoch's order in place of the shuffle. Its tables are
+            tracked too.
         sharding: A JAX `NamedSharding`. Each step is then one dict of global arrays.
     """
 
+    @spell_checked
     def __init__(
         self,
         pipelines: Any,
         output_map: Sequence[str],
         *,
-        framework: Literal["torch", "jax", "dali"] | None = None,
+        framework: Literal["numpy", "torch", "jax", "dali"] | None = None,
         reader_name: str | None = None,
         sources: SourceIndex | None = None,
-        pad: Sequence[str] = (),
+        pad: Sequence[str] | Mapping[str, float] = (),
+        ragged: Sequence[str] = (),
         track: Table | Sequence[Table] | None = None,
         sampler: Sampler | None = None,
         sharding: Any = None,
     ) -> None:
+        refuse_data_loader_workers()
         several = isinstance(pipelines, (list, tuple))
         batch_sources = [
             _source(one, reader_name) for one in (pipelines if several else [pipelines])
         ]
-        tracked = TrackedTables(track)
-        progress = _choose_progress(batch_sources, sources, sampler, tracked.tables)
+        reader = batch_sources[0].reader if batch_sources else None
+        tracked = TrackedTables(track, sampler, reader.checkpoint().size if reader else 0)
+        progress = _choose_progress(batch_sources, sources, sampler, tracked.contents)
         self._sampler = sampler
         self._sampled = sampler is not None
         self._identity = progress.identity(batch_sources[0])
@@ -76,32 +89,30 @@ class Iterator:
         arrays = _frameworks.by_name(framework)
         if sharded and framework != "jax":
             raise ValueError('sharding= needs framework="jax"')
-        make_batch = BatchMaker(batch_sources, output_map, pad, sources, arrays, sharded)
+        make_batch = BatchMaker(batch_sources, output_map, pad, ragged, sources, arrays, sharded)
         # Before any check that could fail on one rank alone and leave the others waiting.
-        agreement = Agreement(progress, self._sampled)
+        agreement = Agreement(progress, self._sampled, tracked.distributed)
 
         size = len(sources) if sources else self._identity["size"]
         arrays.require_fit("index", np.array([0, size - 1]))
         global_arrays = None
         if sharded and isinstance(arrays, _frameworks.Jax):
-            if pad:
+            if pad or ragged:
                 raise ValueError(
-                    "pad= cannot be used with sharding=, since the shards would pad to "
-                    "different shapes; use fn.pad with a fixed shape in the pipeline"
+                    f"{'pad' if pad else 'ragged'}= cannot be used with sharding=, since the "
+                    "shards would have different shapes; use fn.pad with a fixed shape"
                 )
             global_arrays = GlobalArrays(arrays.jax, sharding, [one.shard for one in batch_sources])
-        reader = batch_sources[0].reader
         own = reader.fingerprints() if reader else []
-        tracked.adopt(size, [fingerprint_of_index(sources)] if sources else own)
-        if tracked.distributed:
-            agreement.warn_if_unsharded()
+        # With sources=, a table's indices are not the reader's.
+        take_sketch = DatasetSketch(None if sources else reader)
+        tracked.adopt(size, [fingerprint_of_index(sources)] if sources else own, take_sketch)
         for one in batch_sources:
             one.claim(arrays.on_stream)
 
         self._runner = EpochRunner(progress, tracked, agreement, make_batch, global_arrays, several)
         self._progress = progress
-        # The state that is being loaded.
-        self._incoming: Mapping[str, Any] | None = None
+        self._states = States(self._runner, self._sampled, take_sketch)
 
     @property
     def epoch(self) -> int:
@@ -126,17 +137,40 @@ class Iterator:
 
     def __len__(self) -> int:
         """The number of steps in the whole of `epoch`."""
+        # Hugging Face's Trainer asks this first, and would fail to skip batches before it loops.
+        found = trainers.fetcher(sys._getframe(1))  # noqa: SLF001
+        if found and not found.is_lightning:
+            trainers.check(self._runner, found)
         return len(self._progress)
 
     def __iter__(self) -> Generator[Any, None, None]:
-        return EpochLoop(self._runner, self.end_epoch)
+        refuse_data_loader_workers()
+        runner, frame = self._runner, sys._getframe(1)  # noqa: SLF001
+        if site := caller.peek_site(frame):
+            return (runner.peek(site) for _ in range(1))
+        if not (found := trainers.fetcher(frame)):
+            return EpochLoop(runner, _NO_LOOP)
+        if not found.trains:
+            return evaluation.batches_for(runner, found)
+        # Hugging Face takes all of a step's batches first, and after a resume asks for too many.
+        asker = Asker(is_trainer=True, is_trial=found.is_trial, reads_ahead=not found.is_lightning)
+        return EpochLoop(runner, asker, partial(self._join, found))
+
+    def _join(self, found: trainers.Fetcher) -> None:
+        """At the first batch, since Lightning hides an error from `iter()` behind one of its own."""
+        trainers.check(self._runner, found)
+        if found.is_lightning and not (found.has_callback or found.is_trial):
+            epoch = found.trainer.current_epoch
+            if epoch > self.epoch + self._progress.place.used:  # It has made a new loader.
+                self.set_epoch(epoch)
 
     def steps(self, n: int) -> StepsLoop:
         """Yields the next `n` batches, across the ends of epochs. The next call goes on from there.
 
         Each epoch that it finishes is ended, and the tracked tables are committed.
         """
-        return StepsLoop(self._runner, self.end_epoch, natural("n", n))
+        refuse_data_loader_workers()
+        return StepsLoop(self._runner, natural("n", n))
 
     def __next__(self) -> Any:
         """Returns the current epoch's next batch. If it has none, ends it and stops."""
@@ -145,72 +179,51 @@ class Iterator:
             self.end_epoch()
             self._runner.stop_due = False
             raise StopIteration
-        batch, self._progress.place = self._runner.step()
+        batch, self._progress.place = self._runner.step(_NO_LOOP)
         return batch
 
     def end_epoch(self) -> None:
         """Commits the tracked tables and moves to the next epoch, if this one has begun."""
-        undisturbed(self._runner.end_epoch, self._runner.tracked.distributed)
+        self._runner.end_epoch()
 
     def set_epoch(self, epoch: int) -> None:
         """Goes to the start of `epoch`. Directly after a restore into it, keeps the position."""
         epoch = natural("epoch", epoch, 62)
         self._runner.stop_due = False
         progress = self._progress
+        if epoch == self.epoch and self._runner.glanced():
+            self._runner.rewind()
         if epoch == self.epoch and not progress.place.used:
             return
         if epoch != self.epoch or progress.place.over:
             self.end_epoch()
         if epoch != self.epoch or progress.place.started:
             start = progress.epoch_start() if epoch == self.epoch else 0
-            progress.place = progress.place_at(epoch, start, started=False)
+            place = progress.place_at(epoch, start, started=False)
+            if (
+                epoch > self.epoch
+            ):  # A new pipeline for each epoch must not augment as the last did.
+                place = place._replace(draws=max(place.draws, unbroken_draws(progress, place)))
+            progress.place = place
 
     def state_dict(self) -> dict[str, Any]:
         """Returns the position after the batches consumed so far, and the tracked tables.
 
         Between epochs one rank can call it alone. In the middle of an epoch with staged updates,
-        every rank must, and all get the same result.
+        every rank must, at the same step, and all get the same result.
         """
-        if self._incoming is not None:  # A signal's handler asks in the middle of a restore.
-            return copy.deepcopy(dict(self._incoming))
-        place = self._progress.place
-        if (place.consumed or place.moves) and not self._runner.has_callback:
-            warn_if_lightning_saves()
-        order = self._progress.order_digest() if place.started and not place.over else ""
-        return undisturbed(lambda: self._gather_state(order), self._runner.tracked.distributed)
+        return self._states.save()
 
-    def _gather_state(self, order: str) -> dict[str, Any]:
-        progress, tracked = self._progress, self._runner.tracked
-        if progress.place.over:
-            self.end_epoch()
-        place = progress.place
-        tables = [table.state_dict() for table in tracked.tables]
-        if tracked.save_jointly():
-            self._runner.agreement.warn_if_apart()
-        return {
-            "format": checkpoints.FORMAT,
-            **checkpoints.versioned(self._identity),
-            "epoch": place.epoch,
-            "position": place.position,
-            "started": int(place.started),
-            "global_batch_size": progress.shard.global_batch_size,
-            "sampler": int(self._sampled),
-            "order": order if place.started else "",
-            "tables": tables,
-        }
+    def load_state_dict(self, state: Mapping[str, Any], strict: bool = True) -> None:
+        """Resumes from `state_dict()`, on any number of shards. A refusal changes nothing.
 
-    def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Resumes from `state_dict()`, on any number of shards. A refusal changes nothing."""
-        tracked = self._runner.tracked
-        try:
-            checkpoints.check(state, self._identity, self._sampled, len(tracked.tables))
-            tables = tracked.checked(state["tables"])
-            self._incoming = state
-            self._runner.restore(state, tables)
-        except ValueError as error:
-            raise ValueError(f"cannot resume from this state: {error}") from None
-        finally:
-            self._incoming = None
+        With `strict=False` the dataset's contents and class names may have changed.
+        """
+        self._states.load(state, strict)
+
+
+def states_of(loader: Iterator) -> States:
+    return loader._states  # noqa: SLF001
 
 
 def runner_of(loader: Iterator) -> EpochRunner:
@@ -222,7 +235,7 @@ def _source(given: Any, reader_name: str | None) -> BatchSource:
 
 
 def _choose_progress(
-    batch_sources: list[BatchSource], sources: Any, sampler: Sampler | None, tables: list[Table]
+    batch_sources: list[BatchSource], sources: Any, sampler: Sampler | None, tables: list[Contents]
 ) -> Progress:
     if not batch_sources:
         raise ValueError("pipelines is empty")

@@ -2,58 +2,83 @@
 
 from __future__ import annotations
 
-import warnings
+import weakref
 from collections.abc import Callable, Generator, Iterator
 from typing import Any
 
-from .runner import EpochRunner
-from .tracking import TrackedTables
+from .runner import Asker, EpochRunner
 
 
-class EpochLoop(Generator[Any, None, None]):
-    def __init__(self, runner: EpochRunner, end_epoch: Callable[[], None]) -> None:
-        self._runner = runner
-        self._end_epoch = end_epoch
+class _Loop:
+    #: Whether it will give no more batches.
+    is_closed = False
+    #: Whether another loop has moved the iterator while this one had batches left.
+    is_displaced = False
+
+    def _require_own_place(self) -> None:
+        if self.is_displaced:
+            raise RuntimeError(
+                "another loop over this iterator began inside this one and left its epoch, so this "
+                "loop cannot go on. To peek at a batch, write next(iter(loader)) as one "
+                "expression; for anything more, use a second iterator"
+            )
+
+
+class EpochLoop(_Loop, Generator[Any, None, None]):
+    def __init__(
+        self, runner: EpochRunner, asker: Asker, first: Callable[[], None] | None = None
+    ) -> None:
+        """`first` is called when the first batch is asked for."""
+        self._runner, self._first = runner, first
+        self._asker = asker._replace(loop=weakref.ref(self), is_epoch_loop=True)
         # The loader's count of moves when the first batch was asked for.
         self._moves: int | None = None
-        self._epoch = 0
-        self._reads_ahead, runner.next_loop_reads_ahead = runner.next_loop_reads_ahead, False
+
+    def begin(self) -> None:
+        """Goes to the epoch that it will read."""
+        if self._first:
+            self._first()
+        runner, self._first = self._runner, None
+        place, running = runner.progress.place, runner.running_loop()
+        if runner.glanced():
+            runner.rewind()
+        if runner.progress.place.used:
+            runner.end_epoch()
+        if running not in (None, self) and place.used and not place.over:
+            running.is_displaced = True
+        runner.loop, runner.has_looped, runner.stop_due = weakref.ref(self), True, False
+        self._moves = runner.progress.place.moves
 
     def __next__(self) -> Any:
         runner = self._runner
         progress = runner.progress
         if self._moves is None:
-            if progress.place.used:
-                self._end_epoch()
-            self._moves, self._epoch = progress.place.moves, progress.place.epoch
-            runner.stop_due = False
+            self.begin()
         place = progress.place
         if place.moves == self._moves and not place.over:
-            batch, progress.place = runner.step()
+            batch, progress.place = runner.step(self._asker)
             return batch
-        if self._reads_ahead:
-            raise StopIteration
-        if place.moves == self._moves:
-            self._end_epoch()
-        elif place.epoch == self._epoch + 1 and not place.started:
-            _warn_of_late_updates(runner.tracked)
+        self._require_own_place()
+        if not self._asker.reads_ahead:
+            if place.moves == self._moves:
+                runner.end_epoch()
+            self.is_closed = True
         raise StopIteration
 
     def send(self, value: None) -> Any:
         return next(self)
 
     def throw(self, *error: Any) -> Any:
-        self._moves = -1
+        self._moves, self.is_closed, self.is_displaced = -1, True, False
         return super().throw(*error)
 
 
-class StepsLoop(Iterator[Any]):
-    def __init__(self, runner: EpochRunner, end_epoch: Callable[[], None], count: int) -> None:
+class StepsLoop(_Loop, Iterator[Any]):
+    def __init__(self, runner: EpochRunner, count: int) -> None:
         self._runner = runner
-        self._end_epoch = end_epoch
+        self._asker = Asker(weakref.ref(self))
         self._left = count
-        # The place after the last batch, if that one was its epoch's last.
-        self._at_end: Any = None
+        self._has_begun = False
 
     def __len__(self) -> int:
         return self._left
@@ -61,28 +86,26 @@ class StepsLoop(Iterator[Any]):
     def __next__(self) -> Any:
         runner = self._runner
         progress = runner.progress
-        place, last = progress.place, self._at_end
-        if last and place.moves == last.moves + 1 and place.epoch == last.following[0]:
-            _warn_of_late_updates(runner.tracked)
-        self._at_end = None
+        if self._left:
+            self._require_own_place()
+            if not self._has_begun:
+                self._begin()
         # The caller's loop has had the epoch's last batch by now, so its updates are committed.
-        if place.over:
-            self._end_epoch()
+        if progress.place.over:
+            runner.end_epoch()
         runner.stop_due = False
         if not self._left:
+            self.is_closed = True
             raise StopIteration
-        batch, place = runner.step()
-        at_end = place if place.following else None
-        progress.place, self._left, self._at_end = place, self._left - 1, at_end
+        batch, place = runner.step(self._asker)
+        progress.place, self._left = place, self._left - 1
         return batch
 
-
-def _warn_of_late_updates(tracked: TrackedTables) -> None:
-    if tracked.have_updates():
-        warnings.warn(
-            "a tracked table was updated after its epoch had been ended inside the loop, so that "
-            "batch counts towards the next epoch. After the last batch state_dict() ends the "
-            "epoch: call it after update(), and let a signal's handler only set a flag.",
-            RuntimeWarning,
-            stacklevel=3,
-        )
+    def _begin(self) -> None:
+        runner = self._runner
+        if runner.glanced() and runner.has_looped and not runner.running_loop():
+            runner.rewind()
+        runner.may_rewind = False
+        if not runner.running_loop():
+            runner.loop = weakref.ref(self)
+        self._has_begun = True

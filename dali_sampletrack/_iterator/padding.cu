@@ -3,9 +3,9 @@
 typedef long long Int;
 
 template <typename Word>
-__device__ void put(char* out, Int i, const Int* sample, Int offset) {
+__device__ void put(char* out, Int i, const Int* sample, Int offset, Int fill) {
   const Word* values = reinterpret_cast<const Word*>(sample[0]);
-  reinterpret_cast<Word*>(out)[i] = offset < 0 ? 0 : values[offset];
+  reinterpret_cast<Word*>(out)[i] = offset < 0 ? static_cast<Word>(fill) : values[offset];
 }
 
 extern "C" __global__ void pad(char* out, const Int* table, Int total, Int each, Int rank,
@@ -22,8 +22,8 @@ extern "C" __global__ void pad(char* out, const Int* table, Int total, Int each,
     rest /= table[axis];
     stride *= sample[axis];
   }
-  if (size == 1) put<unsigned char>(out, i, sample, offset);
-  if (size == 2) put<unsigned short>(out, i, sample, offset);
-  if (size == 4) put<unsigned>(out, i, sample, offset);
-  if (size == 8) put<unsigned long long>(out, i, sample, offset);
+  if (size == 1) put<unsigned char>(out, i, sample, offset, table[0]);
+  if (size == 2) put<unsigned short>(out, i, sample, offset, table[0]);
+  if (size == 4) put<unsigned>(out, i, sample, offset, table[0]);
+  if (size == 8) put<unsigned long long>(out, i, sample, offset, table[0]);
 }

@@ -6,10 +6,31 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from .._data.batch_source import BatchSource, Output, Step
+from .._data.batch_source import BatchSource, Draws, Output, Step
 
 #: Makes a batch from a source's outputs and the host arrays that describe its samples.
 Convert = Callable[[BatchSource, Sequence[Output], dict[str, Any]], dict[str, Any]]
+
+
+class Order(NamedTuple):
+    """What a state keeps of a sampler's order."""
+
+    digest: str = ""
+    #: Its int64 indices and then any float32 weights, if it could not be drawn again.
+    indices: bytes | bytearray = b""
+    weights: bytes | bytearray = b""
+
+
+NO_ORDER = Order()
+
+
+class Made(NamedTuple):
+    """One source's batch, with its padding."""
+
+    batch: dict[str, Any]
+    #: The slots before the padding.
+    dealt: int
+    step: Step | None
 
 
 class Pending:
@@ -17,8 +38,8 @@ class Pending:
 
     def __init__(self, number: int) -> None:
         self.number = number
-        #: For each source that is done with: its batch, and its step.
-        self.made: list[tuple[dict[str, Any], Step | None]] = []
+        #: By the sources that are done with it.
+        self.made: list[Made] = []
 
 
 class Place(NamedTuple):
@@ -40,6 +61,10 @@ class Place(NamedTuple):
     commits: tuple[int, ...] | None = None
     #: The sampler's order, once it is drawn.
     plan: Any = None
+    #: The batches that this iterator has given.
+    steps: int = 0
+    #: Where the pipelines' random operators stand.
+    draws: Draws = Draws()
 
     @property
     def over(self) -> bool:
@@ -55,6 +80,10 @@ class Place(NamedTuple):
 class Progress(ABC):
     """Its methods return the next place, and the iterator goes there when all else is done."""
 
+    #: Whether every epoch has one length, and whether it has the same order too.
+    has_one_length = True
+    has_one_order = False
+
     def __init__(self, sources: list[BatchSource]) -> None:
         self.sources = sources
         #: The first source's. The others differ only in their shard_id.
@@ -69,16 +98,30 @@ class Progress(ABC):
     def __len__(self) -> int: ...
 
     @abstractmethod
-    def step(self, convert: Convert) -> tuple[list[dict[str, Any]], Place]:
-        """Returns each source's next batch, and the place after it."""
+    def step(self, convert: Convert) -> tuple[list[Made], Place]:
+        """Returns each source's next batch, and the place after it. Until the iterator goes there,
+        it returns the same again.
+        """
+
+    def preview(self, convert: Convert) -> list[Made] | None:
+        """Once the epoch is over: some batch, if one can be had without ending the epoch."""
+        return None
+
+    @abstractmethod
+    def shard_length(self, source: BatchSource) -> int:
+        """The samples that it reads in the whole of this epoch."""
 
     @abstractmethod
     def next_epoch(self, place: Place) -> Place:
         """Returns the start of the epoch after `place`."""
 
     @abstractmethod
-    def place_at(self, epoch: int, position: int, started: bool, order: str = "") -> Place:
-        """Raises if the place cannot be reached. `order` is the `order_digest` to expect."""
+    def place_at(self, epoch: int, position: int, started: bool, order: Order = NO_ORDER) -> Place:
+        """Raises if the place cannot be reached."""
+
+    def position(self) -> int:
+        """In the current epoch, after the batches consumed. A filled last one passes its end."""
+        return self.place.position
 
     def epoch_start(self) -> int:
         """The position at which the current epoch began."""
@@ -88,19 +131,28 @@ class Progress(ABC):
         """Identifies the sampler's order for this epoch; empty with no sampler."""
         return ""
 
+    def order(self) -> Order:
+        return NO_ORDER
+
     def _collect(
         self,
         pending: Pending,
         end: int | None,
         convert: Convert,
-        describe: Callable[[BatchSource, Step | None], dict[str, Any]],
-    ) -> list[dict[str, Any]]:
+        describe: Callable[[BatchSource, Step | None], tuple[dict[str, Any], int]],
+    ) -> list[Made]:
         """Makes each source's batch, going on from wherever an earlier call was stopped."""
         for source in self.sources[len(pending.made) + 1 :]:
             source.read_ahead(end)
         for done, source in enumerate(self.sources):
             if done == len(pending.made):
                 outputs, step = source.take(pending.number, end)
-                pending.made.append((convert(source, outputs, describe(source, step)), step))
+                extras, dealt = describe(source, step)
+                pending.made.append(Made(convert(source, outputs, extras), dealt, step))
             source.read_ahead(end)
-        return [batch for batch, _ in pending.made]
+        return pending.made
+
+
+def share_of(size: int, shard_id: int, num_shards: int) -> int:
+    """As DALI's iterators count it."""
+    return (shard_id + 1) * size // num_shards - shard_id * size // num_shards

@@ -1,45 +1,174 @@
-"""Takes an iterator's steps, ends its epochs and restores it, each whole despite interrupts."""
+"""Takes an iterator's steps and ends its epochs, each whole despite interrupts."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
+import sys
+import weakref
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
-from .._tables.contents import step_lock
-from .._tables.state import Snapshot
+from .._distributed.current import undisturbed
+from .._tables.reading import Reading, Tracker
+from . import caller
 from .agreement import Agreement
 from .batches import BatchMaker
 from .global_arrays import GlobalArrays
-from .progress import Place, Progress
+from .progress import Made, Place, Progress
 from .tracking import TrackedTables
 
+# Each gives the restored place's batch once more, which a program that trains on it must not get.
+_MOST_REWINDS = 3
 
-@dataclass
+
+class Asker(NamedTuple):
+    """What asks for a step."""
+
+    loop: weakref.ref[Any] | None = None
+    is_epoch_loop: bool = False
+    #: Whether it is a trainer's training loop, and whether that is only a trial run.
+    is_trainer: bool = False
+    is_trial: bool = False
+    #: Whether it takes batches ahead of their updates, so that running out must not end the epoch.
+    reads_ahead: bool = False
+    #: Whether to cut the last batch, even if the reader says to keep it full.
+    cuts: bool = False
+
+
 class EpochRunner:
-    progress: Progress
-    tracked: TrackedTables
-    agreement: Agreement
-    make_batch: BatchMaker
-    global_arrays: GlobalArrays | None
-    #: Whether a step is a list, with a batch for each source.
-    several: bool
-    #: Whether next() was interrupted between ending an epoch and saying so.
-    stop_due: bool = False
-    #: Set by lightning.LoaderCheckpoint.
-    has_callback: bool = False
-    #: Whether the coming `for` loop reads ahead of its updates, so that it must not end the epoch.
-    next_loop_reads_ahead: bool = False
+    def __init__(
+        self,
+        progress: Progress,
+        tracked: TrackedTables,
+        agreement: Agreement,
+        make_batch: BatchMaker,
+        global_arrays: GlobalArrays | None,
+        several: bool,
+    ) -> None:
+        """With `several`, a step is a list, with a batch for each source."""
+        self.progress, self.tracked, self.agreement = progress, tracked, agreement
+        self.make_batch, self.global_arrays, self.several = make_batch, global_arrays, several
+        self._cuts = not any(source.gave_padding for source in progress.sources)
+        self._self: weakref.ref[Tracker] = weakref.ref(self)
+        #: Whether next() was interrupted between ending an epoch and saying so.
+        self.stop_due = False
+        #: From a trainer's callback: whether the last batch has yet to reach the model.
+        self.is_mid_step: Callable[[], bool] = lambda: False
+        #: The loop that began last.
+        self.loop: Callable[[], Any] = lambda: None
+        #: Where the last restore led, and for each table the last step that it held by then.
+        self.restored: Place | None = None
+        self.counted: list[int] = []
+        #: Since then: whether an epoch's loop has begun, and whether only loops and peeks
+        #: have read, so that going back is safe.
+        self.has_looped = self.may_rewind = False
+        self._rewinds = 0
+        # The last peek: where it was written, and the places before and after its batch.
+        self._peeked: tuple[caller.Site, Place, Place] | None = None
 
-    def step(self) -> tuple[Any, Place]:
+    def step(self, asker: Asker) -> tuple[Any, Place]:
         """The caller stores the place last of all, so that no interrupt can lose the batch."""
         self.agreement.check_start()
-        batches, place = self.progress.step(self.make_batch)
+        made, place = self.progress.step(self.make_batch)
+        is_last = place.following is not None
+        if self.tracked.tables:
+            reading = Reading(
+                self._self,
+                asker.loop,
+                asker.is_epoch_loop,
+                place.steps,
+                (place.epoch, place.position),
+                is_last,
+                is_last and (asker.is_trainer or caller.is_in_for(sys._getframe(2))),  # noqa: SLF001
+                self.agreement.shared,
+                self.agreement.all_save,
+                asker.is_trial,
+            )
+            self.tracked.note(reading, self.counted if self._is_in_restored_epoch() else ())
+        return self._handed_over(made, is_last and (self._cuts or asker.cuts)), place
+
+    def _handed_over(self, made: list[Made], cuts: bool) -> Any:
         if self.global_arrays:
-            return self.global_arrays.join(batches), place
-        return batches if self.several else batches[0], place
+            return self.global_arrays.join([one.batch for one in made])
+        size, cut = self.progress.shard.batch_size, self.make_batch.without_padding
+        batches = [cut(one) if cuts and one.dealt < size else one.batch for one in made]
+        return batches if self.several else batches[0]
+
+    def peek(self, site: caller.Site) -> Any:
+        """Returns a copy of the coming batch, and stays where it is."""
+        progress = self.progress
+        if self._peeked and not self.running_loop():
+            then, before, after = self._peeked
+            # A line that peeks again and again is a program that takes its batches that way.
+            if then == site and before is progress.place:
+                if self.restored and (self.glanced() or before.steps == self.restored.steps):
+                    self.restored = self.restored._replace(steps=before.steps)
+                progress.place = after
+                if after.over:
+                    self.end_epoch()
+        self.agreement.check_start()
+        made = progress.preview(self.make_batch) if progress.place.over else None
+        if made is None:
+            if progress.place.over:
+                self.end_epoch()
+            made, after = progress.step(self.make_batch)
+            self._peeked = site, progress.place, after
+        copies = [one._replace(batch=self.make_batch.copy_of(one.batch)) for one in made]
+        return self._handed_over(copies, self._cuts)
+
+    def running_loop(self) -> Any:
+        loop = self.loop()
+        return None if loop is None or loop.is_closed else loop
+
+    def _is_in_restored_epoch(self) -> bool:
+        return self.restored is not None and self.restored.moves == self.progress.place.moves
+
+    def note_restore(self, place: Place, counted: list[int]) -> None:
+        self.restored, self._rewinds, self.has_looped = place, 0, False
+        self.may_rewind = not any(one.companions or not one.reader for one in self.progress.sources)
+        self.counted = [place.steps + count for count in counted]
+
+    def steps_counted(self) -> list[int]:
+        """For each table, the coming batches whose updates it holds already."""
+        steps = self.progress.place.steps
+        own = self.counted if self._is_in_restored_epoch() else []
+        return [max(last - steps, 0) for last in own] or [0] * len(self.tracked.tables)
+
+    def glanced(self) -> bool:
+        """Whether all that has been taken since a restore is one batch, which no table has had."""
+        if not (self.restored and self.may_rewind and self._is_in_restored_epoch()):
+            return False
+        is_one = self.progress.place.steps == self.restored.steps + 1
+        return is_one and not self.tracked.have_updates()
+
+    def rewind(self) -> None:
+        """Goes back to the restored place after a glance, which may have been a peek."""
+        assert self.restored is not None
+        if self._rewinds == _MOST_REWINDS:
+            raise RuntimeError(
+                "since the restore, several loops have each taken one batch and stopped, like a "
+                "peek, so each got the same one; if they are epochs, call end_epoch() after each"
+            )
+        place = self.progress.place
+        back = self.restored._replace(pending=None, moves=place.moves + 1, steps=place.steps)
+        self.counted = [last + place.steps - self.restored.steps for last in self.counted]
+        self.progress.place, self.restored, self._rewinds = back, back, self._rewinds + 1
 
     def end_epoch(self) -> None:
+        undisturbed(self._end_epoch, self.tracked.distributed)
+
+    def end_finished_epoch(self) -> None:
+        place = self.progress.place
+        is_due = place.commits is not None or not (
+            self.is_mid_step() or self.tracked.await_updates()
+        )
+        if place.over and is_due:
+            self.end_epoch()
+
+    def end_left_epoch(self, drawer: object) -> None:
+        if drawer is not self.progress:
+            self.end_epoch()
+
+    def _end_epoch(self) -> None:
         """Whoever finds this half done, after an interrupt or from a handler, finishes it."""
         progress = self.progress
         place = progress.place
@@ -59,17 +188,3 @@ class EpochRunner:
             raise
         if progress.place is ending:
             progress.place = after
-
-    def restore(self, state: Mapping[str, Any], tables: list[Snapshot]) -> None:
-        undo = self.tracked.keeping()
-        try:
-            # The tables come first, because a sampler may draw from them.
-            self.tracked.restore(tables)
-            place = self.progress.place_at(
-                state["epoch"], state["position"], bool(state["started"]), state["order"]
-            )
-        except BaseException:
-            with step_lock:
-                undo()
-            raise
-        self.progress.place, self.stop_due = place, False

@@ -2,17 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import inspect
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from .._base.interrupts import Action, as_one
-from .._tables import snapshots
+from .._data import sketch
+from .._tables import reading, snapshots
+from .._tables.reading import Reading
 from .._tables.state import Snapshot
 from .._tables.table import Table, contents_of
 
 
 class TrackedTables:
-    def __init__(self, track: Any) -> None:
+    def __init__(self, track: Any, sampler: Any, size: int) -> None:
+        """`size` is the dataset's. The sampler's tables of that size come after those listed."""
         listed = isinstance(track, (list, tuple))
         self.tables: list[Table] = list(track) if listed else [] if track is None else [track]
         for table in self.tables:
@@ -23,16 +29,20 @@ class TrackedTables:
                 )
         if len(set(map(id, self.tables))) < len(self.tables):
             raise ValueError("track names one table twice")
-        self._contents = [contents_of(table) for table in self.tables]
+        self.listed = len(self.tables)
+        for table in _tables_of(sampler):
+            if len(table) == size and all(table is not one for one in self.tables):
+                self.tables.append(table)
+        self.contents = [contents_of(table) for table in self.tables]
         #: Whether the ranks meet when an epoch ends.
-        self.distributed = any(contents.distributed for contents in self._contents)
+        self.distributed = any(contents.distributed for contents in self.contents)
 
-    def adopt(self, size: int, fingerprints: Sequence[str]) -> None:
+    def adopt(self, size: int, fingerprints: Sequence[str], take_sketch: Callable[[], str]) -> None:
         """Ties them to the dataset, if they all fit it.
 
         `fingerprints` are those that it had as its fields were appended, and end with its own.
         """
-        for contents in self._contents:
+        for contents in self.contents:
             if contents.size != size:
                 raise ValueError(
                     f"a tracked table has {contents.size} samples, and the dataset {size}"
@@ -42,38 +52,70 @@ class TrackedTables:
                     "a tracked table belongs to the dataset with fingerprint "
                     f"{contents.fingerprint}, and this one has {fingerprints[-1]}"
                 )
-        for contents in self._contents:
+            if cause := sketch.difference(contents.sketch, take_sketch()):
+                raise ValueError(
+                    f"a tracked table was recorded on other data: {cause}. {sketch.ADVICE} to the "
+                    "load() or load_state_dict() that fills a new table"
+                )
+        for contents in self.contents:
             contents.fingerprint = contents.fingerprint or fingerprints[-1]
             contents.also_fits = tuple(fingerprints)
+            contents.sketch = take_sketch()
+
+    def note(self, given: Reading, counted: Sequence[int]) -> None:
+        """Each table has had the batches up to its number in `counted` already."""
+        for i, contents in enumerate(self.contents):
+            if (last := contents.reading) and last.tracker is not given.tracker:
+                reading.settle(contents, reading.Use.ARRAY)
+            has_had = counted and given.step <= counted[i]
+            contents.reading = given._replace(ignores_updates=True) if has_had else given
 
     def next_commits(self) -> tuple[int, ...]:
         """The number that each table's next commit will have."""
-        return tuple(contents.commits + 1 for contents in self._contents)
+        return tuple(contents.commits + 1 for contents in self.contents)
 
     def commit_as(self, numbers: tuple[int, ...]) -> None:
         """Makes each table's commit with that number, unless it has been made."""
-        for table, contents, number in zip(self.tables, self._contents, numbers, strict=True):
+        for table, contents, number in zip(self.tables, self.contents, numbers, strict=True):
             if contents.commits < number:
                 table.commit()
                 contents.commits = number  # If a handler came first, that commit was of nothing.
 
     def have_yet_to_begin(self, numbers: tuple[int, ...]) -> bool:
         """Whether there are tables, and `commit_as` has got to none of them."""
-        return bool(numbers) and self._contents[0].commits < numbers[0]
+        return bool(numbers) and self.contents[0].commits < numbers[0]
 
     def have_updates(self) -> bool:
-        return any(contents.staging.updated for contents in self._contents)
+        return any(contents.staging.updated for contents in self.contents)
 
-    def save_jointly(self) -> bool:
-        return any(map(snapshots.is_joint, self._contents))
+    def await_updates(self) -> bool:
+        return any(map(reading.awaits_update, self.contents))
 
-    def checked(self, states: Sequence[Mapping[str, Any]]) -> list[Snapshot]:
-        return [snapshots.checked(*pair) for pair in zip(self._contents, states, strict=True)]
+    def checked(self, states: Sequence[Mapping[str, Any]], strict: bool) -> list[Snapshot]:
+        """There may be none for the sampler's tables, which were not always tracked."""
+        return [
+            snapshots.checked(*pair, strict) for pair in zip(self.contents, states, strict=False)
+        ]
 
-    def restore(self, saved: list[Snapshot]) -> None:
-        for contents, snapshot in zip(self._contents, saved, strict=True):
+    def restore(self, saved: list[Snapshot], step: int) -> None:
+        for contents, snapshot in zip(self.contents, saved, strict=False):
             snapshots.restore(contents, snapshot)
+            contents.updated_at = step if snapshot.staged else None
 
     def keeping(self) -> Action:
         """Returns the action that undoes a `restore`. Take it under `step_lock`."""
-        return as_one(contents.keeping() for contents in self._contents)
+        return as_one(contents.keeping() for contents in self.contents)
+
+
+def _tables_of(sampler: Any) -> Iterator[Table]:
+    """Those that it holds or names. Drawing an order finds out about any others."""
+    members = list(getattr(sampler, "__dict__", {}).values())
+    if isinstance(sampler, partial):
+        members += [*sampler.args, *sampler.keywords.values(), *_tables_of(sampler.func)]
+    elif inspect.isfunction(sampler):
+        members += [*(sampler.__defaults__ or ()), *(sampler.__kwdefaults__ or {}).values()]
+        members += map(sampler.__globals__.get, sampler.__code__.co_names)
+        for cell in sampler.__closure__ or ():
+            with suppress(ValueError):  # It has yet to be assigned.
+                members.append(cell.cell_contents)
+    return (member for member in members if isinstance(member, Table))

@@ -1,25 +1,139 @@
-"""Notices that a Lightning Trainer is saving an iterator without our callback."""
+"""Notices that a trainer of Lightning or Hugging Face reads an iterator, and checks the pair.
+
+A trainer tells a loader nothing of itself, so the stack is the only sign. Lightning's entry point
+for callbacks would put ours into every Trainer that runs in the same environment.
+"""
+
+from __future__ import annotations
 
 import inspect
-import warnings
+from collections.abc import Iterator
+from types import FrameType
+from typing import Any, NamedTuple
+
+from .runner import EpochRunner
+
+_LIGHTNING = ("lightning.pytorch.", "pytorch_lightning.")
+_HUGGING_FACE_TRAINS = ("_run_epoch", "_inner_training_loop", "get_batch_samples")
+_HUGGING_FACE_PLANS = "set_initial_training_values"
 
 
-def warn_if_lightning_saves() -> None:
-    """Call it directly from `state_dict`.
+class Fetcher(NamedTuple):
+    """A trainer whose own loop is asking, as opposed to a hook that it has called."""
 
-    A Trainer tells a loader nothing of itself, so the caller's module is the only sign. Its entry
-    point for callbacks would put ours into every Trainer that runs in the same environment.
-    """
-    frame = inspect.currentframe()
-    caller = frame and frame.f_back and frame.f_back.f_back
-    module = caller.f_globals.get("__name__", "") if caller else ""
-    del frame
-    # Only a Trainer needs the callback: Fabric restores the iterator rightly.
-    if module.startswith(("lightning.pytorch.", "pytorch_lightning.")):
-        warnings.warn(
-            "Lightning is saving this iterator without LoaderCheckpoint, so a run resumed from "
-            "the checkpoint may repeat samples and lose the tracked tables; pass "
-            "callbacks=[dali_sampletrack.lightning.LoaderCheckpoint()] to a lightning.Trainer",
-            RuntimeWarning,
-            stacklevel=3,
+    trainer: Any
+    is_lightning: bool
+    trains: bool
+    #: Whether it is Lightning's Tuner that runs it, to try a learning rate or a batch size.
+    is_trial: bool = False
+
+    @property
+    def has_callback(self) -> bool:
+        own = self.trainer if self.is_lightning else self.trainer.callback_handler
+        return any(
+            getattr(callback, "keeps_sampletrack_loader", False) for callback in own.callbacks
+        )
+
+
+def _stack(frame: FrameType | None) -> Iterator[tuple[FrameType, str]]:
+    while frame:
+        yield frame, frame.f_globals.get("__name__") or ""
+        frame = frame.f_back
+
+
+def fetcher(caller: FrameType) -> Fetcher | None:
+    """It looks through wrappers: generators, iterators, and Lightning's own."""
+    for frame, module in _stack(caller):
+        name = frame.f_code.co_name
+        if module == "transformers.trainer":
+            trains = name in (*_HUGGING_FACE_TRAINS, _HUGGING_FACE_PLANS)
+            is_loop = trains or name == "evaluation_loop"
+            return Fetcher(frame.f_locals["self"], False, trains) if is_loop else None
+        if module.startswith(_LIGHTNING):
+            if ".loops." in module and module.endswith("_loop"):
+                trains = not module.endswith(("evaluation_loop", "prediction_loop"))
+                is_trial = any(
+                    ".tuner." in above and above.startswith(_LIGHTNING)
+                    for _, above in _stack(frame)
+                )
+                return Fetcher(frame.f_locals["self"].trainer, True, trains, is_trial)
+            if not module.endswith(("combined_loader", "fetchers")):
+                return None
+        elif (
+            name not in ("__iter__", "__next__")
+            and not frame.f_code.co_flags & inspect.CO_GENERATOR
+        ):
+            return None
+    return None
+
+
+def hugging_face_run() -> tuple[Any, dict[str, Any]]:
+    """The Trainer that is training, and the arguments of its loop."""
+    for frame, module in _stack(inspect.currentframe()):
+        if module == "transformers.trainer" and frame.f_code.co_name == "_inner_training_loop":
+            return frame.f_locals["self"], frame.f_locals
+    raise RuntimeError(
+        "cannot find the loop of Hugging Face's Trainer, which has changed or been overridden; "
+        "upgrade dali-sampletrack"
+    )
+
+
+def check(runner: EpochRunner, found: Fetcher) -> None:
+    """Raises if the trainer would get a wrong result."""
+    _check_replicas(runner, found)
+    if not found.trains or found.is_trial:
+        return
+    trainer, progress = found.trainer, runner.progress
+    if found.is_lightning and trainer.overfit_batches and not progress.has_one_order:
+        raise ValueError(
+            "overfit_batches needs the same batches in every epoch, and Lightning cannot turn off "
+            "this loader's shuffle; give the reader shuffle=False, and the iterator no sampler"
+        )
+    if found.has_callback:
+        return
+    if found.is_lightning:
+        is_limited = trainer.limit_train_batches != 1 or isinstance(
+            trainer.limit_train_batches, int
+        )
+        needs = {
+            "resumes from a checkpoint": trainer.ckpt_path is not None,
+            "cuts short the epochs of a tracked table": is_limited and bool(runner.tracked.tables),
+        }
+    else:
+        needs = {
+            "resumes from a checkpoint": bool(hugging_face_run()[1]["resume_from_checkpoint"]),
+            "saves checkpoints, which would lack the loader": trainer.args.save_strategy != "no",
+        }
+    needs["plans for epochs of one length"] = not progress.has_one_length
+    if cause := next((cause for cause, holds in needs.items() if holds), None):
+        module = "lightning" if found.is_lightning else "huggingface"
+        raise ValueError(
+            f"the trainer {cause}, so it must be kept in step with the iterator; pass it "
+            f"callbacks=[dali_sampletrack.{module}.LoaderCheckpoint()]"
+        )
+
+
+def _check_replicas(runner: EpochRunner, found: Fetcher) -> None:
+    trainer = found.trainer
+    if found.is_lightning:
+        ranks = trainer.world_size
+        replicas = (trainer.distributed_sampler_kwargs or {}).get("num_replicas", ranks)
+    else:
+        ranks = replicas = trainer.args.world_size
+        for kind in ("tp", "cp", "sp"):
+            replicas //= getattr(trainer, f"get_{kind}_size", lambda: 1)()
+    shards = runner.progress.shard.num_shards
+    if shards < replicas and found.trains:
+        raise ValueError(
+            f"the reader has num_shards={shards}, but the trainer trains {replicas} replicas, "
+            "which would repeat samples; make an st.Reader or fn.sampletrack.reader with no "
+            "shard_id and num_shards where the trainer asks for its loader, or pass the rank's own"
+        )
+    if shards > replicas and replicas < ranks:
+        raise ValueError(
+            f"the reader has num_shards={shards}, but under tensor, context or pipeline "
+            f"parallelism the {ranks} ranks are {replicas} replica(s), whose ranks need the same "
+            "batches; give the reader group=, the data-parallel process group or mesh"
+            + ", or num_shards=1"
+            * (replicas == 1)
         )

@@ -8,7 +8,6 @@ own permutation. So the operator is always given a seed.
 from __future__ import annotations
 
 import os
-import warnings
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -42,8 +41,8 @@ def reader_arguments(
     if misplaced := [name for name in given if name in ARRAY_ARGUMENTS]:
         raise TypeError(f"{reader} has no argument {misplaced[0]}; st.Dataset does")
     arguments = dict(given)
-    seed = arguments.pop("shuffle_after_epoch_seed", None)
-    seed = given.get("seed") if seed is None else seed
+    seed = given.get("shuffle_after_epoch_seed")
+    seed = given.get("seed") if seed is None else natural("shuffle_after_epoch_seed", seed)
     if seed is None and shuffles(given):
         raise ValueError(
             f"{reader} needs a seed: pass seed=<an integer that is the same on "
@@ -51,14 +50,15 @@ def reader_arguments(
             + " The pipeline's seed is not used, because it usually differs between ranks."
             * reader.startswith("fn.")
         )
-    num_shards = natural("num_shards", given.get("num_shards", 1), 31)
-    warn_of_a_seed_for_each_rank(given, num_shards, stacklevel=4)
+    if arguments.pop("shuffle_after_epoch_seed", None) is not None:
+        arguments["shuffle"] = shuffles(given)
+    for name in ("shard_id", "num_shards"):
+        if arguments.get(name) is not None:
+            arguments[name] = natural(name, arguments[name], 31)
     return {
         **with_plain_options(arguments, encode),
         **spec.arguments(encode),
         "seed": natural("seed", FIXED_SEED if seed is None else seed),
-        "shard_id": natural("shard_id", given.get("shard_id", 0), 31),
-        "num_shards": num_shards,
         "roi_fields": _field_positions(given.get("roi_fields"), spec.leaves()[0]),
     }
 
@@ -85,20 +85,6 @@ def with_plain_options(given: Mapping[str, Any], encode: Encode) -> dict[str, An
 def shuffles(arguments: Mapping[str, Any]) -> bool:
     flags = map(arguments.get, ("shuffle", "shuffle_after_epoch", "random_shuffle"))
     return native.shuffles(*(None if flag is None else bool(flag) for flag in flags))
-
-
-def warn_of_a_seed_for_each_rank(
-    arguments: Mapping[str, Any], num_shards: int, stacklevel: int
-) -> None:
-    own_spelling = (arguments.get(name) for name in ("shuffle", "shuffle_after_epoch_seed"))
-    stock = arguments.get("shuffle_after_epoch") and all(one is None for one in own_spelling)
-    if stock and num_shards > 1:
-        warnings.warn(
-            "with shuffle_after_epoch=True, DALI's reader ignores seed, and this one follows it: "
-            "if the shards' seeds differ (seed=12 + rank), samples are repeated and missed. Give "
-            "every shard the same seed, and write shuffle=True for shuffle_after_epoch=True.",
-            stacklevel=stacklevel,
-        )
 
 
 def _field_positions(chosen: Any, spec: DatasetSpec) -> list[int] | None:

@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
+import inspect
 import os
 from typing import Any, Literal, NoReturn
 
 import numpy as np
 
 from .._base.arguments import natural
+from .._base.binding import native
+from .._base.mistakes import require_known
 from .._data.dataset import Dataset, identity_of, spec_of
+from .._data.spec import ARRAY_ARGUMENTS
+from .._distributed import shards
 from .._frameworks import cupy, on_host, why_no_gpu
 from .arguments import reader_arguments, require_dataset
 from .source import ReaderSource
@@ -19,9 +24,12 @@ _SHUFFLES = ("shuffle", "random_shuffle", "shuffle_after_epoch")
 _FLAGS = (*_SHUFFLES, "pad_last_batch", "drop_last", "use_o_direct", "dont_use_mmap")
 _ITERATORS_MEMBERS = ("epoch", "set_epoch", "end_epoch", "steps", "state_dict", "load_state_dict")
 _ELSEWHERE = {
-    **dict.fromkeys(("framework", "pad", "sampler", "sharding", "track"), "st.Iterator does"),
+    **dict.fromkeys(
+        ("framework", "pad", "ragged", "sampler", "sharding", "track"), "st.Iterator does"
+    ),
     "num_workers": "it reads with threads, and num_threads says how many",
     **dict.fromkeys(("rank", "world_size", "num_replicas"), "pass shard_id and num_shards"),
+    **dict.fromkeys(ARRAY_ARGUMENTS, "st.Dataset does"),
 }
 
 
@@ -40,8 +48,9 @@ class Reader:
         device_id: Which GPU; by default the current one.
         seed: The order's seed, the same on every shard. Required unless `shuffle=False`.
         shuffle: A new global order in every epoch. On by default.
-        shard_id: The shard to read.
-        num_shards: The number of shards.
+        shard_id: The shard to read; by default this process's rank in the running job.
+        num_shards: The number of shards; by default the job's size.
+        group: The data-parallel process group or one-dimensional mesh, which gives those two.
         **options: The other arguments of `fn.sampletrack.reader`, such as `subset`, `drop_last`,
             `on_error`, `crop` and `cache`. A region is the same for every sample.
     """
@@ -56,13 +65,18 @@ class Reader:
         device_id: int | None = None,
         seed: int | None = None,
         shuffle: bool | None = None,
-        shard_id: int = 0,
-        num_shards: int = 1,
+        shard_id: int | None = None,
+        num_shards: int | None = None,
+        group: Any = None,
         **options: Any,
     ) -> None:
         require_dataset(dataset)
         for name in options.keys() & _ELSEWHERE.keys():
             raise TypeError(f"st.Reader has no argument {name}; {_ELSEWHERE[name]}")
+        own = [*inspect.signature(Reader).parameters, *native.reader_argument_names(), "subset"]
+        require_known("st.Reader", options, own)
+        peers = shards.ranks_of(group)
+        shard_id, num_shards = shards.own_shard(shard_id, num_shards, peers)
         if num_threads is None:
             num_threads = min(len(os.sched_getaffinity(0)), _MOST_DEFAULT_THREADS)
         options.update(seed=seed, shuffle=shuffle, shard_id=shard_id, num_shards=num_shards)
@@ -73,7 +87,7 @@ class Reader:
             "batch_size": natural("batch_size", batch_size, 31),
             "num_threads": natural("num_threads", num_threads, 31),
         }
-        self._source = ReaderSource(arguments, _gpu_of(device, device_id))
+        self._source = ReaderSource(arguments, _gpu_of(device, device_id), peers)
         self._size = len(dataset)
 
     def __repr__(self) -> str:

@@ -10,10 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._base.binding import native
-from .._data.batch_source import BatchSource, OnStream, Output, Shard, Step
+from .._data.batch_source import BatchSource, Draws, OnStream, Output, Shard, Step
 from .._frameworks import Framework, cupy
-
-_FILLED_FROM_NEXT_EPOCH = 1
 
 
 class _Column(Output):
@@ -46,16 +44,21 @@ class _Column(Output):
 class ReaderSource(BatchSource):
     kind, name = "reader", "st.Reader"
 
-    def __init__(self, arguments: dict[str, Any], gpu: int | None) -> None:
-        self.gpu = gpu
+    def __init__(
+        self, arguments: dict[str, Any], gpu: int | None, peers: tuple[int, ...] | None
+    ) -> None:
+        self.gpu, self.peers = gpu, peers
         self._waiting = False
         self._feed = native.Feed(arguments, gpu)
         self._on_stream: OnStream = Framework().on_stream
         self.reader = self._feed.reader
         self.output_count = self._feed.output_count
         schedule = self.reader.schedule()
-        shard_id, num_shards, last_batch = schedule.sharding
-        size, pads = schedule.epoch_size, last_batch != _FILLED_FROM_NEXT_EPOCH
+        self.readers = [self.reader]
+        intent = self.reader.intent
+        self.gave_shards, self.gave_padding = intent.gave_shards, intent.gave_padding
+        shard_id, num_shards = schedule.sharding
+        size, pads = schedule.epoch_size, schedule.last_batch != native.LastBatch.FILL
         padded = size + -size % num_shards * pads
         self.shard = Shard(shard_id, num_shards, arguments["batch_size"], size, padded, pads)
 
@@ -99,6 +102,6 @@ class ReaderSource(BatchSource):
         """Ctrl-C also fails the batch that is waited for, if that waits for a silent server."""
         return self._waiting
 
-    def seek(self, schedule: native.Schedule, epoch: int, position: int) -> None:
+    def seek(self, schedule: native.Schedule, epoch: int, position: int, draws: Draws) -> None:
         self._feed.seek(schedule, epoch, position)
         self._waiting = False

@@ -2,8 +2,7 @@
 
 import re
 import unicodedata
-from pathlib import Path
-from typing import TextIO
+from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,13 +14,14 @@ from .text import printable
 _ROWS_PER_CHUNK = 16384
 
 
-def write_csv(file: TextIO, scores: Scores, ranking: NDArray[np.int64], subject: Subject) -> None:
+def csv_text(scores: Scores, ranking: NDArray[np.int64], subject: Subject) -> Iterator[str]:
+    """In pieces, since there may be millions of rows."""
     name_of = subject.name_of
     # The name goes first: a spreadsheet that splits on ";" honours only a line's opening quote.
     header = ["name"] * (name_of is not None) + ["index", "rank", *scores.columns]
     named = ("label", "predicted") if subject.classes and scores.is_dynamics else ()
     header += [f"{column}_name" for column in named]
-    file.write(",".join(header) + "\n")
+    yield ",".join(header) + "\n"
     for start in range(0, len(ranking), _ROWS_PER_CHUNK):
         indices = ranking[start : start + _ROWS_PER_CHUNK]
         ranks = np.arange(len(indices)) + start + 1
@@ -34,12 +34,7 @@ def write_csv(file: TextIO, scores: Scores, ranking: NDArray[np.int64], subject:
             cells.append([_class_cell(subject, one) if one >= 0 else "" for one in classes])
         if name_of is not None:
             cells.insert(0, [_text_cell(name_of(index)) for index in indices.tolist()])
-        file.writelines(",".join(row) + "\n" for row in zip(*cells, strict=True))
-
-
-def is_report_csv(path: Path) -> bool:
-    with path.open("rb") as file:
-        return re.match(rb"(name,)?index,rank,", file.read(32)) is not None
+        yield "".join(",".join(row) + "\n" for row in zip(*cells, strict=True))
 
 
 def _class_cell(subject: Subject, number: int) -> str:

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from .._base.mistakes import spell_checked
 from . import blocks, inputs, portable
 from .contract import Context, Members
 from .portable import Indices
@@ -21,6 +22,7 @@ class BalancedSampler:
         labels: One class per sample, as numbers or strings.
     """
 
+    @spell_checked
     def __init__(self, labels: Any) -> None:
         _, self._classes, _ = inputs.classes(labels, _WHAT)
 

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from .._base.mistakes import spell_checked
 from . import blocks, inputs, portable
 from .contract import Context, Members
 from .portable import Indices
@@ -24,6 +25,7 @@ class BucketSampler:
         lengths: One non-negative length per sample.
     """
 
+    @spell_checked
     def __init__(self, lengths: Any) -> None:
         self._lengths = inputs.non_negative(lengths, _WHAT)
 

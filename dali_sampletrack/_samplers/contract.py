@@ -36,10 +36,8 @@ Sampler = Callable[[Context], Any]
 
 
 def runs_of(ctx: Context) -> Runs | None:
-    """The subset. A program may call a sampler with any object that has the released members."""
-    if isinstance(ctx, Context):
-        return ctx._subset  # noqa: SLF001
-    return Runs.of(np.asarray(ctx.indices)) if hasattr(ctx, "indices") else None
+    """The reader's subset, if it has one."""
+    return ctx._subset  # noqa: SLF001
 
 
 class Members:

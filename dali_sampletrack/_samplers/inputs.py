@@ -2,7 +2,6 @@
 
 import math
 import numbers
-import warnings
 from collections.abc import Iterator
 from typing import Any
 
@@ -107,12 +106,6 @@ def current(source: Any, what: str) -> Any:
     if not is_table(source):
         return source
     contents = contents_of(source)
-    if contents.staging.updated and not contents.commits:
-        warnings.warn(
-            f"{what} have been updated but never committed, and a sampler sees only committed "
-            "values; pass the table to the iterator as track=",
-            stacklevel=2,
-        )
     if isinstance(source, SampleWeights):
         return contents.host_columns("weights")["weights"]
     values, known = contents.host_columns("values", "seen").values()

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._base.binding import native
+from .._base.mistakes import spell_checked
 from .._data.dataset import Dataset, parts_of
 from .._data.subset import Runs
 from . import inputs
@@ -34,6 +35,7 @@ class MixtureSampler:
         epoch_size: Positions per epoch. By default the size of the dataset, or of the subset.
     """
 
+    @spell_checked
     def __init__(self, groups: Any, shares: Any = None, *, epoch_size: int | None = None) -> None:
         self._count = None if epoch_size is None else inputs.integer(epoch_size, "epoch_size", 1)
         self._group_of: NDArray[np.intp] | None = None

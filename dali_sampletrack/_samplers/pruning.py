@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from .._base.mistakes import spell_checked
 from . import blocks, inputs, portable
 from .contract import Context, Members
 from .portable import Floats, Indices
@@ -27,6 +28,7 @@ class PruningSampler:
         anneal: The share of `epochs`, rounded up, that uses all the data at the end.
     """
 
+    @spell_checked
     def __init__(
         self, weights: Any, epochs: int, *, ratio: float = 0.5, anneal: float = 0.125
     ) -> None:

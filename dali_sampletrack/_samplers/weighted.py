@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._base.binding import native
+from .._base.mistakes import spell_checked
 from . import blocks, inputs, portable
 from .contract import Context, Members
 from .portable import Floats, Indices
@@ -26,6 +27,7 @@ class WeightedSampler:
         beta: `batch["weight"]` is `(N * p) ** -beta`, so 1 undoes the sampling's bias in full.
     """
 
+    @spell_checked
     def __init__(
         self,
         weights: Any,

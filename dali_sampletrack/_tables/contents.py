@@ -17,6 +17,8 @@ from .._frameworks import Framework, cupy, why_no_gpu
 from . import watch
 from .gpu import Gpu, host_copy, overwriting_on_host
 from .kind import Kind
+from .reading import Reading, Use, settle
+from .staging import Standing
 
 Device = Literal["auto", "cpu", "gpu"]
 T = TypeVar("T")
@@ -41,6 +43,11 @@ class Contents:
 
     #: The fingerprints that a state may have besides the table's: the same samples' other fields.
     also_fits: tuple[str, ...] = ()
+    #: Of the dataset's contents, or empty.
+    sketch: str = ""
+    reading: Reading | None = None
+    #: The `reading.step` during which it was last updated.
+    updated_at: int | None = None
 
     def __init__(self, kind: Kind, size: int, device: Device, distributed: bool) -> None:
         self.kind = kind
@@ -64,9 +71,29 @@ class Contents:
         settings = self.kind.describe()
         return f"<{self.layout.kind} of {self.size} samples, {self.commits} commits{settings}>"
 
+    def __getstate__(self) -> dict[str, Any]:
+        settle(self, Use.EXPORT)
+        return {**vars(self), "reading": None}
+
     @property
-    def has_only_staged(self) -> bool:
-        return not self.commits and (self.staging.updated or self.staging.carried is not None)
+    def has_staged(self) -> bool:
+        return self.staging.updated or self.staging.carried is not None
+
+    def standing(self, distributed: bool) -> Standing:
+        reading = self.reading
+        return Standing(
+            repr(self), distributed, reading and reading.shared, reading and reading.place
+        )
+
+    def commit(self) -> None:
+        if non_finite := self.kind.commit(self, self.revision):
+            warnings.warn(
+                f"{self.layout.kind} left out {non_finite} non-finite "
+                f"{'update' if non_finite == 1 else 'updates'} (NaN or infinity) since the last "
+                "commit",
+                RuntimeWarning,
+                stacklevel=3,
+            )
 
     def gpu_for(self, inputs: Sequence[tuple[Framework, Any]]) -> Gpu | None:
         """Returns the table's GPU, having moved there if this is the first input on a GPU."""
@@ -96,14 +123,14 @@ class Contents:
                 columns = {name: cp.asarray(column) for name, column in self.columns.items()}
                 move = assigning(self.staging, **self.staging.moved(cp))
                 gpu.mark_uploaded()
-            settle = as_one([assigning(self, gpu=gpu, columns=columns), move])
+            arrive = as_one([assigning(self, gpu=gpu, columns=columns), move])
             if self.revision == revision:
-                settle()
+                arrive()
         return None
 
     def column(self, name: str) -> Any:
         """Returns a committed array for the user: a CuPy array wherever there is a GPU."""
-        watch.note_read(self)
+        settle(self, Use.ARRAY)
         with step_lock:
             if self.gpu is None and self.device != "cpu":
                 self._settle(None)
@@ -120,7 +147,7 @@ class Contents:
 
     def host_columns(self, *names: str) -> dict[str, NDArray[Any]]:
         """Returns copies of committed arrays."""
-        watch.note_read(self)
+        settle(self, Use.EXPORT)
         return self.read(lambda xp: {name: host_copy(self.columns[name]) for name in names})
 
     def exclusively(self, work: Callable[[Any], T]) -> T:
@@ -143,7 +170,7 @@ class Contents:
             [
                 self._overwriting([*pairs, (self.staging.rows, None)]),
                 assigning(self.staging, **{**self.staging.emptied(), "carried": carried}),
-                assigning(self, **attributes, revision=self.revision + 1),
+                assigning(self, **attributes, reading=None, revision=self.revision + 1),
                 watch.revising(),
             ]
         )

@@ -91,15 +91,16 @@ class DynamicsKind(SummedKind):
     def fold(self, xp: Any, columns: dict[str, Any], staged: dict[str, Any]) -> None:
         count = staged["count"]
         seen = count > 0
-        before = columns["epochs"].astype(np.float64)
+        # What was measured against another label says nothing of this one.
+        goes_on = columns["label"] == staged["label"] - 1
+        before = columns["epochs"].astype(np.float64) * goes_on
+        seen_before = columns["sightings"] * goes_on
 
         def old(name: str) -> Any:
             return xp.where(before > 0, columns[name].astype(np.float64), 0.0)
 
-        sightings = columns["sightings"] + count
-        margin = (old("margin") * columns["sightings"] + staged["margin"]) / xp.maximum(
-            sightings, 1.0
-        )
+        sightings = seen_before + count
+        margin = (old("margin") * seen_before + staged["margin"]) / xp.maximum(sightings, 1.0)
         # Welford's update, which keeps a small spread accurate beside a mean close to 1.
         probability = staged["probability"] / xp.maximum(count, 1.0)
         surprise = probability - old("confidence")
@@ -112,7 +113,7 @@ class DynamicsKind(SummedKind):
             "margin": margin,
             "confidence": confidence,
             "variability": xp.sqrt(squares / (before + 1)),
-            "forgetting": columns["forgetting"] + (columns["learned"] & ~learned),
+            "forgetting": (columns["forgetting"] + (columns["learned"] & ~learned)) * goes_on,
             "epochs": before + 1,
             "label": staged["label"] - 1,
             "predicted": staged["predicted"] - 1,
@@ -126,8 +127,8 @@ class DynamicsKind(SummedKind):
 class Dynamics(Table):
     """Training statistics for each of `size` samples, in memory that does not grow with the epochs.
 
-    Each commit closes an epoch. Each property returns a copy of the committed values: a CuPy array
-    on a GPU, and a read-only NumPy array without.
+    Each commit closes an epoch, and a sample whose label has changed starts again. Each property
+    returns a copy of the committed values: a CuPy array on a GPU, or else a read-only NumPy one.
 
     Args:
         size: The number of samples in the whole dataset.

@@ -28,6 +28,14 @@ class Entries(NamedTuple):
             else Entries(*map(np.concatenate, zip(*pieces, strict=True)))
         )
 
+    @staticmethod
+    def counted_once(pieces: Sequence[Entries], replicas: Sequence[int]) -> Entries:
+        """Folds the ranks' entries, where `replicas` of them stand for the same updates."""
+        both = zip(pieces, replicas, strict=True)
+        shares: list[Any] = [(one.samples, one.counts / n, one.values) for one, n in both]
+        folded = Entries.joined([Entries(*share) for share in shares]).folded()
+        return folded._replace(counts=np.rint(folded.counts).astype(np.int64))
+
     def between(self, start: int, end: int) -> Entries:
         """They must be in order."""
         part = slice(*np.searchsorted(self.samples, [start, end]))

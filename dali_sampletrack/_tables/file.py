@@ -5,12 +5,10 @@ from __future__ import annotations
 import io
 import json
 import os
-import uuid
 import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -27,23 +25,14 @@ _ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, 
 
 def write(snapshot: Snapshot, path: str | os.PathLike[str]) -> None:
     """Replaces `path` in one step, so that it is at all times a whole file."""
-    target = Path(os.path.realpath(output.local_path(path)))
     arrays: dict[str, Any] = {
         # The staged names are listed so that a file which has lost those arrays is noticed.
         "header": np.array(json.dumps({**snapshot.header(), "staged": list(snapshot.staged)})),
         **snapshot.columns,
         **{_STAGED + name: row for name, row in snapshot.staged.items()},
     }
-    partial = target.parent / f".sampletrack-{uuid.uuid4().hex}.partial"
-    with output.naming(path):
-        try:
-            with open(partial, "xb") as file:
-                _save_arrays(file, arrays)
-                file.flush()
-                os.fsync(file.fileno())
-            os.replace(partial, target)
-        finally:
-            partial.unlink(missing_ok=True)
+    with output.replacing(path) as file:
+        _save_arrays(file, arrays)
 
 
 def _save_arrays(file: BinaryIO, arrays: dict[str, Any]) -> None:

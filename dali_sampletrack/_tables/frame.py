@@ -5,6 +5,7 @@ from __future__ import annotations
 import importlib
 from typing import Any
 
+from .._data import sketch
 from .._data.dataset import Dataset, namer_of, native_of
 from .._data.sources import fingerprint_of
 from .contents import Contents
@@ -15,6 +16,12 @@ def belongs_to(contents: Contents, dataset: Dataset) -> bool:
     if contents.fingerprint in (None, *native_of(dataset).fingerprints):
         return True
     return contents.fingerprint == fingerprint_of(map(dataset.source_info, range(len(dataset))))
+
+
+def change_in(dataset: Dataset, contents: Contents) -> str | None:
+    """Why a sample's name might now stand for other data. Its label is free to change."""
+    now = contents.sketch and sketch.take(native_of(dataset).probe)
+    return sketch.difference(contents.sketch, now, with_labels=False)
 
 
 def to_frame(contents: Contents, dataset: Dataset | None) -> Any:
@@ -37,6 +44,10 @@ def _names(contents: Contents, dataset: Dataset) -> Any:
         raise ValueError(
             f"the table was recorded on the dataset with fingerprint {contents.fingerprint}, and "
             f"this one has {dataset.fingerprint}, so the names would be wrong"
+        )
+    if cause := change_in(dataset, contents):
+        raise ValueError(
+            f"{cause}, so the names may be wrong. {sketch.ADVICE} when you load the table"
         )
     # As objects, since pandas' own strings refuse a name that is not UTF-8.
     names = list(map(namer_of(dataset), range(contents.size)))

@@ -18,7 +18,7 @@ from .._base.interrupts import Action, as_one, assigning, hold
 from .._distributed.process_group import ProcessGroup
 from .entries import Entries, ValuesLayout
 from .gpu import to_host
-from .staging import SPARE_SLOTS, Staging
+from .staging import SPARE_SLOTS, Staging, Standing
 from .state import Snapshot
 
 #: In place of an index, for an entry that was left out.
@@ -144,9 +144,16 @@ class Log(Staging):
             return self._form.no_entries()
         return Entries(index, self.page.absorbed[slots] + 1, to_host(self.page.values[slots]))
 
-    def merged(self, table: str, distributed: bool, *, commit: bool) -> Iterator[Entries]:
+    def samples_digest(self) -> list[float]:
+        if self.page is None:
+            return [0.0, 0.0]
+        index = to_host(self.page.index[: self.page.used])
+        counts = (self.page.absorbed[: self.page.used] + 1.0) * (index != UNUSED)
+        return [float(counts.sum()), float((counts * index).sum())]
+
+    def merged(self, standing: Standing, *, commit: bool) -> Iterator[Entries]:
         """All ranks' entries and the carried ones, one for each sample, a run at a time."""
-        group, _ = self.meet(table, distributed, commit=commit)
+        group, _, replicas = self.meet(standing, commit=commit)
         parts = self._by_part()
         lengths = _lengths_on_all_ranks([len(slots) for slots, _ in parts], group)
         edges = itertools.pairwise(self._edges())
@@ -155,16 +162,18 @@ class Log(Staging):
             if group and counts.any():
                 shared = group.share(pieces[0].to_bytes(), counts * self._form.entry_bytes)
                 pieces = [self._form.entries_in(data) for data in shared]
+                if max(replicas) > 1:
+                    pieces = [Entries.counted_once(pieces, replicas)]
             if self.carried is not None:
                 pieces.insert(0, self.carried.between(start, end))
             if any(len(piece.samples) for piece in pieces):
                 yield Entries.joined(pieces).folded()
 
-    def copy_out(self, xp: Any, table: str, distributed: bool) -> tuple[dict[str, Any], int]:
+    def copy_out(self, xp: Any, standing: Standing) -> tuple[dict[str, Any], int]:
         """The arrays lie in buffers that a state can take over."""
         forms = self._form.staged_forms()
         buffers, count = {name: self._form.buffer() for name in forms}, 0
-        for entries in self.merged(table, distributed, commit=False):
+        for entries in self.merged(standing, commit=False):
             count += len(entries.samples)
             for name, array in entries._asdict().items():
                 buffers[name] += array.reshape(-1).view(np.uint8).data

@@ -9,17 +9,20 @@ from typing import Any
 
 import numpy as np
 
+from .._data import sketch
 from .._distributed.current import undisturbed
 from .contents import Contents, step_lock
+from .reading import Use, has_work, settle
 from .state import Snapshot, from_state, parse_header
 
 
 def is_joint(contents: Contents) -> bool:
     """Whether every rank must take part in a snapshot."""
-    return contents.distributed and contents.staging.updated
+    return contents.distributed and has_work(contents)
 
 
 def take(contents: Contents) -> Snapshot:
+    settle(contents, Use.EXPORT)
     return undisturbed(partial(contents.read, partial(_copy_out, contents)), is_joint(contents))
 
 
@@ -27,13 +30,14 @@ def _copy_out(contents: Contents, xp: Any) -> Snapshot:
     staging, layout = contents.staging, contents.layout
     staged: dict[str, Any] = {}
     non_finite = 0
-    if staging.updated or staging.carried is not None:
-        staged, non_finite = staging.copy_out(xp, repr(contents), is_joint(contents))
+    if contents.has_staged or is_joint(contents):
+        staged, non_finite = staging.copy_out(xp, contents.standing(is_joint(contents)))
     return Snapshot(
         kind=layout.kind,
         size=contents.size,
         commits=contents.commits,
         fingerprint=contents.fingerprint or "",
+        contents=contents.sketch,
         settings=contents.kind.settings(),
         non_finite=non_finite,
         columns={name: _in_buffer(one, layout.buffer) for name, one in contents.columns.items()},
@@ -51,7 +55,7 @@ def _in_buffer(column: Any, buffer: type[bytearray]) -> Any:
     return copy
 
 
-def checked(contents: Contents, state: Mapping[str, Any]) -> Snapshot:
+def checked(contents: Contents, state: Mapping[str, Any], strict: bool) -> Snapshot:
     """Returns what a `state_dict()` holds, if it fits these contents. It changes nothing."""
     kind = contents.layout.kind
     try:
@@ -72,6 +76,10 @@ def checked(contents: Contents, state: Mapping[str, Any]) -> Snapshot:
                 f"it belongs to the dataset with fingerprint {snapshot.fingerprint}, and this "
                 f"table tracks the one with {contents.fingerprint}"
             )
+        if not strict:
+            snapshot.contents = ""
+        if cause := sketch.difference(snapshot.contents, contents.sketch):
+            raise ValueError(f"{cause}. {sketch.ADVICE}")
     except ValueError as error:
         raise ValueError(f"cannot load this state into {kind}: {error}") from None
     return snapshot
@@ -87,4 +95,5 @@ def restore(contents: Contents, snapshot: Snapshot) -> None:
             contents.staging.carried_from(snapshot),
             commits=snapshot.commits,
             fingerprint=snapshot.fingerprint or contents.fingerprint,
+            sketch=contents.sketch or snapshot.contents,
         )()

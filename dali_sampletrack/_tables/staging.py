@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,8 +27,8 @@ _PART_SAMPLES = 1 << 20
 
 _ADVICE = {
     "commit()": "Every rank must call it; create a table that only some ranks use with "
-    "distributed=False. An iterator's state_dict() also commits if it follows the epoch's last "
-    "batch, so to save on one rank alone, do it after the loop.",
+    "distributed=False. Saving or reading a table, or its iterator, also commits once the epoch's "
+    "last batch is done, so to do that on one rank alone, first call end_epoch() on every rank.",
     "state_dict()": "While updates are staged, state_dict() and save() merge them, so every rank "
     "must call update() and then make this call. To save on one rank alone, do it between epochs "
     "(after a break, call end_epoch() on every rank first), or create "
@@ -36,6 +37,24 @@ _ADVICE = {
 
 #: The staged rows after the count, as flat float64 arrays, and which entries are finite.
 Measures = tuple[list[NDArray[np.float64]], NDArray[np.bool_]]
+
+
+class Standing(NamedTuple):
+    """What a rank tells the others of its table, besides what is staged."""
+
+    table: str
+    distributed: bool
+    #: Its iterator's shards, if other ranks read them too, and that iterator's epoch and position.
+    shared: tuple[int, ...] | None
+    place: tuple[int, int] | None
+
+
+class Meeting(NamedTuple):
+    #: None unless some rank has updates.
+    group: ProcessGroup | None
+    non_finite: int
+    #: For each rank, how many have staged the same samples of the same shard, and so count as one.
+    replicas: list[int]
 
 
 class Staging:
@@ -78,21 +97,29 @@ class Staging:
             actions.append(partial(combine, self.rows[row], slots, np.where(finite, values, 0.0)))
         as_one(actions)()
 
-    def meet(
-        self, table: str, distributed: bool, *, commit: bool
-    ) -> tuple[ProcessGroup | None, int]:
-        """Meets the other ranks, or raises on every rank. What is staged stays as it is.
+    def samples_digest(self) -> list[float]:
+        """It is equal on ranks that have staged the same samples, whatever their values."""
+        total = moment = 0.0
+        for part in self.parts():
+            counts = to_host(self.rows[0, part])
+            total += float(counts.sum())
+            moment += float((counts * np.arange(part.start, part.stop)).sum())
+        return [total, moment]
 
-        Returns their group if any has updates, and their count of non-finite ones.
-        """
+    def meet(self, standing: Standing, *, commit: bool) -> Meeting:
+        """Meets the other ranks, or raises on every rank. What is staged stays as it is."""
         spare = host_copy(self.rows[0, -SPARE_SLOTS:])
         report: dict[str, Any] = {
-            "table": table + (" and restored updates" if self.carried is not None else ""),
+            "table": standing.table + (" and restored updates" if self.carried is not None else ""),
             "updated": self.updated,
             "non_finite": int(spare[NON_FINITE]),
             "bad": [int(spare[BAD_INDEX]), int(spare[BAD_LABEL])],
+            "place": None if commit else standing.place,
         }
-        group = current.process_group() if distributed else None
+        group = current.process_group() if standing.distributed else None
+        report["replica"] = (
+            group and standing.shared and repr((standing.shared, self.samples_digest()))
+        )
         reports = [report]
         if group:
             call = "commit()" if commit else "state_dict()"
@@ -107,16 +134,19 @@ class Staging:
                 self.rows[0, BAD_INDEX - SPARE_SLOTS :].fill(0)
             raise
         shares = any(report["updated"] for report in reports)
-        return group if shares else None, sum(report["non_finite"] for report in reports)
+        alike = Counter(report["replica"] for report in reports)
+        replicas = [alike[report["replica"]] if report["replica"] else 1 for report in reports]
+        non_finite = sum(one["non_finite"] / n for one, n in zip(reports, replicas, strict=True))
+        return Meeting(group if shares else None, round(non_finite), replicas)
 
     def merge(
-        self, xp: Any, table: str, distributed: bool, *, commit: bool
+        self, xp: Any, standing: Standing, *, commit: bool
     ) -> tuple[Callable[[slice], Any], int]:
         """As `meet`, with a function that gives all ranks' rows and the carried ones as one.
 
         It takes a run of samples, and every rank must ask for the same runs.
         """
-        group, non_finite = self.meet(table, distributed, commit=commit)
+        group, non_finite, replicas = self.meet(standing, commit=commit)
         carried = self.carried
 
         def merged(part: slice) -> Any:
@@ -125,7 +155,11 @@ class Staging:
                 rows = rows.copy()
             if group:
                 sums = len(self._layout.sums)
+                if replicas[group.rank] > 1:
+                    rows[:sums] /= replicas[group.rank]
                 group.reduce(rows[:sums].reshape(-1), "sum")
+                if max(replicas) > 1:
+                    rows[0] = xp.rint(rows[0])
                 group.reduce(rows[sums:].reshape(-1), "max")
             if carried is not None:
                 for row, values in enumerate(carried[:, part]):
@@ -136,9 +170,9 @@ class Staging:
             non_finite += int(carried[0, self._size + NON_FINITE])
         return merged, non_finite
 
-    def copy_out(self, xp: Any, table: str, distributed: bool) -> tuple[dict[str, Any], int]:
+    def copy_out(self, xp: Any, standing: Standing) -> tuple[dict[str, Any], int]:
         """Returns a snapshot's staged arrays, and its count of non-finite updates."""
-        merged, non_finite = self.merge(xp, table, distributed, commit=False)
+        merged, non_finite = self.merge(xp, standing, commit=False)
         rows = np.empty((len(self._layout.rows), self._size))
         for part in self.parts():
             rows[:, part] = to_host(merged(part))
@@ -164,6 +198,14 @@ class Staging:
                 f"the ranks hold different tables: rank 0 has {tables[0]}, but rank {others[0]} "
                 f"has {tables[others[0]]}. Every rank must create the same tables, restore the "
                 "same state, and commit them in the same order."
+            )
+        places = [tuple(report["place"]) for report in reports if report["place"]]
+        if len(set(places)) > 1:
+            raise ValueError(
+                "the ranks are saving at different steps, from (epoch, position) "
+                f"{min(places)} to {max(places)}, so a resumed run would repeat or miss samples. "
+                "Let a signal's handler set a flag, reduce it over the ranks after each step, and "
+                "save when it is set"
             )
         faults = {
             f"indices outside 0..{self._size - 1}": "Give it the size of the whole dataset, and "

@@ -13,13 +13,15 @@ from .._base.mistakes import describe
 from .buffers import bytes_of
 
 FORMAT = "dali_sampletrack.table"
-VERSION = 1
+# Version 2 adds "contents". Its state always has the staged arrays, which may be empty.
+VERSION = 2
 
 _HEADER_TYPES = {
     "kind": str,
     "size": int,
     "commits": int,
     "fingerprint": str,
+    "contents": str,
     "settings": Mapping,
     "non_finite": int,
 }
@@ -65,6 +67,8 @@ class Snapshot:
     size: int
     commits: int
     fingerprint: str
+    #: The sketch of the dataset, or empty.
+    contents: str
     settings: dict[str, Any]
     non_finite: int
     columns: dict[str, NDArray[Any]]
@@ -88,11 +92,13 @@ def parse_header(header: Any) -> dict[str, Any]:
         raise ValueError(
             f"it was not written by a dali_sampletrack table, but is {describe(header)}"
         )
-    if header.get("version") != VERSION:
+    if header.get("version") not in (1, VERSION):
         raise ValueError(
-            f"it has format version {header.get('version')!r}, and this release reads version "
-            f"{VERSION}; upgrade dali-sampletrack"
+            f"it has format version {header.get('version')!r}, and this release reads up to "
+            f"version {VERSION}; upgrade dali-sampletrack"
         )
+    if header["version"] == 1:
+        header = {**header, "contents": ""}
     for name, expected in _HEADER_TYPES.items():
         value = header.get(name)
         if not isinstance(value, expected) or (isinstance(value, int) and value < 0):
@@ -100,12 +106,17 @@ def parse_header(header: Any) -> dict[str, Any]:
     return {name: header[name] for name in _HEADER_TYPES}
 
 
-def to_state(snapshot: Snapshot) -> dict[str, Any]:
-    """Uses only the types that `torch.load(weights_only=True)` accepts."""
+def to_state(snapshot: Snapshot, layout: Layout) -> dict[str, Any]:
+    """Uses only the types that `torch.load(weights_only=True)` accepts.
+
+    It always has the same keys, since `torch.distributed.checkpoint` loads only those that the
+    state of a new table has.
+    """
+    staged = {name: _buffer_of(array) for name, array in snapshot.staged.items()}
     return {
         **snapshot.header(),
         "columns": {name: _buffer_of(array) for name, array in snapshot.columns.items()},
-        "staged": {name: _buffer_of(array) for name, array in snapshot.staged.items()},
+        "staged": staged or {name: bytearray() for name in layout.staged_forms()},
     }
 
 
@@ -119,8 +130,9 @@ def from_state(state: Any, layout: Layout) -> Snapshot:
     fields = parse_header(state)
     check_kind(fields["kind"], layout.kind)
     columns = _view(state, "columns", layout.column_forms())
+    staged = _view(state, "staged", layout.staged_forms())
     snapshot = Snapshot(
-        **fields, columns=columns, staged=_view(state, "staged", layout.staged_forms())
+        **fields, columns=columns, staged=staged if any(map(len, staged.values())) else {}
     )
     snapshot.check(layout)
     return snapshot

@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._frameworks import Framework, identify, jax_shards
-from . import watch
 from .contents import Contents, step_lock
 from .inputs import flat_integers, per_sample
+from .reading import Use, settle
 
 #: Takes the staging's rows, a committed array and a flat index, all on the GPU.
 LookUpKernel = Callable[[Any, Any, Any], Any]
@@ -33,7 +33,7 @@ def look_up(contents: Contents, column: str, kernel: LookUpKernel, index: Any) -
         return answer.reshape((*moved[0].shape, *each))
 
     inputs = [(framework, index)]
-    watch.note_read(contents)
+    settle(contents, Use.LOOK_UP)
     with step_lock:
         gpu = contents.gpu_for(inputs)
         if gpu and framework.gpu(index) is not None:
@@ -64,6 +64,9 @@ def update(contents: Contents, arrays: dict[str, Any]) -> None:
         del arrays["valid"]
     for array in arrays.values():
         identify(array)  # Refuses a tracer before anything is asked of it.
+    if (reading := contents.reading) and reading.ignores_updates and not reading.loop_is_gone:
+        contents.updated_at = reading.step
+        return
     batches = [arrays]
     if any(map(jax_shards.is_global, arrays.values())):
         batches = jax_shards.local_batches(arrays, across_job=contents.distributed)
@@ -76,6 +79,7 @@ def update(contents: Contents, arrays: dict[str, Any]) -> None:
             else:
                 stage([framework.to_host(array) for framework, array in inputs])
         contents.staging.updated = True
+        contents.updated_at = reading and reading.step
 
 
 def _stage(contents: Contents, names: list[str], moved: list[Any]) -> None:

@@ -53,7 +53,7 @@ class SummedKind(Kind):
 
     def _folded(self, contents: Contents, xp: Any) -> tuple[dict[str, Any], int]:
         staging = contents.staging
-        merged, non_finite = staging.merge(xp, repr(contents), contents.distributed, commit=True)
+        merged, non_finite = staging.merge(xp, contents.standing(contents.distributed), commit=True)
         columns = {name: column.copy() for name, column in contents.columns.items()}
         for part in staging.parts():
             staged = dict(zip(self.layout.rows, merged(part), strict=True))

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import operator
 import os
-import warnings
 from collections.abc import Mapping
 from typing import Any, ClassVar, TypeVar
 
-from .._base.mistakes import constructor
+from .._base.mistakes import constructor, spell_checked
 from .._data.dataset import Dataset
 from .._frameworks import why_no_gpu
 from . import file, frame, snapshots
 from .contents import Contents, Device
 from .kind import Kind
+from .reading import Use, settle, was_left
 from .state import Snapshot, check_kind, to_state
 
 T = TypeVar("T", bound="Table")
@@ -26,6 +26,7 @@ class Table:
 
     _kind_type: ClassVar[type[Kind]]
 
+    @spell_checked
     def __init__(self, size: int, *, device: Device = "auto", distributed: bool = True) -> None:
         self._start(self._kind_type(), size, device, distributed)
 
@@ -53,31 +54,18 @@ class Table:
 
     def to_frame(self, dataset: Dataset | None = None) -> Any:
         """Returns a pandas frame with a row for each sample, and with its name in `dataset`."""
-        self._warn_if_only_staged("the frame")
-        return frame.to_frame(self._contents, dataset)
-
-    def _warn_if_only_staged(self, result: str) -> None:
-        if self._contents.has_only_staged:
-            warnings.warn(
-                f"this {self._contents.layout.kind} has only staged values, so {result} shows no "
-                "sample as seen; call commit() first, or end_epoch() on its iterator",
-                RuntimeWarning,
-                stacklevel=3,
-            )
+        contents = self._contents
+        settle(contents, Use.EXPORT)
+        if was_left(contents) or (contents.has_staged and not contents.commits):
+            contents = committed_copy(contents)
+        return frame.to_frame(contents, dataset)
 
     def commit(self) -> None:
         """Merges the updates that all ranks have staged into the committed values.
 
         Every rank calls it, and ends with the same table. It waits for the GPU.
         """
-        if non_finite := self._contents.kind.commit(self._contents, self._contents.revision):
-            warnings.warn(
-                f"{self._contents.layout.kind} left out {non_finite} non-finite "
-                f"{'update' if non_finite == 1 else 'updates'} (NaN or infinity) since the last "
-                "commit",
-                RuntimeWarning,
-                stacklevel=2,
-            )
+        self._contents.commit()
 
     def state_dict(self) -> dict[str, Any]:
         """Returns the committed values and the staged updates, as plain Python data.
@@ -85,16 +73,21 @@ class Table:
         It is local unless `update` was called since the last commit or load. Then every rank calls
         it, and gets the same result.
         """
-        return to_state(snapshots.take(self._contents))
+        return to_state(snapshots.take(self._contents), self._contents.layout)
 
-    def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Replaces the table's contents. Every rank loads the same state; their number is free."""
-        snapshots.restore(self._contents, snapshots.checked(self._contents, state))
+    def load_state_dict(self, state: Mapping[str, Any], strict: bool = True) -> None:
+        """Replaces the table's contents. Every rank loads the same state; their number is free.
+
+        With `strict=False` the dataset's contents and class names may have changed.
+        """
+        snapshots.restore(self._contents, snapshots.checked(self._contents, state, strict))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Atomically writes an `.npz` file. It is local or collective as `state_dict` is."""
-        file.write(snapshots.take(self._contents), path)
-        self._warn_if_only_staged("the file")
+        contents = self._contents
+        file.write(
+            snapshots.take(committed_copy(contents) if was_left(contents) else contents), path
+        )
 
     @constructor
     def load(
@@ -103,13 +96,20 @@ class Table:
         *,
         device: Device = "auto",
         distributed: bool = True,
+        strict: bool = True,
     ) -> T:
-        """Returns the table that `save` wrote, with the settings it had."""
+        """Returns the table that `save` wrote, with the settings it had.
+
+        With `strict=False` the dataset's contents and class names may have changed.
+        """
         _check_device(device)
         if isinstance(path, Mapping):
             raise TypeError("load() takes a file's path; pass a state to load_state_dict()")
         with file.naming(path):
-            return from_snapshot(cls, file.read(path), device, distributed)
+            snapshot = file.read(path)
+            if not strict:
+                snapshot.contents = ""
+            return from_snapshot(cls, snapshot, device, distributed)
 
     def __setstate__(self, state: Any) -> None:
         attributes, slots = state if isinstance(state, tuple) else (state, {})  # of a subclass
@@ -131,6 +131,14 @@ class Table:
 
 def contents_of(table: Table) -> Contents:
     return table._contents  # noqa: SLF001
+
+
+def committed_copy(contents: Contents) -> Contents:
+    """What a commit would make of it, on the host. The run itself can still be resumed."""
+    copy = Contents(contents.kind, contents.size, "cpu", distributed=False)
+    snapshots.restore(copy, snapshots.take(contents))
+    copy.commit()
+    return copy
 
 
 def from_snapshot(cls: type[T], snapshot: Snapshot, device: Device, distributed: bool) -> T:

@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from .._base.arguments import natural
+from .._base.arguments import fitted, natural
 from .._base.interrupts import hold
+from .._base.mistakes import spell_checked
 from . import kernels, steps
 from .contents import Contents, Device, step_lock
 from .entries import ValuesLayout
@@ -92,7 +93,7 @@ class ValuesKind(Kind):
         assert isinstance(log, Log)
 
         def write(xp: Any) -> None:
-            for entries in log.merged(repr(contents), contents.distributed, commit=True):
+            for entries in log.merged(contents.standing(contents.distributed), commit=True):
                 at = xp.asarray(entries.samples)
                 columns["values"][at], columns["seen"][at] = xp.asarray(entries.values), True
 
@@ -127,6 +128,7 @@ class SampleTable(Table):
 
     _kind_type = ValuesKind
 
+    @spell_checked
     def __init__(
         self,
         size: int,
@@ -194,8 +196,6 @@ def _fill(fill: Any, dtype: np.dtype[Any]) -> Any:
         raise TypeError(f"fill must be a number, not {fill!r}")
     if dtype.kind != "f" and math.isnan(fill):
         return False if dtype.kind == "b" else np.array(-1).astype(dtype).item()
-    with np.errstate(all="ignore"):
-        kept = np.array(fill).astype(dtype).item()
-    if math.isinf(kept) > math.isinf(fill) if dtype.kind == "f" else kept != fill:
+    if (kept := fitted(fill, dtype)) is None:
         raise ValueError(f"fill is {fill}, which does not fit {dtype}")
     return kept

@@ -14,7 +14,7 @@ T = TypeVar("T")
 
 _revisions = itertools.count(1)
 _latest = SimpleNamespace(revision=0)
-_read: ContextVar[list[Any]] = ContextVar("tables read")
+_drawing: ContextVar[tuple[object, list[Any]] | None] = ContextVar("drawing", default=None)
 
 
 def latest_revision() -> int:
@@ -27,14 +27,19 @@ def revising() -> Action:
     return assigning(_latest, revision=next(_revisions))
 
 
-def note_read(contents: Any) -> None:
-    if (read := _read.get(None)) is not None and contents not in read:
+def note_read(contents: Any) -> object:
+    """Returns the drawer, if a sampler is what reads the table."""
+    if (drawing := _drawing.get()) is None:
+        return None
+    drawer, read = drawing
+    if contents not in read:
         read.append(contents)
+    return drawer
 
 
-def tables_read_by(work: Callable[[], T]) -> tuple[T, list[Any]]:
+def tables_read_by(drawer: object, work: Callable[[], T]) -> tuple[T, list[Any]]:
     """Returns what `work` does, and the contents of each table that it has read."""
     read: list[Any] = []
     context = copy_context()
-    context.run(_read.set, read)
+    context.run(_drawing.set, (drawer, read))
     return context.run(work), read

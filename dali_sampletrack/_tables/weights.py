@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from .._base.mistakes import spell_checked
 from . import kernels, steps
 from .contents import Device
 from .inputs import per_sample
@@ -94,6 +95,7 @@ class SampleWeights(Table):
 
     _kind_type = WeightsKind
 
+    @spell_checked
     def __init__(
         self,
         size: int,

@@ -9,8 +9,8 @@ namespace sampletrack {
 Shape largest_shape(std::span<const int64_t> shapes, size_t rank);
 
 // Fills an array of shape `padded`, whose first axis counts the samples. `pieces` hold their values
-// in order, and none ends inside a sample.
+// in order, and none ends inside a sample. `fill` is the element that goes around them.
 void pad(std::span<const std::span<const std::byte>> pieces, std::span<const int64_t> shapes,
-         std::span<const int64_t> padded, int64_t element_size, std::byte* out);
+         std::span<const int64_t> padded, std::span<const std::byte> fill, std::byte* out);
 
 }  // namespace sampletrack

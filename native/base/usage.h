@@ -22,6 +22,10 @@ struct Usage {
   }
 };
 
+// The seconds for which this thread has been ready to run and had no core, since it last asked.
+// It is 0 where the system does not say.
+double take_time_without_core();
+
 // Of the thread that makes it.
 class UsageMeter {
  public:
@@ -31,10 +35,15 @@ class UsageMeter {
     // A thread that never slept has waited only for a core, which more threads would not help.
     const bool slept = now.counts.ru_nvcsw > start_.counts.ru_nvcsw;
     const double working = slept ? std::min(wall, now.cpu() - start_.cpu()) : wall;
-    return {working, wall - working, (now.counts.ru_inblock - start_.counts.ru_inblock) * 512};
+    // Nor would they for one that has. That is slow to ask, so it is left out where it is harmless.
+    double waiting = wall - working;
+    if (waiting > kWorthAsking) waiting = std::max(0.0, waiting - take_time_without_core());
+    return {working, waiting, (now.counts.ru_inblock - start_.counts.ru_inblock) * 512};
   }
 
  private:
+  static constexpr double kWorthAsking = 100e-6;
+
   struct Reading {
     Reading() { ::getrusage(RUSAGE_THREAD, &counts); }
 

@@ -47,6 +47,7 @@ class Interruptible {
 };
 
 void bind_dataset(nb::module_& module);
+void bind_probe(nb::module_& module);
 void bind_files(nb::module_& module);
 void bind_reader(nb::module_& module);
 void bind_draws(nb::module_& module);
@@ -57,8 +58,11 @@ void bind_gpu(nb::module_& module);
 // From keyword arguments by the operator's names. A reader also takes batch_size and num_threads.
 DatasetSpec dataset_spec(const nb::dict& arguments);
 ReaderSpec reader_spec(const nb::dict& arguments);
+// Less those that describe its data.
+std::vector<std::string> reader_argument_names();
 
-// The indices, `valid` and the positions, and then the next epoch and position.
+// The indices, `valid` and the positions, the next epoch and position, and the slots that were
+// dealt.
 nb::tuple step_tuple(Step step);
 
 inline std::string text(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }

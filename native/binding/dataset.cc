@@ -1,4 +1,6 @@
 // Datasets, their files and their packs.
+#include <filesystem>
+
 #include "binding/binding.h"
 #include "dataset/spec_text.h"
 #include "formats/pack_manifest.h"
@@ -66,6 +68,21 @@ struct OpenDataset {
     return to_array(std::move(extents), data, {'i', 8}, shape);
   }
 
+  std::optional<std::vector<nb::bytes>> local_files() const {
+    if (is_remote) return std::nullopt;
+    std::vector<nb::bytes> paths;
+    for (const Part& part : dataset.parts()) {
+      const std::filesystem::path root = part.catalog().store().location();
+      for (const auto& source : part.sources()) {
+        if (source->size() > 0 && source->file_of(0) == FieldSource::kNoFile) continue;
+        for (int64_t file = 0; file < source->file_count(); file++) {
+          paths.push_back(to_bytes(root / source->file_name(file)));
+        }
+      }
+    }
+    return paths;
+  }
+
   bool has_labels() const {
     return std::ranges::all_of(dataset.parts(),
                                [](const Part& part) { return part.catalog().labels() != nullptr; });
@@ -129,6 +146,8 @@ void bind_open_dataset(nb::module_& module) {
       .def_prop_ro("catalog", [](Self self) { return self.dataset.catalog_tokens(); })
       .def_prop_ro("part_sizes", [](Self self) { return self.dataset.part_sizes(); })
       .def_prop_ro("has_labels", &OpenDataset::has_labels)
+      .def_prop_ro("probe", [](Self self) -> const Dataset& { return self.dataset; })
+      .def("local_files", &OpenDataset::local_files)
       .def("labels", &OpenDataset::labels)
       .def("classes", &OpenDataset::classes)
       .def("shapes", &OpenDataset::shapes, "field"_a)

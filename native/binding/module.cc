@@ -20,6 +20,7 @@ NB_MODULE(_native, module) {
       nanobind::arg("words"));
   module.def("hurry_cloud_requests", &sampletrack::hurry_cloud_requests);
   module.def("has_libdeflate", &sampletrack::has_libdeflate);
+  sampletrack::bind_probe(module);
   sampletrack::bind_dataset(module);
   sampletrack::bind_files(module);
   sampletrack::bind_reader(module);

@@ -8,10 +8,13 @@ namespace {
 using Piece = nb::ndarray<nb::ro, nb::c_contig, nb::device::cpu>;
 using Shapes = nb::ndarray<const int64_t, nb::ndim<2>, nb::c_contig, nb::device::cpu>;
 
-nb::object padded(BufferPool& pool, const std::vector<Piece>& pieces, const Shapes& given) {
+nb::object padded(BufferPool& pool, const std::vector<Piece>& pieces, const Shapes& given,
+                  const nb::bytes& fill) {
   const std::span shapes(given.data(), given.size());
   const size_t rank = given.shape(1);
   const auto size = static_cast<int64_t>(pieces.at(0).itemsize());
+  const std::span element(static_cast<const std::byte*>(fill.data()), fill.size());
+  if (std::ssize(element) != size) throw ArgumentError("the fill value is of another type");
   const Shape largest = largest_shape(shapes, rank);
   const Shape shape = with_first(static_cast<int64_t>(given.shape(0)), largest);
   const Buffer buffer = pool.take(checked_bytes(shape, size));
@@ -22,7 +25,7 @@ nb::object padded(BufferPool& pool, const std::vector<Piece>& pieces, const Shap
   }
   {
     const ReleasedGil unlocked;
-    pad(values, shapes, shape, size, buffer.get());
+    pad(values, shapes, shape, element, buffer.get());
   }
   return array_of(buffer, {'u', size}, shape);
 }
@@ -53,7 +56,7 @@ nb::tuple shape_table(const nb::list& shapes) {
 void bind_padding(nb::module_& module) {
   nb::class_<BufferPool>(module, "Padder")
       .def(nb::init<>())
-      .def("pad", &padded, "pieces"_a, "shapes"_a);
+      .def("pad", &padded, "pieces"_a, "shapes"_a, "fill"_a);
   module.def("shape_table", &shape_table, "shapes"_a);
 }
 

@@ -29,14 +29,18 @@ void bind_order(nb::module_& module) {
       },
       "shuffle"_a.none(), "shuffle_after_epoch"_a.none(), "random_shuffle"_a.none());
 
+  nb::enum_<LastBatch>(module, "LastBatch")
+      .value("PAD", LastBatch::kPad)
+      .value("FILL", LastBatch::kFill)
+      .value("DROP", LastBatch::kDrop);
   nb::class_<Schedule>(module, "Schedule")
       .def_prop_ro("seed", [](const Schedule& self) { return self.options().seed; })
       .def_prop_ro("sharding",
                    [](const Schedule& self) {
-                     const ScheduleOptions& options = self.options();
-                     return nb::make_tuple(options.shard_id, options.num_shards,
-                                           static_cast<int>(options.last_batch));
+                     return std::pair(self.options().shard_id, self.options().num_shards);
                    })
+      .def_prop_ro("last_batch", [](const Schedule& self) { return self.options().last_batch; })
+      .def_prop_ro("length", &Schedule::length)
       .def_prop_ro("epoch_size", &Schedule::epoch_size)
       .def("steps_left", &Schedule::steps_left, "position"_a)
       .def(
@@ -118,7 +122,7 @@ nb::tuple take_step(Reader& reader) {
 nb::tuple step_tuple(Step step) {
   return nb::make_tuple(
       to_array(std::move(step.indices), 'i'), to_array(std::move(step.valid), 'b'),
-      to_array(std::move(step.positions), 'i'), step.next.epoch, step.next.position);
+      to_array(std::move(step.positions), 'i'), step.next.epoch, step.next.position, step.dealt);
 }
 
 void bind_reader(nb::module_& module) {
@@ -129,7 +133,16 @@ void bind_reader(nb::module_& module) {
       .def_ro("fast", &PathCounts::fast)
       .def_ro("general", &PathCounts::general)
       .def_ro("prefetched", &PathCounts::prefetched);
+  nb::class_<Intent>(module, "Intent")
+      .def_ro("gave_shards", &Intent::gave_shards)
+      .def_ro("gave_padding", &Intent::gave_padding)
+      .def_ro("returns_valid", &Intent::returns_valid)
+      .def_ro("independent", &Intent::independent);
   nb::class_<Reader>(module, "Reader")
+      .def_prop_ro("intent", &Reader::intent)
+      .def_prop_ro("probe", &Reader::dataset)
+      .def("set_last_batch", &Reader::set_last_batch, "last_batch"_a)
+      .def("vouch_for_seed", &Reader::vouch_for_seed)
       .def("schedule", &schedule_of, "order"_a = nb::none())
       .def(
           "schedule_mixture",
@@ -145,11 +158,11 @@ void bind_reader(nb::module_& module) {
           },
           "schedule"_a, "epoch"_a, "position"_a)
       .def("fingerprints", [](const Reader& self) { return self.dataset().fingerprints(); })
-      .def("part_sizes", [](const Reader& self) { return self.dataset().part_sizes(); })
       .def("checkpoint", &Reader::checkpoint)
       .def("keep_steps", &Reader::keep_steps)
       .def("take_step", &take_step)
       .def("path_counts", &Reader::path_counts);
+  module.def("reader_argument_names", &reader_argument_names);
   module.def("claim_reader", &claim_reader);
 }
 

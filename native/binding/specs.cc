@@ -77,4 +77,13 @@ ReaderSpec reader_spec(const nb::dict& arguments) {
   return spec;
 }
 
+std::vector<std::string> reader_argument_names() {
+  std::vector<std::string> names;
+  const auto note = [&names](const char* name, const auto&...) { names.emplace_back(name); };
+  ReaderSpec spec;
+  spec.for_each_argument(note);
+  spec.roi.for_each_bound(note);
+  return names;
+}
+
 }  // namespace sampletrack

@@ -7,8 +7,18 @@
 namespace sampletrack {
 namespace {
 
-// Version 2 adds the subset. Without one, version 1 is written, which earlier releases can read.
-constexpr int kVersion = 2;
+// Version 1 has no subset, and version 2 always has one.
+constexpr int kVersion = 3;
+constexpr std::string_view kNoSubset = "none";
+
+std::string text_in_version(const Checkpoint& saved, int version) {
+  const std::string_view subset = saved.subset.empty() ? kNoSubset : saved.subset;
+  return "sampletrack " + std::to_string(version) + " seed " + std::to_string(saved.seed) +
+         " size " + std::to_string(saved.size) + " fingerprint " + saved.fingerprint +
+         (version > 1 ? " subset " + std::string(subset) : "") + " epoch " +
+         std::to_string(saved.cursor.epoch) + " position " + std::to_string(saved.cursor.position) +
+         " end";
+}
 
 std::string subset_text(const std::string& identity) {
   if (identity.empty()) return "no subset";
@@ -23,12 +33,7 @@ std::string seed_text(int64_t seed) {
   return seed == Checkpoint::kNoShuffle ? "shuffle=False" : concat("seed=", seed);
 }
 
-std::string Checkpoint::serialize() const {
-  return "sampletrack " + std::to_string(subset.empty() ? 1 : kVersion) + " seed " +
-         std::to_string(seed) + " size " + std::to_string(size) + " fingerprint " + fingerprint +
-         (subset.empty() ? "" : " subset " + subset) + " epoch " + std::to_string(cursor.epoch) +
-         " position " + std::to_string(cursor.position) + " end";
-}
+std::string Checkpoint::serialize() const { return text_in_version(*this, kVersion); }
 
 Checkpoint Checkpoint::parse(std::string_view text) {
   std::istringstream in{std::string(text)};
@@ -42,7 +47,8 @@ Checkpoint Checkpoint::parse(std::string_view text) {
   in >> word >> saved.seed >> word >> saved.size >> word >> saved.fingerprint;
   if (version > 1) in >> word >> saved.subset;
   in >> word >> saved.cursor.epoch >> word >> saved.cursor.position;
-  if (!in || saved.serialize() != text) {
+  if (saved.subset == kNoSubset) saved.subset.clear();
+  if (!in || version < 1 || text_in_version(saved, version) != text) {
     throw ArgumentError("the checkpoint is damaged, or is not from a reader of fn.sampletrack: \"",
                         text.substr(0, 160), "\"");
   }

@@ -117,6 +117,7 @@ void Schedule::deal(int64_t start, Step& step) const {
     if (fills || turn < left) positions.push_back(first + turn);
     if (!fills && left <= shards) break;
   }
+  step.dealt = std::ssize(positions);
   step.valid.assign(positions.size(), 1);
   step.valid.resize(options_.batch_size, 0);
   if (positions.empty())

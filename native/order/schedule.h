@@ -34,6 +34,7 @@ struct Step {
   std::vector<uint8_t> valid;
   Cursor next;
   int64_t epoch = 0;  // that the positions count from
+  int64_t dealt = 0;  // the slots before the padding
 };
 
 class Schedule {

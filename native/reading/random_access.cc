@@ -23,6 +23,36 @@ void with_sample(const Dataset& dataset, size_t field, int64_t index, const Use&
   });
 }
 
+Box middle_of(const View& view) {
+  constexpr int64_t kMostBytes = 16 << 10;
+  Box box = Box::whole(view.shape);
+  int64_t room = kMostBytes / view.dtype.size;
+  for (size_t axis = box.shape.size(); axis-- > 0 && view.bytes() > 0;) {
+    const int64_t extent = box.shape[axis] = std::min(room, view.shape[axis]);
+    box.start[axis] = view.shape[axis] / extent / 2 * extent;
+    room /= extent;
+  }
+  return box;
+}
+
+std::optional<uint64_t> digest_of(const Dataset& dataset, size_t field, int64_t index) {
+  Hash hash;
+  try {
+    with_sample(dataset, field, index, [&](const Sample& sample) {
+      const Box box = middle_of(sample.view);
+      std::string bytes(volume(box.shape) * sample.view.dtype.size, '\0');
+      SampleReader reader(dataset.access().caching);
+      reader.read(sample, box, reinterpret_cast<std::byte*>(bytes.data()));
+      reader.finish();
+      hash.add(sample.view.bytes());
+      hash.add(bytes);
+    });
+  } catch (const DataError&) {
+    return std::nullopt;
+  }
+  return hash.value();
+}
+
 }  // namespace
 
 LoadedSample load_sample(const Dataset& dataset, size_t field, int64_t index) {
@@ -48,6 +78,20 @@ Shape load_shapes(const Dataset& dataset, size_t field) {
     extents.insert(extents.end(), shape.begin(), shape.end());
   });
   return extents;
+}
+
+std::vector<Digests> digest_samples(const Dataset& dataset, std::span<const int64_t> indices) {
+  const auto digests_of = [&](int64_t i) {
+    Digests digests;
+    for (size_t field = 0; field < dataset.field_count(); field++) {
+      digests.push_back(digest_of(dataset, field, indices[i]));
+    }
+    return digests;
+  };
+  std::vector<Digests> all;
+  for_each_overlapped(std::ssize(indices), digests_of,
+                      [&all](int64_t, Digests digests) { all.push_back(std::move(digests)); });
+  return all;
 }
 
 }  // namespace sampletrack

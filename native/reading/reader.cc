@@ -28,6 +28,7 @@ Reader::Reader(const ReaderOptions& options)
     : dataset_(options.data, options.access, problems_),
       batch_reader_(dataset_, options.batch),
       schedule_options_(with_subset(options, dataset_.size())),
+      intent_(options.intent),
       fixed_regions_(options.region ? std::vector{*options.region} : std::vector<Region>()),
       read_ahead_(options.per_sample_regions ? 0 : options.read_ahead),
       assumed_usage_(options.assumed_usage),
@@ -44,11 +45,31 @@ void Reader::require_own_process() const {
   if (is_own_process()) return;
   throw std::runtime_error(
       "this pipeline or st.Reader was built before the process forked, and its threads do not "
-      "survive a fork; create it in the process that reads it");
+      "survive a fork; create it in the process that reads it, and not under a DataLoader");
 }
 
 Schedule Reader::schedule(std::shared_ptr<const Selection> selection) const {
   return {dataset_.size(), schedule_options_, std::move(selection)};
+}
+
+void Reader::set_last_batch(LastBatch last_batch) {
+  const std::scoped_lock lock(mutex_);
+  if (started_) return;
+  ScheduleOptions options = schedule_options_;
+  options.last_batch = last_batch;
+  schedule_ = {dataset_.size(), options};
+  schedule_options_ = options;
+  planned_ = cursor_ = schedule_.settle(cursor_);
+}
+
+void Reader::note_start() {
+  if (intent_.seed_in_doubt) {
+    throw ArgumentError(
+        "with shuffle_after_epoch=True, DALI's reader ignores seed, and this one follows it: ",
+        "shards whose seeds differ (seed=12 + rank) would repeat and miss samples. Give every ",
+        "shard the same seed, and write shuffle=True for shuffle_after_epoch=True");
+  }
+  started_ = true;
 }
 
 void Reader::set_last_stage(std::function<void(Batch&)> stage) {
@@ -95,7 +116,7 @@ void Reader::read_ahead(int64_t extra) {
 
 bool Reader::is_ready(std::chrono::milliseconds patience) {
   const std::scoped_lock lock(mutex_);
-  started_ = true;
+  note_start();
   if (ahead_.empty()) start_batch({});
   // Waking the caller costs about as much as reading a small batch, so it is woken for several.
   constexpr int64_t kMostAhead = 8;
@@ -115,7 +136,7 @@ bool Reader::is_ready(std::chrono::milliseconds patience) {
 Batch Reader::next(std::vector<Region> regions) {
   require_own_process();
   std::unique_lock lock(mutex_);
-  started_ = true;
+  note_start();
   if (ahead_.empty()) start_batch(std::move(regions));
   std::future<Batch> first = std::move(ahead_.front());
   ahead_.pop_front();

@@ -17,11 +17,22 @@
 
 namespace sampletrack {
 
+// What the user said, or left for the iterator to settle.
+struct Intent {
+  bool gave_shards = false;
+  bool gave_padding = false;
+  bool returns_valid = false;
+  bool independent = false;
+  // DALI's readers ignore `seed` beside shuffle_after_epoch, so it may well differ between shards.
+  bool seed_in_doubt = false;
+};
+
 // What a ReaderSpec comes to.
 struct ReaderOptions {
   DatasetSpec data;
   AccessOptions access;
   ScheduleOptions schedule;
+  Intent intent;
   std::optional<std::vector<Run>> subset;
   std::optional<int64_t> mask_size;  // if the subset was given as a mask
   BatchOptions batch;
@@ -46,6 +57,12 @@ class Reader {
 
   // This shard's schedule over all samples or the subset, or over another selection.
   Schedule schedule(std::shared_ptr<const Selection> selection = nullptr) const;
+
+  // An iterator calls these before the first batch.
+  const Intent& intent() const { return intent_; }
+  void set_last_batch(LastBatch last_batch);
+  // Says that the shards' seeds are being compared. A seed that is in doubt is an error otherwise.
+  void vouch_for_seed() { intent_.seed_in_doubt = false; }
 
   // `stage` is given each batch as soon as it has been read, in order, on a thread that shares the
   // process's descriptors. Setting it drops what was read ahead, and waits for the last one.
@@ -77,6 +94,7 @@ class Reader {
   std::vector<PathCounts> path_counts() const;
 
  private:
+  void note_start();
   // Starts batches until `extra` more than the usual number are under way.
   void read_ahead(int64_t extra);
   void start_batch(std::vector<Region> regions);
@@ -87,7 +105,8 @@ class Reader {
   Problems problems_{false};
   Dataset dataset_;
   BatchReader batch_reader_;
-  const ScheduleOptions schedule_options_;
+  ScheduleOptions schedule_options_;
+  Intent intent_;
   const std::vector<Region> fixed_regions_;
   const int64_t read_ahead_;
   const std::optional<Usage> assumed_usage_;

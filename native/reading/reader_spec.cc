@@ -36,7 +36,7 @@ std::vector<T> or_none(const std::optional<std::vector<T>>& values) {
 
 ScheduleOptions schedule_of(const ReaderSpec& spec) {
   const ShuffleFlags& flags = spec.flags;
-  if (flags.random_shuffle == true && spec.num_shards > 1) {
+  if (flags.random_shuffle == true && spec.num_shards.value_or(1) > 1) {
     throw ArgumentError(
         "random_shuffle=True usually comes with a seed for each rank, which would ",
         "make the shards overlap; use shuffle=True and the same seed on every shard");
@@ -44,13 +44,23 @@ ScheduleOptions schedule_of(const ReaderSpec& spec) {
   if (!flags.shuffles() && (flags.shuffle_after_epoch == true || flags.random_shuffle == true)) {
     throw ArgumentError("shuffle=False contradicts shuffle_after_epoch or random_shuffle");
   }
-  const LastBatch kept = spec.pad_last_batch ? LastBatch::kPad : LastBatch::kFill;
+  const LastBatch kept = spec.pad_last_batch.value_or(true) ? LastBatch::kPad : LastBatch::kFill;
   return {.seed = spec.shuffle_after_epoch_seed.value_or(spec.seed.value_or(0)),
           .shuffle = flags.shuffles(),
           .shard_id = spec.shard_id,
-          .num_shards = spec.num_shards,
+          .num_shards = spec.num_shards.value_or(1),
           .batch_size = spec.batch_size,
           .last_batch = spec.drop_last ? LastBatch::kDrop : kept};
+}
+
+Intent intent_of(const ReaderSpec& spec) {
+  const bool stock_spelling = spec.flags.shuffle_after_epoch == true && !spec.flags.shuffle &&
+                              !spec.shuffle_after_epoch_seed;
+  return {.gave_shards = spec.num_shards.has_value(),
+          .gave_padding = spec.pad_last_batch.has_value(),
+          .returns_valid = spec.return_valid,
+          .independent = spec.independent,
+          .seed_in_doubt = stock_spelling && spec.num_shards.value_or(1) > 1};
 }
 
 std::vector<Run> parse_runs(std::string_view text) {
@@ -162,6 +172,7 @@ ReaderOptions ReaderSpec::options() const {
   options.access.may_map = !dont_use_mmap;
   options.access.cache = cache_of(*this);
   options.schedule = schedule_of(*this);
+  options.intent = intent_of(*this);
   if (on_error != "raise" && on_error != "mask") {
     throw ArgumentError(R"(on_error must be "raise" or "mask"; got ")", on_error, "\"");
   }

@@ -42,10 +42,11 @@ struct ReaderSpec {
   ShuffleFlags flags;
   std::optional<int64_t> seed, shuffle_after_epoch_seed;
   int shard_id = 0;
-  int num_shards = 1;
+  std::optional<int> num_shards;
+  bool independent = false;
   bool return_index = false;
   bool return_valid = false;
-  bool pad_last_batch = true;
+  std::optional<bool> pad_last_batch;
   bool drop_last = false;
   std::string on_error = "raise";
   std::string gds = "auto";
@@ -77,11 +78,15 @@ struct ReaderSpec {
           "If it is left out, DALI derives it from the pipeline's seed.");
     visit("shuffle", flags.shuffle, "A new global order every epoch; on by default.");
     visit("shard_id", shard_id, "The shard to read.");
-    visit("num_shards", num_shards, "The number of shards.");
+    visit("num_shards", num_shards, "The number of shards; 1 by default.");
+    visit(
+        "independent", independent,
+        "Says that its samples are not meant to pair with those of the pipeline's other readers.");
     visit("return_index", return_index, "Adds an output with each sample's index.");
     visit("return_valid", return_valid, "Adds an output that is false for padding and masks.");
     visit("pad_last_batch", pad_last_batch,
-          "If false, the last batch is filled from the next epoch.");
+          "If true, the last batch is padded, and if false it is filled from the next epoch.\n"
+          "By default the iterator chooses, and with none it is padded.");
     visit("drop_last", drop_last, "Ends the epoch at its last whole global batch.");
     visit("on_error", on_error, "``raise``, or ``mask`` to replace unreadable samples.");
     visit("gds", gds, "Whether the GPU backend uses cuFile: ``auto``, ``on``, ``off``.");

@@ -9,7 +9,8 @@
 namespace sampletrack::test {
 namespace {
 
-const std::string kSaved = "sampletrack 1 seed 7 size 40 fingerprint 00ff epoch 3 position 12 end";
+const std::string kSaved =
+    "sampletrack 3 seed 7 size 40 fingerprint 00ff subset none epoch 3 position 12 end";
 
 TEST(Checkpoint, ItsTextIsPinnedAndAnyCutOrAdditionIsRefused) {
   EXPECT_EQ((Checkpoint{7, 40, "00ff", {3, 12}}).serialize(), kSaved);
@@ -18,13 +19,15 @@ TEST(Checkpoint, ItsTextIsPinnedAndAnyCutOrAdditionIsRefused) {
     EXPECT_THROW(Checkpoint::parse(kSaved.substr(0, size)), ArgumentError) << size;
   }
   EXPECT_THROW(Checkpoint::parse(kSaved + " "), ArgumentError);
-  EXPECT_TRUE(mentions(error_of([] { Checkpoint::parse("sampletrack 3 x"); }), {"upgrade"}));
+  EXPECT_TRUE(mentions(error_of([] { Checkpoint::parse("sampletrack 4 x"); }), {"upgrade"}));
 }
 
-TEST(Checkpoint, ASubsetMakesItVersion2) {
-  const std::string text =
-      "sampletrack 2 seed 7 size 40 fingerprint 00ff subset 9-ab epoch 3 position 2 end";
-  EXPECT_EQ((Checkpoint{7, 40, "00ff", {3, 2}, "9-ab"}).serialize(), text);
+TEST(Checkpoint, EarlierVersionsAreRead) {
+  const char* first = "sampletrack 1 seed 7 size 40 fingerprint 00ff epoch 3 position 12 end";
+  EXPECT_EQ(Checkpoint::parse(first).serialize(), kSaved);
+  const std::string rest = " seed 7 size 40 fingerprint 00ff subset 9-ab epoch 3 position 2 end";
+  const std::string text = "sampletrack 2" + rest;
+  EXPECT_EQ(Checkpoint::parse(text).serialize(), "sampletrack 3" + rest);
   const auto refusal = Checkpoint::parse(text).mismatch(Checkpoint::parse(kSaved));
   EXPECT_TRUE(mentions(refusal.value_or(""), {"a subset of 9 samples", "no subset"}));
 }

@@ -1,0 +1,114 @@
+"""An epoch for a trainer's validation or prediction, which counts every row that it is given."""
+
+from __future__ import annotations
+
+import importlib
+from collections.abc import Generator
+from typing import Any
+
+from .loops import EpochLoop
+from .runner import Asker, EpochRunner
+from .trainers import Fetcher, check
+
+
+def batches_for(runner: EpochRunner, found: Fetcher) -> Generator[Any, None, None]:
+    check(runner, found)
+    if not runner.progress.shard.pad_last_batch:
+        raise ValueError(
+            "with pad_last_batch=False the last batch is filled from the next epoch, and the "
+            "trainer's evaluation would count those samples twice; leave that argument out"
+        )
+    loop = EpochLoop(runner, Asker(cuts=True))
+    if runner.several:
+        yield from loop
+    elif found.is_lightning:
+        yield from _for_lightning(runner, loop, found.trainer)
+    else:
+        yield from _for_hugging_face(runner, loop, found.trainer)
+
+
+def _for_lightning(
+    runner: EpochRunner, loop: EpochLoop, trainer: Any
+) -> Generator[Any, None, None]:
+    """A shard that has no sample in the last step keeps one back for it from the step before."""
+    progress, rows_of = runner.progress, runner.make_batch.rows_of
+    loop.begin()
+    source, shard, steps = progress.sources[0], progress.shard, len(progress)
+    own = progress.shard_length(source)
+    fewest = min(own, shard.epoch_size // shard.num_shards)
+    if fewest < steps and not (trainer.predicting or source.gave_padding):
+        raise ValueError(
+            f"{shard.epoch_size} samples in batches of {shard.batch_size} leave some of the "
+            f"{shard.num_shards} ranks nothing but padding in the last step, which Lightning would "
+            'count. Use batches of 2 or more; or pass pad_last_batch=True, and go by batch["valid"]'
+        )
+    ends_empty = own <= (steps - 1) * shard.batch_size
+    kept = None
+    while (batch := next(loop, None)) is not None:
+        if ends_empty and progress.place.over:
+            if kept is None and trainer.predicting:
+                continue
+            batch = kept or batch
+        elif (
+            ends_empty
+            and own >= steps
+            and progress.place.position == (steps - 1) * shard.global_batch_size
+        ):
+            batch, kept = rows_of(batch, slice(-1)), rows_of(batch, slice(-1, None))
+        yield batch
+
+
+def _for_hugging_face(
+    runner: EpochRunner, loop: EpochLoop, trainer: Any
+) -> Generator[Any, None, None]:
+    if trainer.args.batch_eval_metrics:
+        raise ValueError(
+            "batch_eval_metrics never learns which of an st.Iterator's batches is the last, and so "
+            "would give no valid result; turn it off"
+        )
+    usual = trainer.gather_function
+    try:
+        while (batch := next(loop, None)) is not None:
+            trainer.gather_function = _Gather(runner, trainer, batch["valid"])
+            yield batch
+    finally:
+        trainer.gather_function = usual
+
+
+class _Gather:
+    """Joins the ranks' results for one step: each real sample's once, in the epoch's order."""
+
+    def __init__(self, runner: EpochRunner, trainer: Any, valid: Any) -> None:
+        self._torch = torch = importlib.import_module("torch")
+        self._trainer, self._shard = trainer, runner.progress.shard
+        self._rows, self._is_first = len(valid), True
+        valid = torch.as_tensor(valid).to(trainer.accelerator.device).reshape(-1).bool()
+        slots = torch.arange(self._rows, device=valid.device)
+        turns = (slots * self._shard.num_shards + self._shard.shard_id + 1) * valid
+        # Padding has the turn 0, and ranks that share a shard have the same turns.
+        first = {turn: row for row, turn in enumerate(self._joined(turns).tolist()) if turn}
+        self._chosen = [first[turn] for turn in sorted(first)]
+
+    def __call__(self, results: Any) -> Any:
+        is_first, self._is_first = self._is_first, False
+        # The loss comes first, as the batch's mean, repeated for as many rows as were planned.
+        planned = (self._trainer.args.eval_batch_size,)
+        if is_first and getattr(results, "shape", None) == planned != (self._rows,):
+            results = results[:1].repeat(self._rows)
+        apply = importlib.import_module("accelerate.utils").recursively_apply
+        return apply(self._real_rows, results, error_on_other_type=True)
+
+    def _real_rows(self, tensor: Any) -> Any:
+        if tensor.shape[:1] == (self._rows,):
+            return self._joined(tensor)[self._chosen]
+        if self._trainer.accelerator.num_processes == 1:
+            return self._trainer.accelerator.gather(tensor)
+        raise ValueError(
+            f"a result of the shape {tuple(tensor.shape)} has no row for each of the batch's "
+            f"{self._rows} samples, so the ranks' padding cannot be told from the valid ones; "
+            "leave it out with ignore_keys"
+        )
+
+    def _joined(self, tensor: Any) -> Any:
+        padding = tensor.new_zeros((self._shard.batch_size - self._rows, *tensor.shape[1:]))
+        return self._trainer.accelerator.gather(self._torch.cat([tensor, padding]))

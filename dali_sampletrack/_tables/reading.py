@@ -1,0 +1,112 @@
+"""What a table knows of the iterator that tracks it, so that no finished epoch stays uncommitted.
+
+A trainer takes exactly an epoch's batches, and a loop may `break` at the last. The iterator then
+never learns that the loop is over, so whatever reads the table has to notice.
+"""
+
+from __future__ import annotations
+
+import weakref
+from enum import Enum
+from typing import Any, NamedTuple, Protocol
+
+from .._distributed.process_group import impatiently
+from . import watch
+from .staging import Staging
+
+
+class Tracker(Protocol):
+    def end_finished_epoch(self) -> None:
+        """Ends the epoch if its last batch has been dealt with."""
+
+    def end_left_epoch(self, drawer: object) -> None:
+        """Ends it wherever it stands, unless `drawer` is this iterator's own."""
+
+
+class Reading(NamedTuple):
+    """The last batch that an iterator gave, since the table's last commit or load."""
+
+    tracker: weakref.ref[Tracker]
+    #: What gave it, unless `next(loader)` did, and whether that is a loop over a whole epoch.
+    loop: weakref.ref[Any] | None
+    is_epoch_loop: bool
+    #: The batch's number, and the epoch and position after it.
+    step: int
+    place: tuple[int, int]
+    is_last: bool
+    #: Whether a `for` statement or a training step has it, and may still read the old values.
+    is_attended: bool
+    #: This process's shards, if other ranks read them too.
+    shared: tuple[int, ...] | None
+    #: Whether the ranks that make no updates join in a save, as a pipeline's early stages must.
+    all_save: bool
+    #: For a batch that the table has had already, or that is only a trial.
+    ignores_updates: bool
+
+    @property
+    def loop_is_gone(self) -> bool:
+        return self.loop is not None and getattr(self.loop(), "is_closed", True)
+
+
+class Tracked(Protocol):
+    """A table's contents."""
+
+    staging: Staging
+    reading: Reading | None
+    updated_at: int | None
+
+    def commit(self) -> None: ...
+
+
+class Use(Enum):
+    LOOK_UP = 1
+    ARRAY = 2
+    EXPORT = 3
+
+
+def has_work(contents: Tracked) -> bool:
+    """Whether this rank must take part in merging what is staged."""
+    reading = contents.reading
+    return contents.staging.updated or (reading is not None and reading.all_save)
+
+
+def awaits_update(contents: Tracked) -> bool:
+    """Whether it was updated for the batch before the last, and has yet to be for the last."""
+    reading = contents.reading
+    if reading is None or (reading.is_epoch_loop and reading.loop_is_gone):
+        return False
+    return contents.updated_at == reading.step - 1
+
+
+def was_left(contents: Tracked) -> bool:
+    """Whether it has updates from a loop that was left in mid-epoch. That can still be resumed."""
+    reading = contents.reading
+    if reading is None or reading.is_last or not has_work(contents):
+        return False
+    return reading.is_epoch_loop and reading.loop_is_gone
+
+
+def settle(contents: Tracked, use: Use) -> None:
+    """Call it before reading the committed values."""
+    drawer = watch.note_read(contents)
+    if (reading := contents.reading) is None or not (reading.is_last or drawer):
+        return
+    tracker = reading.tracker()
+    if drawer and was_left(contents):
+        return tracker.end_left_epoch(drawer) if tracker else contents.commit()
+    if (
+        reading.is_last
+        and has_work(contents)
+        and _is_done(contents, reading, Use.EXPORT if drawer else use)
+    ):
+        impatiently(tracker.end_finished_epoch if tracker else contents.commit)
+
+
+def _is_done(contents: Tracked, reading: Reading, use: Use) -> bool:
+    """A step may look values up after its update, and must then still get the old ones."""
+    if reading.is_epoch_loop and reading.loop_is_gone:
+        return True
+    if use is Use.EXPORT:
+        return not awaits_update(contents)
+    is_attended = reading.is_attended and not reading.loop_is_gone
+    return use is Use.ARRAY and contents.updated_at == reading.step and not is_attended

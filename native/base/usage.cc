@@ -1,0 +1,16 @@
+#include "base/usage.h"
+
+#include <fstream>
+#include <utility>
+
+namespace sampletrack {
+
+double take_time_without_core() {
+  thread_local int64_t known = 0;
+  int64_t running = 0;
+  int64_t queued = 0;  // in nanoseconds
+  if (!(std::ifstream("/proc/thread-self/schedstat") >> running >> queued)) return 0;
+  return 1e-9 * static_cast<double>(std::max<int64_t>(0, queued - std::exchange(known, queued)));
+}
+
+}  // namespace sampletrack

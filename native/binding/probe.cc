@@ -1,0 +1,47 @@
+// A look at a dataset's contents, for a dataset in Python and for one inside a reader alike.
+#include "binding/binding.h"
+#include "reading/random_access.h"
+
+namespace sampletrack {
+namespace {
+
+// Its usual sample's bytes, and whether that is one integer, as a label is.
+std::vector<std::pair<int64_t, bool>> field_kinds(const Dataset& dataset) {
+  std::vector<std::pair<int64_t, bool>> kinds;
+  for (size_t f = 0; f < dataset.field_count(); f++) {
+    const View& view = dataset.field(f).exemplar().view;
+    kinds.emplace_back(view.bytes(), view.dtype.kind != 'f' && volume(view.shape) == 1);
+  }
+  return kinds;
+}
+
+std::optional<uint64_t> class_digest(const Dataset& dataset) {
+  Hash hash;
+  for (const Part& part : dataset.parts()) {
+    const Labels* labels = part.catalog().labels();
+    if (labels == nullptr || labels->classes.empty()) return std::nullopt;
+    hash.add(labels->classes.size());
+    for (const std::string& name : labels->classes) hash.add(name);
+  }
+  return hash.value();
+}
+
+std::vector<Digests> checked_digests(const Dataset& dataset, const std::vector<int64_t>& indices) {
+  for (const int64_t index : indices) {
+    if (index < 0 || index >= dataset.size()) throw ArgumentError("there is no sample ", index);
+  }
+  const Interruptible unlocked;
+  return digest_samples(dataset, indices);
+}
+
+}  // namespace
+
+void bind_probe(nb::module_& module) {
+  nb::class_<Dataset>(module, "Probe")
+      .def("part_sizes", &Dataset::part_sizes)
+      .def("field_kinds", &field_kinds)
+      .def("class_digest", &class_digest)
+      .def("digests", &checked_digests, "indices"_a);
+}
+
+}  // namespace sampletrack
