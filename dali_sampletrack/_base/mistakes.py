@@ -9,7 +9,7 @@ import os
 from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, NoReturn, TypeVar, cast
 
-__all__ = ["constructor", "describe", "nearest", "require_known", "spell_checked"]
+__all__ = ["F", "constructor", "describe", "nearest", "require_known", "spell_checked"]
 
 F = TypeVar("F", bound=Callable[..., Any])
 

@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 import importlib
+import sys
 from collections.abc import Generator
+from functools import partial
 from typing import Any
 
 from .loops import EpochLoop
 from .runner import Asker, EpochRunner
 from .trainers import Fetcher, check
+
+_IGNORED_LABEL = -100
 
 
 def batches_for(runner: EpochRunner, found: Fetcher) -> Generator[Any, None, None]:
@@ -18,7 +22,7 @@ def batches_for(runner: EpochRunner, found: Fetcher) -> Generator[Any, None, Non
             "with pad_last_batch=False the last batch is filled from the next epoch, and the "
             "trainer's evaluation would count those samples twice; leave that argument out"
         )
-    loop = EpochLoop(runner, Asker(cuts=True))
+    loop = EpochLoop(runner, partial(Asker, cuts=True))
     if runner.several:
         yield from loop
     elif found.is_lightning:
@@ -70,9 +74,18 @@ def _for_hugging_face(
     try:
         while (batch := next(loop, None)) is not None:
             trainer.gather_function = _Gather(runner, trainer, batch["valid"])
+            if _averages_over_ranks(trainer) and "labels" in batch and not batch["valid"].any():
+                batch = {**batch, "labels": batch["labels"] * 0 + _IGNORED_LABEL}
             yield batch
     finally:
         trainer.gather_function = usual
+
+
+def _averages_over_ranks(trainer: Any) -> bool:
+    """Whether a rank's loss is its part of the whole step's mean, and not its own batch's mean."""
+    counts_labels = trainer.model_accepts_loss_kwargs or trainer.compute_loss_func is not None
+    args = trainer.args
+    return bool(counts_labels and args.average_tokens_across_devices and args.world_size > 1)
 
 
 class _Gather:
@@ -92,9 +105,13 @@ class _Gather:
     def __call__(self, results: Any) -> Any:
         is_first, self._is_first = self._is_first, False
         # The loss comes first, as the batch's mean, repeated for as many rows as were planned.
-        planned = (self._trainer.args.eval_batch_size,)
-        if is_first and getattr(results, "shape", None) == planned != (self._rows,):
-            results = results[:1].repeat(self._rows)
+        trainer, planned = self._trainer, (self._trainer.args.eval_batch_size,)
+        has_loss = sys._getframe(1).f_locals.get("losses") is not None  # noqa: SLF001
+        if is_first and has_loss and getattr(results, "shape", None) == planned:
+            loss = results[:1]
+            if _averages_over_ranks(trainer):
+                loss = trainer.accelerator.gather(loss).nanmean(0, keepdim=True)
+            results = loss.repeat(self._rows)
         apply = importlib.import_module("accelerate.utils").recursively_apply
         return apply(self._real_rows, results, error_on_other_type=True)
 

@@ -149,20 +149,20 @@ class Iterator:
         if site := caller.peek_site(frame):
             return (runner.peek(site) for _ in range(1))
         if not (found := trainers.fetcher(frame)):
-            return EpochLoop(runner, _NO_LOOP)
+            return EpochLoop(runner)
         if not found.trains:
             return evaluation.batches_for(runner, found)
-        # Hugging Face takes all of a step's batches first, and after a resume asks for too many.
-        asker = Asker(is_trainer=True, is_trial=found.is_trial, reads_ahead=not found.is_lightning)
-        return EpochLoop(runner, asker, partial(self._join, found))
+        return EpochLoop(runner, partial(self._join, found))
 
-    def _join(self, found: trainers.Fetcher) -> None:
-        """At the first batch, since Lightning hides an error from `iter()` behind one of its own."""
+    def _join(self, found: trainers.Fetcher) -> Asker:
+        """At the first batch, since Lightning hides an error from `iter()` behind its own."""
         trainers.check(self._runner, found)
         if found.is_lightning and not (found.has_callback or found.is_trial):
             epoch = found.trainer.current_epoch
             if epoch > self.epoch + self._progress.place.used:  # It has made a new loader.
                 self.set_epoch(epoch)
+        # Hugging Face takes all of a step's batches first, and after a resume asks for too many.
+        return Asker(is_trainer=True, is_trial=found.is_trial, reads_ahead=not found.is_lightning)
 
     def steps(self, n: int) -> StepsLoop:
         """Yields the next `n` batches, across the ends of epochs. The next call goes on from there.

@@ -25,20 +25,16 @@ class _Loop:
 
 
 class EpochLoop(_Loop, Generator[Any, None, None]):
-    def __init__(
-        self, runner: EpochRunner, asker: Asker, first: Callable[[], None] | None = None
-    ) -> None:
-        """`first` is called when the first batch is asked for."""
-        self._runner, self._first = runner, first
-        self._asker = asker._replace(loop=weakref.ref(self), is_epoch_loop=True)
+    def __init__(self, runner: EpochRunner, ask: Callable[[], Asker] = Asker) -> None:
+        """`ask` is called when the first batch is asked for, and says by what."""
+        self._runner, self._ask, self._asker = runner, ask, Asker()
         # The loader's count of moves when the first batch was asked for.
         self._moves: int | None = None
 
     def begin(self) -> None:
         """Goes to the epoch that it will read."""
-        if self._first:
-            self._first()
-        runner, self._first = self._runner, None
+        runner = self._runner
+        self._asker = self._ask()._replace(loop=weakref.ref(self), is_epoch_loop=True)
         place, running = runner.progress.place, runner.running_loop()
         if runner.glanced():
             runner.rewind()

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Iterator
+from functools import partial
 from types import FrameType
 from typing import Any, NamedTuple
 
@@ -24,8 +25,12 @@ class Fetcher(NamedTuple):
     trainer: Any
     is_lightning: bool
     trains: bool
-    #: Whether it is Lightning's Tuner that runs it, to try a learning rate or a batch size.
-    is_trial: bool = False
+
+    @property
+    def is_trial(self) -> bool:
+        """Whether Lightning's Tuner is running it now, to try a learning rate or batch size."""
+        modules = (module for _, module in _stack(inspect.currentframe()))
+        return any(module.startswith(_LIGHTNING) and ".tuner." in module for module in modules)
 
     @property
     def has_callback(self) -> bool:
@@ -52,11 +57,7 @@ def fetcher(caller: FrameType) -> Fetcher | None:
         if module.startswith(_LIGHTNING):
             if ".loops." in module and module.endswith("_loop"):
                 trains = not module.endswith(("evaluation_loop", "prediction_loop"))
-                is_trial = any(
-                    ".tuner." in above and above.startswith(_LIGHTNING)
-                    for _, above in _stack(frame)
-                )
-                return Fetcher(frame.f_locals["self"].trainer, True, trains, is_trial)
+                return Fetcher(frame.f_locals["self"].trainer, True, trains)
             if not module.endswith(("combined_loader", "fetchers")):
                 return None
         elif (
@@ -79,8 +80,10 @@ def hugging_face_run() -> tuple[Any, dict[str, Any]]:
 
 
 def check(runner: EpochRunner, found: Fetcher) -> None:
-    """Raises if the trainer would get a wrong result."""
+    """Readies the trainer for unequal shards, or raises if it would get a wrong result."""
     _check_replicas(runner, found)
+    if found.is_lightning and found.trainer.world_size > 1:
+        _count_in_floats(getattr(found.trainer, "_results", None))
     if not found.trains or found.is_trial:
         return
     trainer, progress = found.trainer, runner.progress
@@ -137,3 +140,13 @@ def _check_replicas(runner: EpochRunner, found: Fetcher) -> None:
             + ", or num_shards=1"
             * (replicas == 1)
         )
+
+
+def _count_in_floats(results: Any) -> None:
+    """For `sync_dist=True`, Lightning averages the ranks' counts of samples, and rounds down."""
+    if hasattr(results, "update_metrics"):
+        results.update_metrics = partial(_update_metrics, results)
+
+
+def _update_metrics(results: Any, key: str, value: Any, batch_size: int) -> None:
+    type(results).update_metrics(results, key, value, float(batch_size))

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 import os
-from typing import Any, Literal, NoReturn
+from typing import Any, Literal, NoReturn, cast
 
 import numpy as np
 
 from .._base.arguments import natural
 from .._base.binding import native
-from .._base.mistakes import require_known
+from .._base.mistakes import F, require_known
 from .._data.dataset import Dataset, identity_of, spec_of
 from .._data.spec import ARRAY_ARGUMENTS
 from .._distributed import shards
@@ -31,6 +32,20 @@ _ELSEWHERE = {
     **dict.fromkeys(("rank", "world_size", "num_replicas"), "pass shard_id and num_shards"),
     **dict.fromkeys(ARRAY_ARGUMENTS, "st.Dataset does"),
 }
+
+
+def _with_known_names(init: F) -> F:
+    """It comes before Python's own check, which would only say that `batch_size` is missing."""
+
+    @functools.wraps(init)
+    def checked(*arguments: Any, **given: Any) -> None:
+        for name in given.keys() & _ELSEWHERE.keys():
+            raise TypeError(f"st.Reader has no argument {name}; {_ELSEWHERE[name]}")
+        own = [*inspect.signature(init).parameters, *native.reader_argument_names(), "subset"]
+        require_known("st.Reader", given, own)
+        init(*arguments, **given)
+
+    return cast(F, checked)
 
 
 class Reader:
@@ -55,6 +70,7 @@ class Reader:
             `on_error`, `crop` and `cache`. A region is the same for every sample.
     """
 
+    @_with_known_names
     def __init__(
         self,
         dataset: Dataset,
@@ -71,10 +87,6 @@ class Reader:
         **options: Any,
     ) -> None:
         require_dataset(dataset)
-        for name in options.keys() & _ELSEWHERE.keys():
-            raise TypeError(f"st.Reader has no argument {name}; {_ELSEWHERE[name]}")
-        own = [*inspect.signature(Reader).parameters, *native.reader_argument_names(), "subset"]
-        require_known("st.Reader", options, own)
         peers = shards.ranks_of(group)
         shard_id, num_shards = shards.own_shard(shard_id, num_shards, peers)
         if num_threads is None:

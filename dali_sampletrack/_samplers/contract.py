@@ -36,8 +36,10 @@ Sampler = Callable[[Context], Any]
 
 
 def runs_of(ctx: Context) -> Runs | None:
-    """The reader's subset, if it has one."""
-    return ctx._subset  # noqa: SLF001
+    """The subset. A program may call a sampler itself, with any object that has those members."""
+    if isinstance(ctx, Context):
+        return ctx._subset  # noqa: SLF001
+    return Runs.of(np.asarray(ctx.indices)) if hasattr(ctx, "indices") else None
 
 
 class Members:

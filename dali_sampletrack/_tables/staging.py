@@ -30,8 +30,8 @@ _ADVICE = {
     "distributed=False. Saving or reading a table, or its iterator, also commits once the epoch's "
     "last batch is done, so to do that on one rank alone, first call end_epoch() on every rank.",
     "state_dict()": "While updates are staged, state_dict() and save() merge them, so every rank "
-    "must call update() and then make this call. To save on one rank alone, do it between epochs "
-    "(after a break, call end_epoch() on every rank first), or create "
+    "must call update() and then make this call, and none at different steps. To save on one rank "
+    "alone, do it between epochs (after a break, call end_epoch() on every rank first), or create "
     "the table with distributed=False.",
 }
 

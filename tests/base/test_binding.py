@@ -27,6 +27,8 @@ def parameters(function):
 def compare(declared, real):
     members = {one.name: one for one in declared if hasattr(one, "name")}
     members |= {one.target.id: one for one in declared if isinstance(one, ast.AnnAssign)}
+    members |= {one.targets[0].id: one for one in declared if isinstance(one, ast.Assign)}
+    members.pop("_Step", None)
     assert members.keys() - {"__init__"} == {name for name in vars(real) if name[0] != "_"}
     for name, node in members.items():
         if isinstance(node, ast.ClassDef):

@@ -1,17 +1,19 @@
 """Programs written for DALI's reader, with only its name changed."""
 
 import os
-import warnings
+from functools import partial
 
 import numpy as np
 import pytest
 from nvidia.dali import Pipeline, fn, ops, pipeline_def
-from nvidia.dali.plugin.pytorch import DALIGenericIterator, LastBatchPolicy
+from nvidia.dali.plugin.pytorch import DALIGenericIterator
 from support.pipelines import build
 
 import dali_sampletrack as st
 
-pytestmark = pytest.mark.filterwarnings("error::UserWarning", "error::RuntimeWarning")
+pytestmark = pytest.mark.filterwarnings(
+    "error::UserWarning", "error::RuntimeWarning", "ignore:Please set `reader_name`"
+)
 
 FORMS = {
     "fn": fn.sampletrack.numpy_reader,
@@ -60,12 +62,19 @@ def test_safe_spellings_do_not_warn(numbered, form, arguments, seed):
 
 
 @pytest.mark.parametrize("form", FORMS)
-def test_a_seed_that_dalis_reader_would_ignore_warns_with_several_shards(numbered, form):
-    arguments = {"file_root": numbered(10), "shuffle_after_epoch": True, "num_shards": 2}
-    with pytest.warns(UserWarning, match=r"seed=12 \+ rank") as caught:
-        (x,) = build(lambda: FORMS[form](seed=13, shard_id=1, **arguments), 5).run()
-    assert caught[0].filename == __file__
-    assert values(x) == st.order(10, 13)[1::2].tolist()
+def test_a_seed_that_dalis_reader_would_ignore_must_be_compared_or_spelt_anew(numbered, form):
+    def shard(rank, seed):
+        arguments = {"file_root": numbered(10), "shuffle_after_epoch": True, "num_shards": 2}
+        return build(lambda: FORMS[form](seed=seed, shard_id=rank, **arguments), 5)
+
+    for read in (lambda one: one.run(), lambda one: next(st.Iterator(one, "x"))):
+        with pytest.raises(ValueError, match=r"seed=12 \+ rank.*write shuffle=True"):
+            read(shard(1, 13))
+    with pytest.raises(ValueError, match="shard 0 of 2 has seed=12, but shard 1 of 2 has seed=13"):
+        DALIGenericIterator([shard(0, 12), shard(1, 13)], ["x"], size=10)
+    for iterator in (partial(DALIGenericIterator, size=10), st.Iterator):
+        step = next(iterator([shard(0, 13), shard(1, 13)], ["x"]))
+        assert step[1]["x"][:, 0, 0].tolist() == st.order(10, 13)[1::2].tolist()
 
 
 def test_a_checkpoint_with_a_seed_that_dali_chose_names_the_seed_to_pass(numbered):
@@ -89,38 +98,31 @@ def test_a_checkpoint_with_a_seed_that_dali_chose_names_the_seed_to_pass(numbere
     st.Iterator(pipeline(ops.sampletrack.NumpyReader, seed=seed), ["x"]).load_state_dict(state)
 
 
-@pytest.mark.parametrize("size", range(22, 38))
-@pytest.mark.parametrize("drop_last", [False, True])
-def test_the_drop_policy_is_right_or_warns(tmp_path, size, drop_last):
-    np.save(tmp_path / "x.npy", np.arange(size))
+@pytest.mark.parametrize("fault", ["size", "seed"])
+def test_readers_that_would_not_pair_are_refused_unless_one_is_independent(numbered, fault):
+    def pipeline(**said):
+        def graph():
+            x = fn.sampletrack.numpy_reader(file_root=numbered(10), seed=1, name="x")
+            other = {
+                "file_root": numbered(7 if fault == "size" else 10),
+                "seed": 1 + (fault == "seed"),
+            }
+            return x, fn.sampletrack.numpy_reader(**other, **said)
 
-    def shard(rank):
-        arguments = {"file_root": tmp_path, "rows": True, "seed": 1, "drop_last": drop_last}
-        read = fn.sampletrack.numpy_reader
-        return build(lambda: read(name="R", shard_id=rank, num_shards=3, **arguments), 4)
+        return build(graph, 4)
 
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        batches = DALIGenericIterator(
-            [shard(rank) for rank in range(3)],
-            ["x"],
-            reader_name="R",
-            last_batch_policy=LastBatchPolicy.DROP,
-            auto_reset=True,
-        )
-    epochs = [sorted(i for step in batches for b in step for i in b["x"].tolist()) for _ in "abc"]
-    right = epochs == [sorted(st.order(size, 1, e, stop=size // 12 * 12)) for e in range(3)]
-    warned = [one for one in caught if "give the reader 'R' drop_last=True" in str(one.message)]
-    assert right == (not warned) == (drop_last or size not in (25, 26, 37))
-    assert all(one.filename == __file__ for one in warned)
-
-
-def test_other_policies_and_readers_are_not_warned(numbered):
-    ours, stock = fn.sampletrack.numpy_reader, fn.readers.numpy
-    arguments = {"file_root": str(numbered(10)), "num_shards": 3, "pad_last_batch": True}
-    for read, policy in ((ours, LastBatchPolicy.PARTIAL), (stock, LastBatchPolicy.DROP)):
-        pipeline = build(lambda read=read: read(name="R", random_shuffle=False, **arguments), 3)
-        assert len(DALIGenericIterator(pipeline, ["x"], reader_name="R", last_batch_policy=policy))
+    for iterator in (DALIGenericIterator, st.Iterator):
+        with pytest.raises(ValueError, match=r"(7 samples|seed=2), so .* independent=True"):
+            iterator(pipeline(), ["x", "y"], reader_name="x")
+        steps = iterator(pipeline(independent=True), ["x", "y"], reader_name="x")
+        batches = [next(steps) for _ in range(2)]
+        found = [
+            i
+            for one in batches
+            for i in (one[0] if isinstance(one, list) else one)["y"][:, 0, 0].tolist()
+        ]
+        size, seed = (7, 1) if fault == "size" else (10, 2)
+        assert found == [*st.order(size, seed), *st.order(size, seed, 1)][:8]  # with no padding
 
 
 @pytest.mark.parametrize("form", FORMS)

@@ -146,7 +146,9 @@ def test_seeds():
     shuffled = st.order(7, 5).tolist()
     assert first(shard_id=None, num_shards=None, seed=None) == first()
     assert first() == first(seed=5, random_shuffle=False) == list(range(7))
-    assert first(seed=5) == first(seed=5, random_shuffle=True) == shuffled
+    with pytest.raises(ValueError, match="add shuffle=True or shuffle=False"):
+        first(seed=5)
+    assert first(seed=5, shuffle=True) == first(seed=5, random_shuffle=True) == shuffled
     assert first(shuffle_after_epoch=True, shuffle_after_epoch_seed=5) == shuffled
     with pytest.warns(UserWarning, match="shuffles every run alike"):
         first(random_shuffle=True)

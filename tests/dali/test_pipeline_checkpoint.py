@@ -74,15 +74,18 @@ def test_a_moved_dataset_resumes_and_a_renamed_sample_is_refused(numbered, tmp_p
         shard(moved, checkpoint=saved).build()
 
 
-def test_version_1_fixture(numbered):
-    resumed = shard(numbered(49), checkpoint=FIXTURE.read_bytes())
+@pytest.mark.parametrize("version", [1, 3])
+def test_a_stored_checkpoint(numbered, version):
+    stored = (FIXTURES / f"pipeline_checkpoint_v{version}.bin").read_bytes()
+    resumed = shard(numbered(49), checkpoint=stored)
+    assert resumed.checkpoint() == (FIXTURES / "pipeline_checkpoint_v3.bin").read_bytes()
     np.testing.assert_array_equal(step(resumed)[0], st.order(49, 7, 1, 8, 12))
 
 
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        (b"sampletrack 1", b"sampletrack 3", "version 3"),
+        (b"sampletrack 1", b"sampletrack 4", "version 4"),
         (b"position 8", b"position x", "damaged"),
         (b"epoch 1 position 8", b"epoch 1 positio 99", "damaged"),
     ],

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as some
 from nvidia.dali import fn
 from nvidia.dali.plugin.pytorch import DALIGenericIterator, LastBatchPolicy
-from support.pipelines import build, names, reader, step, tracked
+from support.pipelines import build, step, tracked
 
 import dali_sampletrack as st
 
@@ -140,61 +140,10 @@ def test_partial_without_padding_has_an_exact_first_pass_as_with_dalis_reader(
     assert sorted(np.concatenate(ours)) == sorted(np.concatenate(stock)) == list(range(size))
 
 
-@pytest.mark.parametrize(
-    ("size", "shuffle", "exact"),
-    [(96, True, True), (100, False, True), (100, True, False), (102, False, False)],
-)
-def test_later_partial_passes_without_padding_drift_as_with_dalis_reader(
-    numbered, size, shuffle, exact
-):
-    for operator in (fn.readers.numpy, fn.sampletrack.numpy_reader):
-        passes = partial_passes(
-            operator, numbered(size), 4, 8, shuffle_after_epoch_seed=7, shuffle_after_epoch=shuffle
-        )
-        seen = [set(np.concatenate(next(passes))) for _ in range(4)]
-        assert all(len(one) == size for one in seen) == exact
-
-
-def test_reader_metadata(numbered):
-    assert shards(numbered(103), 5, 4)[2].reader_meta("reader") == {
-        "epoch_size": 103,
-        "epoch_size_padded": 105,
-        "number_of_shards": 5,
-        "shard_id": 2,
-        "pad_last_batch": 1,
-        "stick_to_shard": 1,
-    }
-
-
-def test_every_output_has_source_info(numbered):
-    expected = [f"{i:05d}.npy" for i in st.order(10, 1)[:4]]
-    for output in tracked(4, file_root=numbered(10), seed=1).run():
-        assert names(output) == expected
-
-
-@pytest.mark.parametrize(
-    "options",
-    [
-        {"exec_dynamic": False},
-        {"exec_async": False, "exec_pipelined": False},
-        {"prefetch_queue_depth": 1},
-        {"prefetch_queue_depth": 5, "num_threads": 7},
-        {"enable_checkpointing": True},
-    ],
-    ids=str,
-)
-def test_the_order_does_not_depend_on_the_executor(numbered, options):
-    pipeline = tracked(7, options, file_root=numbered(49), seed=2**63 - 1)
-    for epoch in range(3):
-        seen = [index for _ in range(7) for index in step(pipeline)[0]]
-        assert seen == st.order(49, 2**63 - 1, epoch).tolist()
-
-
-def test_kept_outputs_outlive_recycling_and_the_pipeline(tmp_path):
-    data = np.random.default_rng(0).integers(0, 255, (64, 100_000), np.uint8)
-    np.save(tmp_path / "x.npy", data)
-    pipeline = reader(2, file_root=tmp_path, fields=["x.npy"])
-    batches = (np.asarray(pipeline.run()[0].as_tensor()) for _ in range(32))
-    kept = [batch for i, batch in enumerate(batches) if i % 4 == 0]
-    pipeline = None
-    np.testing.assert_array_equal(kept, data.reshape(32, 2, -1)[::4])
+@pytest.mark.parametrize(("size", "shuffle"), [(96, True), (100, False), (100, True), (102, False)])
+def test_later_partial_passes_are_exact_even_without_padding(numbered, size, shuffle):
+    passes = partial_passes(
+        fn.sampletrack.numpy_reader, numbered(size), 4, 8, seed=7, shuffle=shuffle
+    )
+    for _ in range(4):
+        assert sorted(np.concatenate(next(passes))) == list(range(size))

@@ -107,9 +107,9 @@ def test_a_signal_does_not_restart_a_save_that_the_ranks_have_begun(folder):
     assert read_results(folder, "signal_between_meetings-2", 2) == [[True, 0], [True, 1]]
 
 
-def test_ranks_that_save_at_different_steps_are_warned(folder):
-    for (warning,) in read_results(folder, "save_at_different_steps-2", 2):
-        assert "different steps, from (epoch, position) (0, 12) to (0, 24)" in warning
+def test_ranks_that_save_at_different_steps_are_refused(folder):
+    for errors in read_results(folder, "save_at_different_steps-2", 2):
+        assert all("steps, from (epoch, position) (0, 12) to (0, 24)" in one for one in errors)
 
 
 def test_a_rank_that_differs_stops_every_rank_and_is_named(folder):
@@ -123,7 +123,7 @@ def test_a_rank_that_differs_stops_every_rank_and_is_named(folder):
         "restore": "rank 1 has position 12, but rank 0 has position 0",
         "sampler": "rank 1 has sampler's order",
         "drift": "rank 1 has sampler's order",
-        "unsharded": "each of the job's 3 ranks reads every sample",
+        "unsharded": "the reader '__NumpyReader_0' has no num_shards, so each of the job's 3 ranks",
     }
     for errors in read_results(folder, "disagree-3", 3):
         assert errors.pop("agreed") is None

@@ -2,7 +2,7 @@
 
 import itertools
 import time
-import warnings
+from functools import partial
 
 import numpy as np
 import pytest
@@ -150,7 +150,7 @@ def test_a_sampler_shorter_than_the_shards_pads_them(numbered):
     shards = [reader(2, file_root=numbered(10), seed=0, shard_id=i, num_shards=3) for i in range(3)]
     (batches,) = st.Iterator(shards, ["x"], sampler=lambda ctx: [4, 9])
     assert indices(batches) == [4, 9]
-    assert batches[0]["index"].tolist() == [9, 9]
+    assert (batches[0]["index"].tolist(), batches[0]["valid"].tolist()) == ([9], [False])
 
 
 @pytest.mark.parametrize(
@@ -186,7 +186,7 @@ def test_augmentations_repeat_whatever_the_timing(numbered, sampler, options):
 
     first = run(0)
     np.testing.assert_array_equal(first, run(0.02))
-    assert len(np.unique(first % 1)) > 100
+    assert len(np.unique(first % 1)) > 80  # Only the restore repeats any.
 
 
 @pytest.mark.parametrize("other", ["another reader", "an external source"])
@@ -204,7 +204,7 @@ def test_a_seek_is_refused_where_another_source_would_fall_behind(numbered, othe
         loader.set_epoch(epoch)
         assert all((batch["x"] == batch["y"]).all() for batch in loader)
     next(loader)
-    for seek in (loader.end_epoch, lambda: loader.set_epoch(2), lambda: next(iter(loader))):
+    for seek in (loader.end_epoch, lambda: loader.set_epoch(2), lambda: list(loader)):
         with pytest.raises(RuntimeError, match="out of step"):
             seek()
     assert next(loader)["y"][0, 0, 0] == 7
@@ -225,20 +225,44 @@ def test_an_order_drawn_for_len_is_drawn_again_after_a_commit(make, reach):
     weights.commit()
     assert set(indices([next(loader)])) == {3}
     st.SampleWeights(SIZE).commit()
-    with warnings.catch_warnings():
-        warnings.simplefilter("error")  # The sampler never read that one.
-        loader.state_dict()
+    assert loader.state_dict()["drawn"] == []  # The sampler never read that one.
+    weights.update(np.arange(SIZE), np.ones(SIZE))
     weights.commit()
-    with pytest.warns(UserWarning, match="middle of the epoch"):
-        loader.state_dict()
+    state = loader.state_dict()
+    for _ in range(2):  # The order can no longer be drawn, so the state holds it.
+        resumed = make(weights if reach == "tracked" else None, sampler)
+        resumed.load_state_dict(state)
+        state = resumed.state_dict()
+    assert indices(resumed) == indices(loader.steps(len(loader) - 1)) != []
 
 
-def test_a_sampler_over_an_untracked_table_warns(make):
-    weights = st.SampleWeights(SIZE)
-    loader = make(sampler=st.WeightedSampler(weights))
+@pytest.mark.parametrize("reach", ["member", "closure", "partial"])
+def test_a_samplers_table_is_tracked_without_being_listed(make, reach):
+    def job():
+        weights = st.SampleWeights(SIZE)
+        sampler = {
+            "member": st.WeightedSampler(weights),
+            "closure": lambda ctx: st.WeightedSampler(weights)(ctx) if ctx.epoch else range(SIZE),
+            "partial": partial(lambda table, ctx: st.WeightedSampler(table)(ctx), weights),
+        }
+        return make(sampler=sampler[reach]), weights
+
+    first, weights = job()
+    next(first)
+    weights.update(np.arange(SIZE), np.arange(SIZE) == 3)
+    resumed, _ = job()
+    resumed.load_state_dict(first.state_dict())
+    for loader in (first, resumed):
+        list(loader.steps(6))
+        assert set(indices(loader)) == {3}
+
+
+def test_a_table_that_a_sampler_hides_must_be_listed(make):
+    hidden = {"weights": st.SampleWeights(SIZE)}
+    loader = make(sampler=lambda ctx: np.argsort(hidden["weights"].array))
     for batch in loader:
-        weights.update(batch["index"], np.zeros(7))
-    with pytest.warns(UserWarning, match="never committed.*track="):
+        hidden["weights"].update(batch["index"], np.zeros(7))
+    with pytest.raises(ValueError, match=r"have not been committed.*track="):
         next(loader)
 
 

@@ -2,19 +2,23 @@
 
 import gc
 import shutil
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
+import transformers
 from support import processes
 from support.places import FIXTURES
 from workers import huggingface_run
 from workers.huggingface_run import SIZE, LoaderCheckpoint, trainer_in
+from workers.regression import read_results
 
 import dali_sampletrack as st
 
 pytestmark = pytest.mark.xdist_group("huggingface")
 TWO_EPOCHS = [*st.order(SIZE, 7), *st.order(SIZE, 7, 1)]
+EACH_ONCE = [[*range(SIZE)], [*range(SIZE)], (SIZE - 1) / 2]
 
 
 @pytest.fixture(autouse=True)
@@ -66,6 +70,57 @@ def test_a_resumed_run_is_the_unbroken_one(folder, accumulated, stop_at, asks):
 def test_two_processes_save_and_one_resumes(folder):
     processes.torchrun(huggingface_run.__file__, 2, folder, 9).finish()
     assert_same_end(trained(folder, resume=True), trained(folder))
+    for results in read_results(folder, "results", 2):
+        assert results["evaluated"] == [EACH_ONCE] * 8
+        refused, read = results["parallel"]
+        assert "tensor, context or pipeline parallelism" in refused and "group=" in refused
+        assert read == TWO_EPOCHS[:SIZE]
+
+
+@pytest.mark.parametrize("reader", [{}, {"pad_last_batch": True}], ids=str)
+@pytest.mark.parametrize("batch_size", [4, 8, 19])
+def test_evaluation_counts_each_sample_once(folder, batch_size, reader):
+    assert huggingface_run.evaluate(folder, batch_size, **reader) == EACH_ONCE
+
+
+def test_with_no_callback_the_run_is_the_same_or_is_refused(folder):
+    settings = {"gradient_accumulation_steps": 3}
+    assert_same_end(trained(folder, callback=False, **settings), trained(folder, **settings))
+    with pytest.raises(ValueError, match=r"saves checkpoints.*LoaderCheckpoint"):
+        trained(folder, callback=False, save_strategy="steps")
+    trained(folder, 3)
+    with pytest.raises(ValueError, match=r"resumes from a checkpoint.*LoaderCheckpoint"):
+        trained(folder, callback=False, resume=True)
+
+
+def test_an_epoch_that_is_stopped_early_is_committed_and_left(folder):
+    class Skip(transformers.TrainerCallback):
+        def on_step_end(self, args, state, control, **_):
+            control.should_epoch_stop = state.global_step == 2
+
+    trainer = trainer_in(folder, 5)
+    trainer.add_callback(Skip())
+    trainer.train()
+    assert trainer.read == [*TWO_EPOCHS[:8], *TWO_EPOCHS[SIZE : SIZE + 12]]
+    assert trainer.losses.state_dict()["commits"] == 2
+    with pytest.raises(ValueError, match="stopped early by should_epoch_stop"):
+        trained(folder, resume=True)
+
+
+def test_each_trial_of_a_search_starts_afresh_and_saves_in_its_own_folder(folder, monkeypatch):
+    def linear():
+        torch.manual_seed(0)
+        return torch.nn.Linear(1, 1)
+
+    trainer, whole = trainer_in(folder, save_strategy="epoch"), trained(folder)
+    # What hyperparameter_search(backend="optuna") sets up before it calls train().
+    trainer.model_init, trainer.hp_space = linear, lambda trial: {}
+    trainer.hp_search_backend = transformers.trainer_utils.HPSearchBackend.OPTUNA
+    monkeypatch.setattr("transformers.integrations.hp_params", lambda trial: {})
+    for number in range(2):
+        trainer.train(trial=SimpleNamespace(number=number, params={}))
+        assert_same_end(trainer, whole)
+        assert len([*folder.glob(f"out/run-{number}/checkpoint-*/sampletrack_loader.pt")]) == 2
 
 
 def test_a_checkpoint_that_was_moved(folder):

@@ -7,6 +7,7 @@ import torch
 from nvidia.dali import fn
 from support.gpu_fixtures import donate
 from support.pipelines import build, reader
+from support.ranks import read
 
 import dali_sampletrack as st
 
@@ -32,8 +33,8 @@ def test_kept_batches_hold_their_data_index_and_valid(numbered, framework, optio
         assert all(isinstance(value, KINDS[framework]) for value in batches[0].values())
         joined = {key: np.concatenate([np.asarray(b[key]) for b in batches]) for key in batches[0]}
         assert list(joined) == ["x", "twice", "index", "valid"]
-        assert joined["valid"].tolist() == [True] * 49 + [False] * 7
-        assert joined["index"][:49].tolist() == st.order(49, 7, epoch).tolist()
+        assert joined["valid"].tolist() == [True] * 49
+        assert joined["index"].tolist() == st.order(49, 7, epoch).tolist()
         assert joined["x"][:, 1, 2].tolist() == joined["index"].tolist()
         np.testing.assert_array_equal(joined["twice"], joined["x"] * 2)
 
@@ -54,9 +55,7 @@ def test_a_list_of_pipelines_gives_a_list_of_batches(numbered):
     shards = [reader(4, file_root=numbered(49), seed=7, shard_id=i, num_shards=3) for i in range(3)]
     loader = st.Iterator(shards, ["x"])
     for epoch in range(2):
-        steps = np.array([[(b["index"], b["valid"]) for b in batches] for batches in loader])
-        index, valid = steps.transpose(2, 0, 3, 1).reshape(2, -1)
-        assert index[valid == 1].tolist() == st.order(49, 7, epoch).tolist()
+        assert read(loader).tolist() == st.order(49, 7, epoch).tolist()
 
 
 @pytest.mark.parametrize(

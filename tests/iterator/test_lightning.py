@@ -7,7 +7,7 @@ import torch
 from lightning.pytorch.callbacks import LearningRateFinder, ModelCheckpoint
 from support.places import WORKERS
 from support.processes import torchrun
-from workers.lightning_model import Model, SaveEverywhere, make_trainer
+from workers.lightning_model import EVALUATED, Model, SaveEverywhere, evaluate, make_trainer
 from workers.regression import SIZE, STEPS, global_batches, join, make_data, read_results
 
 import dali_sampletrack as st
@@ -19,8 +19,6 @@ pytestmark = [
     pytest.mark.filterwarnings("ignore::lightning.fabric.utilities.warnings.PossibleUserWarning"),
     pytest.mark.filterwarnings("ignore:.*LeafSpec"),
     pytest.mark.filterwarnings("ignore:Be aware that when using `ckpt_path`"),
-    pytest.mark.filterwarnings("error:this checkpoint was saved in the middle"),
-    pytest.mark.filterwarnings("error:Lightning is saving this iterator"),
 ]
 RELOAD = {"reload_dataloaders_every_n_epochs": 1}
 
@@ -67,7 +65,7 @@ def test_validation_sees_the_committed_epoch_and_all_of_its_own_data(data):
 def test_updates_from_the_last_batch_end_hook_are_in_their_epoch(data):
     class Late(Model):
         def on_train_batch_end(self, outputs, batch, batch_idx):
-            table.update(batch["index"], torch.full((12,), 5.0), valid=batch["valid"])
+            table.update(batch["index"], torch.full_like(batch["y"], 5.0))
 
     model, table = Late(data), st.SampleWeights(SIZE, device="cpu")
     model.weights = table
@@ -130,30 +128,31 @@ def test_a_stop_in_mid_epoch_leaves_the_rest_to_be_resumed(data, tmp_path, stop,
     assert_continues(fit(data, resume=checkpoint), fit(data), checkpoint)
 
 
-def test_accumulation_resumes_exactly_between_optimizer_steps(data, tmp_path):
-    whole = fit(data, SaveEverywhere(tmp_path), accumulate_grad_batches=3)
-    for name in ["3-batch", "4-batch", "4-epoch", "7-batch"]:
-        checkpoint = tmp_path / f"{name}.ckpt"
-        assert_continues(fit(data, resume=checkpoint, accumulate_grad_batches=3), whole, checkpoint)
-
-    with pytest.warns(RuntimeWarning, match="2 batch.* may not have reached the model"):
-        resumed = fit(data, resume=tmp_path / "6-batch.ckpt", accumulate_grad_batches=3)
-    assert resumed.seen == whole.seen[6:]
+def test_accumulation_resumes_from_the_last_optimizer_step(data, tmp_path):
+    settings = {"accumulate_grad_batches": 3, "max_epochs": 2}
+    whole = fit(data, SaveEverywhere(tmp_path), **settings)
+    for saved, start in enumerate([0, 0, 3, 4, 4, 4, 7], 1):
+        again = SaveEverywhere(tmp_path / f"after-{saved}", start)
+        resumed = fit(data, again, resume=tmp_path / f"{saved}-batch.ckpt", **settings)
+        assert resumed.seen == whole.seen[start:]
+        np.testing.assert_allclose(resumed.outcome(), whole.outcome(), 1e-6)
+    twice = fit(data, resume=tmp_path / "after-6/5-batch.ckpt", **settings)
+    np.testing.assert_allclose(twice.outcome(), whole.outcome(), 1e-6)
 
 
 @pytest.mark.parametrize("failing", [6, 8])
-def test_a_checkpoint_from_inside_a_step_skips_that_batch_and_warns(data, tmp_path, failing):
-    class Fail(L.Callback):
-        def on_before_backward(self, trainer, model, loss):
-            if len(model.seen) == failing:
-                raise OSError("the step failed")
+@pytest.mark.parametrize("hook", ["on_train_batch_start", "on_before_backward"])
+def test_a_checkpoint_from_inside_a_step_takes_that_step_again(data, tmp_path, failing, hook):
+    def fail(self, trainer, *_):
+        if trainer.global_step == failing - 1:
+            raise OSError("the step failed")
 
     saver = ModelCheckpoint(tmp_path, save_last=True, save_on_exception=True, every_n_epochs=0)
     with pytest.raises(OSError, match="the step failed"):
-        fit(data, Fail(), saver)
-    with pytest.warns(RuntimeWarning, match="1 batch"):
-        resumed = fit(data, resume=tmp_path / "last.ckpt")
-    assert resumed.seen == fit(data).seen[failing:]
+        fit(data, type("Fail", (L.Callback,), {hook: fail})(), saver)
+    resumed, whole = fit(data, resume=tmp_path / "last.ckpt"), fit(data)
+    assert resumed.seen == whole.seen[failing - 1 :]
+    np.testing.assert_allclose(resumed.outcome(), whole.outcome(), 1e-6)
 
 
 @pytest.mark.parametrize("every", [{"every_n_train_steps": 2}, {"every_n_epochs": 1}])
@@ -207,11 +206,12 @@ def test_a_peek_before_fit_is_rewound(data):
     assert [indices for *_, indices in model.seen] == global_batches(3)
 
 
-def test_the_learning_rate_finder_leaves_no_trace_in_a_named_loader(data):
+@pytest.mark.parametrize("named", [False, True])
+def test_the_learning_rate_finder_leaves_no_trace(data, named):
     model = Model(data)
     model.lr = 0.1
     finder = LearningRateFinder(num_training_steps=6, update_attr=False)
-    make_trainer(finder, loader=model.build_loader()).fit(model)
+    make_trainer(finder, loader=model.build_loader() if named else None).fit(model)
     assert [indices for *_, indices in model.seen[6:]] == global_batches(3)
     assert model.dynamics.epochs.tolist() == [3] * SIZE
 
@@ -278,28 +278,62 @@ def test_wrong_checkpoints_are_refused(data, tmp_path):
         fit(data, resume=file, model={"seed": 8})
 
     saved = torch.load(file, weights_only=True)
-    saved["callbacks"]["LoaderCheckpoint"]["loader"]["version"] = 3
+    saved["callbacks"]["LoaderCheckpoint"]["loader"]["version"] = 4
     torch.save(saved, file)
-    with pytest.raises(ValueError, match="format version 3"):
+    with pytest.raises(ValueError, match="format version 4"):
         fit(data, resume=file)
 
     del saved["callbacks"]["LoaderCheckpoint"]
+    del saved["loops"]["fit_loop"]["state_dict"]["combined_loader"]
     torch.save(saved, file)
     with pytest.raises(ValueError, match="saved without LoaderCheckpoint"):
         fit(data, resume=file)
 
 
-@pytest.mark.parametrize("steps", [1, STEPS])
-def test_saving_without_the_callback_warns(data, tmp_path, steps):
-    trainer = make_trainer(max_steps=steps)
-    trainer.callbacks = [one for one in trainer.callbacks if not isinstance(one, LoaderCheckpoint)]
-    trainer.fit(Model(data))
-    with pytest.warns(RuntimeWarning, match="saving this iterator without LoaderCheckpoint"):
-        trainer.save_checkpoint(tmp_path / "last.ckpt")
+@pytest.mark.parametrize("settings", [{}, {"model": {"rebuild": True}, **RELOAD}])
+def test_with_no_callback_the_run_is_the_same(data, settings):
+    bare, whole = fit(data, ours=False, **settings), fit(data, **settings)
+    assert bare.seen == whole.seen
+    np.testing.assert_array_equal(bare.outcome(), whole.outcome())
+
+
+def test_what_is_saved_with_no_callback_resumes_with_it_and_only_so(data, tmp_path):
+    settings = {"accumulate_grad_batches": 2}
+    whole = fit(data, SaveEverywhere(tmp_path), ours=False, **settings)
+    for name, start in [("4-epoch", 4), ("6-batch", 6), ("7-batch", 6), ("8-batch", 8)]:
+        with pytest.raises(ValueError, match=r"resumes from a checkpoint.*LoaderCheckpoint"):
+            fit(data, resume=tmp_path / f"{name}.ckpt", ours=False, **settings)
+        resumed = fit(data, resume=tmp_path / f"{name}.ckpt", **settings)
+        assert resumed.seen == whole.seen[start:]
+        np.testing.assert_allclose(resumed.outcome(), whole.outcome(), 1e-6)
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ({"limit_train_batches": 2}, "cuts short the epochs"),
+        ({"model": {"sampler": hardest_first}}, "epochs of one length"),
+    ],
+)
+def test_what_needs_the_callback_says_so(data, settings, cause):
+    with pytest.raises(ValueError, match=f"{cause}.*LoaderCheckpoint"):
+        fit(data, ours=False, **settings)
+
+
+def test_overfitting_has_the_same_batches_or_is_refused(data):
+    with pytest.raises(ValueError, match=r"overfit_batches.*shuffle=False"):
+        fit(data, overfit_batches=2)
+    model = fit(data, overfit_batches=2, model={"shuffle": False})
+    assert [step[2] for step in model.seen] == [[*range(12)], [*range(12, 24)]] * 3
+
+
+def test_a_run_that_is_stopped_in_mid_epoch_exports_all_that_it_has_seen(data):
+    model = fit(data, max_steps=6)
+    assert model.dynamics.to_frame()["epochs"].sum() == SIZE + 24
 
 
 @pytest.mark.parametrize("given", [False, True])
-def test_a_finished_run_is_resumed_and_saved_without_a_warning(data, tmp_path, given):
+def test_a_finished_run_is_resumed_and_saved(data, tmp_path, given):
     fit(data, max_epochs=1).trainer.save_checkpoint(tmp_path / "first.ckpt")
     resumed = fit(data, resume=tmp_path / "first.ckpt", given=given, max_epochs=1)
     resumed.trainer.save_checkpoint(tmp_path / "second.ckpt")
@@ -307,9 +341,9 @@ def test_a_finished_run_is_resumed_and_saved_without_a_warning(data, tmp_path, g
     assert saved["callbacks"]["LoaderCheckpoint"]["loader"]["epoch"] == 1
 
 
-def test_fabric_resumes_without_the_callback_or_a_warning(data, tmp_path):
+def test_fabric_resumes_without_the_callback(data, tmp_path):
     loader, resumed = Model(data).build_loader(), Model(data).build_loader()
-    next(iter(loader))
+    next(loader)
     fabric = L.Fabric(accelerator="cpu", devices=1)
     fabric.save(tmp_path / "last.ckpt", {"loader": loader})
     fabric.load(tmp_path / "last.ckpt", {"loader": resumed})
@@ -336,4 +370,28 @@ def test_ddp_on_two_processes_resumes_on_three_and_on_one(tmp_path):
 
     for errors in read_results(tmp_path, "errors", 2):
         assert "rank 1 has seed=8, but rank 0 has seed=7" in errors["seed"]
-        assert "num_shards=1, but Lightning trains 2 replicas" in errors["unsharded"]
+        assert "num_shards=1, but the trainer trains 2 replicas" in errors["unsharded"]
+    for size in EVALUATED:
+        one, other = read_results(tmp_path, f"evaluated-{size}", 2)
+        assert one["mean"] == other["mean"] == pytest.approx((size - 1) / 2)
+        assert sorted(one["predicted"] + other["predicted"]) == list(range(size))
+    for result in read_results(tmp_path, "evaluated alone", 2):
+        assert "nothing but padding in the last step" in result["error"]
+    assert [one["predicted"] for one in read_results(tmp_path, "evaluated alone", 2)] == [
+        [0],
+        [1, 2],
+    ]
+
+
+@pytest.mark.parametrize("reader", [{}, {"pad_last_batch": True}], ids=str)
+def test_evaluation_counts_each_sample_once_and_commits_its_table(tmp_path, reader):
+    scores = st.SampleWeights(40)
+    result = evaluate(
+        make_trainer(ours=False, limit_val_batches=1.0), tmp_path, 40, 32, scores, **reader
+    )
+    assert result == {"mean": 19.5, "predicted": list(range(40)), "scores": list(range(40))}
+
+
+def test_evaluation_refuses_a_last_batch_from_the_next_epoch(tmp_path):
+    with pytest.raises(ValueError, match="would count those samples twice"):
+        evaluate(make_trainer(), tmp_path, 40, 32, pad_last_batch=False)

@@ -16,8 +16,10 @@ SHAPES = some.integers(0, 4).flatmap(
 
 @pytest.mark.parametrize("source", ["st.Reader", "pipeline", "samples that lie apart"])
 @settings(max_examples=25)
-@given(shapes=SHAPES, dtype=some.sampled_from(["?", "u1", "f2", "i4", "f8"]))
-def test_any_shapes_and_type(tmp_path_factory, source, shapes, dtype):
+@given(
+    shapes=SHAPES, dtype=some.sampled_from(["?", "u1", "f2", "i4", "f8"]), value=some.integers(0, 1)
+)
+def test_any_shapes_and_type(tmp_path_factory, source, shapes, dtype, value):
     folder, rng = tmp_path_factory.mktemp("data"), np.random.default_rng(0)
     samples = [np.asarray(rng.integers(1, 99, shape), dtype) for shape in shapes]
     for i, sample in enumerate(samples):
@@ -33,10 +35,15 @@ def test_any_shapes_and_type(tmp_path_factory, source, shapes, dtype):
         return fn._conditional.merge(fn.copy(parts[0]), parts[1], predicate=half)
 
     reader = st.Reader(dataset, batch_size=count, shuffle=False)
-    loader = st.Iterator(reader if source == "st.Reader" else build(graph, count), "x", pad="x")
+    loader = st.Iterator(
+        reader if source == "st.Reader" else build(graph, count), "x", pad={"x": value}
+    )
     largest = np.max(shapes, axis=0)
     expected = np.stack(
-        [np.pad(x, np.c_[0 * largest, largest - x.shape]) if x.ndim else x for x in samples]
+        [
+            np.pad(x, np.c_[0 * largest, largest - x.shape], constant_values=value) if x.ndim else x
+            for x in samples
+        ]
     )
     for batch in loader.steps(2):
         np.testing.assert_array_equal(batch["x"], expected, strict=True)
@@ -52,3 +59,47 @@ def test_recycled_memory_is_zeroed_and_a_kept_batch_is_left_alone(tmp_path):
         for one in (batch, kept):
             sums = (one["index"] + 1) * one["x_shape"].prod(axis=1)
             assert one["x"].sum(axis=(1, 2)).tolist() == sums.tolist()
+
+
+@pytest.fixture
+def lengths(tmp_path):
+    samples = ({"ids": np.full(n, 5, "u2"), "labels": np.full(n, 5)} for n in (1, 2000, 3))
+    st.pack(samples, tmp_path / "p")
+    dataset = st.Dataset(tmp_path / "p", fields=["ids.npy", "labels.npy"])
+    return lambda **given: st.Iterator(
+        st.Reader(dataset, batch_size=2, shuffle=False), ["ids", "labels"], **given
+    )
+
+
+def test_each_output_has_its_own_value(lengths):
+    batch = next(lengths(pad={"ids": 65535, "labels": -100}))
+    assert batch["ids"][0].tolist() == [5] + [65535] * 1999
+    assert batch["labels"][0].tolist() == [5] + [-100] * 1999
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ({"pad": {"ids": -100, "labels": 0}}, "-100, which does not fit its uint16"),
+        ({"pad": {"ids": 0, "labels": 0.5}}, "0.5, which does not fit its int64"),
+        ({"pad": {"ids": 0, "labels": float("nan")}}, "nan, which does not fit"),
+        ({"pad": {"ids": "0"}}, "a number to pad it with"),
+        ({"pad": {"label": 0}}, "did you mean labels"),
+        ({"pad": "ids", "ragged": "ids"}, "both pad and ragged"),
+        ({"ragged": {"ids": 0}}, "takes the names"),
+    ],
+)
+def test_a_wrong_value_or_name_is_refused(lengths, given, message):
+    with pytest.raises((ValueError, TypeError), match=message):
+        next(lengths(**given))
+
+
+@pytest.mark.parametrize("framework", ["numpy", "torch", "jax"])
+def test_ragged_outputs_are_lists_in_every_batch(lengths, framework):
+    loader = lengths(ragged="labels", pad="ids", framework=framework)
+    peeked = next(iter(loader))
+    batches = [peeked, *loader]
+    found = [[one.tolist() for one in batch["labels"]] for batch in batches]
+    assert found == [[[5], [5] * 2000]] * 2 + [[[5] * 3]]
+    assert all(type(batch["labels"]) is list for batch in batches)
+    assert type(peeked["labels"][0]) is type(peeked["ids"])

@@ -9,6 +9,7 @@ import pytest
 import torch
 from support.pipelines import python, reader
 from support.places import FIXTURES
+from support.ranks import joined
 
 import dali_sampletrack as st
 
@@ -38,13 +39,10 @@ def train(loader, weights, dynamics, after_step=lambda seen: None):
     for epoch in range(loader.epoch, EPOCHS):
         loader.set_epoch(epoch)
         for batches in loader:
-            index, valid, x = (
-                np.stack([b[k] for b in batches], 1) for k in ("index", "valid", "x")
-            )
-            index, valid, x = index.ravel(), valid.ravel(), x[..., 0, 0].ravel()
-            weights.update(index, weights[index] + x, valid=valid)
-            dynamics.update(index, np.stack([x, x * 0 + 9.0 * epoch], 1), index % 2, valid=valid)
-            seen += index[valid].tolist()
+            index, x = joined(batches), joined(batches, "x")[:, 0, 0]
+            weights.update(index, weights[index] + x)
+            dynamics.update(index, np.stack([x, x * 0 + 9.0 * epoch], 1), index % 2)
+            seen += index.tolist()
             after_step(seen)
     return seen, weights.array.tolist(), np.nan_to_num(dynamics.margin).tolist()
 
@@ -96,10 +94,11 @@ def test_the_state_is_plain_data(numbered):
     }
 
 
-def test_version_1_fixture(numbered):
+@pytest.mark.parametrize("version", [1, 3])
+def test_a_stored_state(numbered, version):
     """It was saved after the seventh step of `checkpoints(root, sampled=True)`."""
     seen, *tables = train(*job(numbered(SIZE), sampled=True))
-    state = torch.load(FIXTURE, weights_only=True)
+    state = torch.load(FIXTURES / f"iterator_state_v{version}.pt", weights_only=True)
     assert resume(numbered(SIZE), state, 3, 4, True) == (seen[SIZE + 24 :], *tables)
 
 
@@ -144,8 +143,8 @@ def test_the_iterator_takes_up_a_pipelines_checkpoint(numbered):
         ),
         ({"sampled": False}, {}, "saved with a sampler"),
         ({"sampled": lambda ctx: range(SIZE)}, {}, "another order for epoch 1"),
-        ({}, {"version": 3}, "version 3.*upgrade"),
-        ({}, {"version": 2}, "damaged: 'subset'"),
+        ({}, {"version": 4}, "version 4.*upgrade"),
+        ({}, {"version": 3}, "damaged: 'subset'"),
         ({}, {"format": None}, "not the result"),
         ({}, {"position": "3"}, "damaged: 'position'"),
         ({}, {"epoch": -1}, "damaged: 'epoch'"),

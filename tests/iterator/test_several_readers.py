@@ -72,6 +72,8 @@ def test_a_sample_that_any_of_them_masks_is_not_valid(make, tmp_path):
     ],
     ids=str,
 )
-def test_readers_of_different_orders_refuse_to_seek(make, other):
+def test_readers_of_different_orders_are_independent_or_refused_and_cannot_seek(make, other):
+    with pytest.raises(ValueError, match="would not pair"):
+        make(other=other)
     with pytest.raises(RuntimeError, match=r"out of step.*one size, seed and sharding"):
-        make(other=other).set_epoch(1)
+        make(other={**other, "independent": True}).set_epoch(1)

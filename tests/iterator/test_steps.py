@@ -46,13 +46,21 @@ def test_tables_are_committed_after_the_last_update_and_steer_the_next_epoch(dat
     assert sorted(read(loader.steps(2))) == [0, 0, 1, 1, 2, 2, 3, 3] and loader.epoch == 3
 
 
-def test_saving_before_the_last_update_warns(dataset):
-    losses = st.SampleWeights(SIZE)
-    loader = loader_of(dataset, track=losses)
-    with pytest.warns(RuntimeWarning, match="counts towards the next epoch"):
-        for (batch,) in loader.steps(4):
-            loader.state_dict()
-            losses.update(batch["index"], np.ones(6))
+@pytest.mark.parametrize("pad", [None, False])
+def test_saving_before_the_last_update_leaves_it_in_its_epoch(dataset, pad):
+    def job():
+        losses = st.SampleWeights(SIZE, init=0)
+        return loader_of(dataset, track=losses, pad_last_batch=pad), losses
+
+    loader, losses = job()
+    for (batch,) in loader.steps(3):
+        state = loader.state_dict()
+        losses.update(batch["index"], np.ones(len(batch["index"])))
+    assert losses.array.tolist() == [1] * SIZE
+    resumed, losses = job()
+    resumed.load_state_dict(state)
+    assert read(resumed.steps(1)).tolist() == read(loader.steps(1)).tolist()
+    assert losses.array.sum() == 12
 
 
 def test_an_interrupt_loses_no_batch(dataset):

@@ -100,7 +100,7 @@ def test_folds_share_one_table(dataset):
     scores = st.SampleWeights(SIZE, init=0)
     for fold in range(5):
         for (batch,) in loader_of(dataset, track=scores, subset=np.arange(SIZE) % 5 == fold):
-            scores.update(batch["index"], np.full(6, fold + 1.0), valid=batch["valid"])
+            scores.update(batch["index"], np.full(len(batch["index"]), fold + 1.0))
     assert scores.array.tolist() == (np.arange(SIZE) % 5 + 1).tolist()
 
 
@@ -120,7 +120,10 @@ def test_no_stand_in_comes_from_outside(tmp_path):
 def test_dalis_iterator_and_the_file_reader(tmp_path):
     write_files(tmp_path, {f"a/{i:02}.jpg": bytes([i]) for i in range(SIZE)})
     pipeline = build(
-        lambda: fn.sampletrack.file_reader(file_root=tmp_path, subset=FOLD, seed=7, name="r"), 4
+        lambda: fn.sampletrack.file_reader(
+            file_root=tmp_path, subset=FOLD, seed=7, shuffle=True, name="r"
+        ),
+        4,
     )
     loader = DALIGenericIterator(
         pipeline, ["x", "y"], reader_name="r", last_batch_policy=LastBatchPolicy.PARTIAL
@@ -143,7 +146,7 @@ def test_version_2_resumes_on_other_ranks_and_only_on_its_subset(dataset):
         options = {"enable_checkpointing": True, "checkpoint": saved}
         return loader_of(dataset, ranks=3, options=options, name="reader", **reader)
 
-    assert from_state(subset=FOLD).state_dict() == state
+    assert from_state(subset=FOLD).state_dict().items() >= {**state, "version": 3}.items()
     for resume in (from_state, from_checkpoint):
         assert sorted(read(resume(subset=FOLD))) == sorted(rest)
         for other, named in [

@@ -75,16 +75,20 @@ def test_a_source_index(load):
     assert (type(index), len(index)) == (st.SourceIndex, 2)
 
 
-def test_public_names_are_pickled_as_they_were():
-    modules = {name: getattr(st, name).__module__.partition(".")[2] for name in st.__all__}
-    assert modules.items() >= {
-        ("Dataset", "_dataset"),
-        ("Iterator", "_iterator._loader"),
-        ("SampleWeights", "_weights"),
-        ("order", "_order"),
-    }
+def test_public_names_are_pickled_as_they_are_imported():
     for name in st.__all__:
-        assert pickle.loads(pickle.dumps(getattr(st, name))) is getattr(st, name)
+        assert pickle.dumps(getattr(st, name), 0).startswith(
+            f"cdali_sampletrack\n{name}\n".encode()
+        )
+
+
+def test_torch_loads_a_dataset_that_was_saved_under_a_former_name(load, monkeypatch):
+    former = "dali_sampletrack._dataset"
+    with monkeypatch.context() as patch:
+        patch.setattr(st.Dataset, "__module__", former)
+        torch.save(load("dataset"), stored := io.BytesIO())
+    with torch.serialization.safe_globals([(st.Dataset, f"{former}.Dataset")]):
+        assert len(torch.load(io.BytesIO(stored.getvalue()), weights_only=True)) == 4
 
 
 def test_torch_loads_a_dataset_that_it_is_allowed_to(load):

@@ -61,7 +61,7 @@ def test_names_pictures_classes_and_confusions(packed):
 
 def test_class_names_are_left_out_once_the_numbering_has_shifted(capsys):
     os.mkdir("photos/new")
-    assert "Label 2, predicted 2" in report("--d", "photos", "--c", "3").cards[6]["text"]
+    assert "Label 2, predicted 2" in report("--data", "photos", "--csv-rows", "3").cards[6]["text"]
     assert "numbered the classes otherwise" in capsys.readouterr().err and len(rows()) == 3
 
 

@@ -28,8 +28,10 @@ def loader_of(dataset, names=("x",), ranks=1, global_batch=6, sampler=None, trac
 
 def joined(step, key="index"):
     """The valid samples of one step. Shard r has every n-th position from r."""
-    values, valid = (np.stack([batch[name] for batch in step], 1) for name in (key, "valid"))
-    return values[valid]
+    slots = np.concatenate([np.arange(len(batch["valid"])) for batch in step])
+    order = np.argsort(slots, kind="stable")
+    values, valid = (np.concatenate([batch[name] for batch in step]) for name in (key, "valid"))
+    return values[order][valid[order]]
 
 
 def read(steps, key="index"):

@@ -126,3 +126,15 @@ def test_a_property_is_a_read_only_snapshot():
     assert (before[0], dynamics.epochs[0]) == (0, 1)
     with pytest.raises(ValueError, match="read-only"):
         dynamics.margin[0] = 0
+
+
+def test_a_sample_whose_label_is_corrected_starts_again():
+    corrected, fresh = Dynamics(2), Dynamics(2)
+    for logits in ([[0.0, 1.0]] * 2, [[4.0, 0.0]] * 2):
+        corrected.update([0, 1], logits, [1, 1])
+        corrected.commit()
+    for table in (corrected, fresh):
+        table.update([0, 1], [[4.0, 0.0]] * 2, [0, 1])
+        table.commit()
+    assert corrected.to_frame().loc[0].equals(fresh.to_frame().loc[0])
+    assert (corrected.epochs.tolist(), corrected.forgetting.tolist()) == ([1, 3], [0, 1])

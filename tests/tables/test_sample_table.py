@@ -134,11 +134,11 @@ def test_its_report(tmp_path, values, ranked):
     assert ("NaN or infinite" in (tmp_path / "t-report.html").read_text()) == ("nan" in ranked)
 
 
-def test_a_report_says_that_nothing_was_committed_or_that_values_are_too_wide(tmp_path, capsys):
-    (table := table_of(3)).update([0], [1])
-    with pytest.warns(RuntimeWarning, match="only staged"):
-        table.save(path := str(tmp_path / "t.npz"))
-    assert main(["report", path]) == 0 and "only staged values" in capsys.readouterr().err
+def test_a_report_counts_staged_values_and_refuses_wide_ones(tmp_path, capsys):
+    (table := table_of(3)).update([1], [7])
+    table.save(path := str(tmp_path / "t.npz"))
+    assert main(["report", path]) == 0
+    assert (tmp_path / "t-report.csv").read_text().splitlines()[1] == "1,1,7.0"
     table_of(3, 2).save(path)
     assert main(["report", path]) == 2 and "to_frame" in capsys.readouterr().err
 
@@ -295,14 +295,14 @@ def test_it_is_tracked_and_resumes(numbered):
     ],
 )
 @pytest.mark.filterwarnings("ignore:.*non-finite")
-def test_seen_and_the_frame_of_every_table(tmp_path, numbered, make, update, columns):
+def test_seen_and_the_frame_of_every_table(numbered, make, update, columns):
     table, dataset = make(10), st.Dataset(numbered(10))
     table.update([7, 2], *update)
-    for show in (table.to_frame, lambda: table.save(tmp_path / "t.npz")):
-        with pytest.warns(RuntimeWarning, match="has only staged values"):
-            show()
+    early = table.to_frame(dataset)
+    assert not table.seen.any()
     table.commit()
     frame = table.to_frame(dataset)
+    assert early.equals(frame)
     assert table.seen.tolist() == frame["seen"].tolist() == [i == 7 for i in range(10)]
     assert frame["name"].tolist() == [dataset.source_info(i) for i in range(10)]
     assert frame.loc[7, list(columns)].to_dict() == columns and "name" not in table.to_frame()

@@ -57,7 +57,6 @@ def through_files(tables, folder):
     return [type(table).load(folder / type(table).__name__) for table in tables]
 
 
-@pytest.mark.filterwarnings("ignore:.*only staged values")
 @pytest.mark.parametrize("carry", [through_torch, through_files])
 def test_restoring_at_every_step_changes_nothing(tmp_path, carry):
     straight, interrupted = new_tables(), new_tables()
@@ -97,14 +96,18 @@ def test_a_state_leaves_the_settings_to_the_constructor():
 
 
 @pytest.mark.parametrize(
-    "load", [SampleWeights.load_state_dict, lambda table, state: checked(contents_of(table), state)]
+    "load",
+    [SampleWeights.load_state_dict, lambda table, state: checked(contents_of(table), state, True)],
 )
 @pytest.mark.parametrize(
     ("change", "message"),
     [
         (lambda state: None, "not written by"),
         (lambda state: {"model": state}, "not written by"),
-        (lambda state: {**state, "version": 2}, "version 2, and this release reads version 1"),
+        (
+            lambda state: {**state, "version": 3},
+            "version 3, and this release reads up to version 2",
+        ),
         (lambda state: Dynamics(4).state_dict(), "a Dynamics table, not a SampleWeights"),
         (lambda state: SampleWeights(9).state_dict(), "9 samples, and this table has 4"),
         (lambda state: {**state, "fingerprint": "beef"}, "beef, .* 0123456789abcdef"),
@@ -148,9 +151,10 @@ def test_version_1_of_the_dynamics_file_loads():
 
 
 @pytest.mark.parametrize(
-    ("make", "name"), [(pinned_weights, "weights_v1.npz"), (pinned_dynamics, "dynamics_v1.npz")]
+    ("make", "name"), [(pinned_weights, "weights_v2.npz"), (pinned_dynamics, "dynamics_v2.npz")]
 )
-def test_save_writes_version_1_for_numpy_to_read(tmp_path, make, name):
+def test_version_2_is_written_for_numpy_to_read_and_loads(tmp_path, make, name):
+    assert load_any(FIXTURES / name).state_dict() == make().state_dict()
     make().save(tmp_path / name)
     with np.load(tmp_path / name) as new, np.load(FIXTURES / name) as pinned:
         assert new.files == pinned.files
@@ -177,7 +181,7 @@ def test_a_cut_or_flipped_file_is_refused_or_still_right(tmp_path):
 @pytest.mark.parametrize(
     ("fields", "arrays", "message"),
     [
-        ({"version": 2}, {}, "version 2, and this release reads version 1; upgrade"),
+        ({"version": 3}, {}, "version 3, and this release reads up to version 2; upgrade"),
         ({"kind": "Dynamics"}, {}, "a Dynamics table, not a SampleWeights"),
         ({"size": 10**12}, {}, "damaged: 'weights'"),
         ({"settings": {"colour": 1.0}}, {}, "damaged: its settings"),
@@ -231,9 +235,7 @@ SampleWeights(100_000).save(sys.argv[1])
     assert len(load_any(path)) == 1
 
 
-def test_load_on_an_instance_says_that_it_returns_a_new_table(tmp_path):
+def test_load_on_an_instance_is_refused(tmp_path):
     SampleWeights(3, init=2.0).save(tmp_path / "w.npz")
-    table = SampleWeights(3)
-    with pytest.warns(UserWarning, match="returns a new SampleWeights and leaves this one"):
-        loaded = table.load(tmp_path / "w.npz")
-    assert (float(table[0]), float(loaded[0])) == (1.0, 2.0)
+    with pytest.raises(TypeError, match=r"call SampleWeights\.load\(\.\.\.\) and keep the result"):
+        SampleWeights(3).load(tmp_path / "w.npz")

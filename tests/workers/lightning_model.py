@@ -42,7 +42,8 @@ class Model(L.LightningModule):
         return self.loader
 
     def val_dataloader(self):
-        return st.Iterator(pipeline(self.data, batch_size=32), ["x", "y"], framework="torch")
+        whole = pipeline(self.data, batch_size=32, num_shards=1)
+        return st.Iterator(whole, ["x", "y"], framework="torch")
 
     def training_step(self, batch, batch_idx):
         index, valid = batch["index"], batch["valid"]
@@ -52,7 +53,7 @@ class Model(L.LightningModule):
         self.weights.update(index, loss, valid=valid)
         self.dynamics.update(index, torch.cat([guess, -guess], 1), index % 2, valid=valid)
         self.guesses.update(index, guess, valid=valid)
-        return (loss * self.weights[index] * valid).mean()
+        return (loss * self.weights[index] * valid).sum() / GLOBAL_BATCH * self.trainer.world_size
 
     def validation_step(self, batch, batch_idx):
         if not self.trainer.sanity_checking:
@@ -96,7 +97,7 @@ class SaveEverywhere(Checkpoint):
         self.save(trainer, model, "end")
 
 
-def make_trainer(*callbacks, loader=None, **settings):
+def make_trainer(*callbacks, loader=None, ours=True, **settings):
     defaults = {
         "accelerator": "cpu",
         "max_epochs": 3,
@@ -106,4 +107,49 @@ def make_trainer(*callbacks, loader=None, **settings):
         "enable_model_summary": False,
         "enable_checkpointing": any(isinstance(one, Checkpoint) for one in callbacks),
     }
-    return L.Trainer(callbacks=[*callbacks, LoaderCheckpoint(loader)], **{**defaults, **settings})
+    return L.Trainer(
+        callbacks=[*callbacks, *[LoaderCheckpoint(loader)] * ours], **{**defaults, **settings}
+    )
+
+
+# With batches of 4 on two ranks, the last step has 1, 2, 5 and 8 samples.
+EVALUATED = (17, 18, 21, 24)
+
+
+class Mean(L.LightningModule):
+    """It knows nothing of `valid`."""
+
+    def __init__(self, scores):
+        super().__init__()
+        self.net, self.scores, self.seen = torch.nn.Linear(1, 1), scores, None
+
+    def validation_step(self, batch):
+        self.log("mean", batch["x"].mean(), sync_dist=True)
+        if self.scores is not None:
+            self.scores.update(batch["index"], batch["x"])
+
+    def on_validation_epoch_end(self):
+        self.seen = None if self.scores is None else self.scores.array.tolist()
+
+    def predict_step(self, batch):
+        return batch["x"]
+
+
+def evaluate(trainer, folder, size, batch_size, scores=None, **reader):
+    """Validates and predicts on the numbers below `size`."""
+    (own := folder / f"{size}-{trainer.global_rank}").mkdir()
+    np.save(own / "x.npy", np.arange(size, dtype="f4"))
+
+    def loader(track=None):
+        rows = st.Reader(
+            st.Dataset(own, fields=["x.npy"]), batch_size=batch_size, shuffle=False, **reader
+        )
+        return st.Iterator(rows, ["x"], framework="torch", track=track)
+
+    model = Mean(scores)
+    result = {"predicted": torch.cat(trainer.predict(model, loader())).tolist()}
+    try:
+        result["mean"] = trainer.validate(model, loader(scores), verbose=False)[0]["mean"]
+    except ValueError as error:
+        result["error"] = str(error)
+    return result if scores is None else {**result, "scores": model.seen}

@@ -3,7 +3,7 @@
 import sys
 from pathlib import Path
 
-from workers.lightning_model import Model, SaveEverywhere, make_trainer
+from workers.lightning_model import EVALUATED, Model, SaveEverywhere, evaluate, make_trainer
 from workers.regression import SEED, refusal, write_result
 
 folder, task, world = Path(sys.argv[1]), sys.argv[2], int(sys.argv[3])
@@ -34,6 +34,9 @@ if task == "save":
         "unsharded": refusal(ddp().fit, Model(data, shard_id=0, num_shards=1)),
     }
     write_result(folder, "errors", rank, errors)
+    for size in EVALUATED:
+        write_result(folder, f"evaluated-{size}", rank, evaluate(ddp(), folder, size, 4))
+    write_result(folder, "evaluated alone", rank, evaluate(ddp(), folder, 3, 1))
 else:
     for name in sys.argv[4:]:
         trainer, model = ddp(), Model(data)

@@ -7,7 +7,6 @@ import os
 import signal
 import sys
 import time
-import warnings
 from pathlib import Path
 from unittest import mock
 
@@ -191,10 +190,7 @@ class Rank:
         loader = self.loader(table)
         for _ in range(1 + self.rank):
             table.update(next(loader)["index"], np.ones(GLOBAL_BATCH // self.world))
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always")
-            loader.state_dict()
-        return [str(warning.message) for warning in caught]
+        return [refusal(loader.state_dict), refusal(table.save, self.folder / "apart.npz")]
 
     def disagree(self):
         """Rank 1 differs from the others in one way at a time."""
@@ -213,14 +209,6 @@ class Rank:
             list(loader)
             next(loader)
 
-        def unsharded():
-            with warnings.catch_warnings():
-                warnings.simplefilter("error")
-                try:
-                    start(table=True, everyone={"shard_id": 0, "num_shards": 1})
-                except UserWarning as warning:
-                    raise ValueError(warning) from None
-
         begun = self.loader()
         next(begun)
         return {
@@ -233,7 +221,7 @@ class Rank:
             "restore": refusal(start, state=begun.state_dict()),
             "sampler": refusal(start, sampler=lambda ctx: np.arange(SIZE) // (1 + self.rank % 2)),
             "drift": refusal(drift),
-            "unsharded": refusal(unsharded),
+            "unsharded": refusal(start, everyone={"shard_id": None, "num_shards": None}),
             "agreed": refusal(start),
         }
 
@@ -272,13 +260,13 @@ class Training:
         wrap = torch.nn.parallel.DistributedDataParallel if rank.world > 1 else lambda net: net
         self.model = wrap(self.net)
         self.optimizer = torch.optim.SGD(self.net.parameters(), lr=0.02, momentum=0.5)
-        self.steps, self.seen = 0, []
+        self.steps, self.seen, self.batch_size = 0, [], GLOBAL_BATCH // rank.world
 
     def step(self, batch):
         index, valid = batch["index"], batch["valid"]
         loss = (self.model(batch["x"])[:, 0] - batch["y"]) ** 2
         self.optimizer.zero_grad()
-        (loss * self.weights[index] * valid).mean().backward()
+        ((loss * self.weights[index] * valid).sum() / self.batch_size).backward()
         self.optimizer.step()
         self.weights.update(index, loss, valid=valid)
         self.marks.update(index % 2, index + 100.0 * self.steps, valid=valid)
