@@ -20,20 +20,27 @@ INSTALL := $(PIP) --no-build-isolation --editable . -Cbuild-dir=$(BUILD) \
 INSTALLED := --no-print-directory --old-file=install-with-tests --old-file=lint-quick
 CXX_FILES := $(shell find native -name '*.cc' -o -name '*.h') $(wildcard benchmarks/*.cc)
 
-.PHONY: demo test test-quick lint lint-quick test-native test-python test-cloud test-gpu-double \
-        test-gpu test-gpu-without-dali bench format clean install install-with-tests googletest \
-        fashion-mnist libdeflate test-asan test-tsan
+# Servers, other builds of the library, interrupts at every point, and examples that train for long.
+SLOW_TESTS := tests/cloud tests/project/test_packaging.py tests/project/test_gpu_host.py \
+              tests/iterator/test_interrupts.py tests/project/test_examples_training.py
+
+.PHONY: demo test test-slow test-quick lint lint-quick test-native test-asan test-tsan test-cloud \
+        test-gpu-double test-gpu test-gpu-without-dali bench format clean install \
+        install-with-tests googletest fashion-mnist libdeflate
 
 demo: install
 	python examples/demo.py
 
-# Two at a time, so that one compiles while the other links or waits. pytest fills the cores alone.
-test: lint-quick
-	$(MAKE) $(INSTALLED) --jobs=2 --output-sync test-native lint test-gpu-double
-	$(MAKE) $(INSTALLED) test-python
+test: lint-quick test-native fashion-mnist
+	$(PYTEST) $(addprefix --ignore=,$(SLOW_TESTS))
 
-test-quick: lint-quick
-	ctest --test-dir $(BUILD) --output-on-failure -j $(JOBS)
+# Two at a time, so that one compiles while the other links or waits. pytest fills the cores alone.
+test-slow: install-with-tests fashion-mnist
+	$(MAKE) $(INSTALLED) --jobs=2 --output-sync test-asan test-tsan lint test-gpu-double
+	$(PYTEST) $(SLOW_TESTS)
+	$(MAKE) $(INSTALLED) test-cloud
+
+test-quick: lint-quick test-native
 	$(PYTEST) $(addprefix tests/,base dali data frameworks reader samplers tables)
 
 lint-quick: install-with-tests
@@ -56,7 +63,7 @@ define native_tests
 endef
 comma := ,
 
-test-native: test-asan test-tsan
+test-native: install-with-tests
 	ctest --test-dir $(BUILD) --output-on-failure -j $(JOBS)
 
 test-asan: install-with-tests
@@ -65,10 +72,7 @@ test-asan: install-with-tests
 test-tsan: install-with-tests
 	$(call native_tests,build/tsan,thread,-E fuzz)
 
-test-python: install-with-tests fashion-mnist
-	$(PYTEST)
-
-# test-python runs all of tests/cloud on moto's server. In these, servers could differ.
+# test-slow runs all of tests/cloud on moto's server. In these, servers could differ.
 SERVER_TESTS := $(patsubst %,tests/cloud/test_cloud_%.py,listing names datasets credentials faults servers)
 test-cloud: $(SEAWEEDFS_HOME)/bin/weed install-with-tests
 	SEAWEEDFS="$(CURDIR)/$<" $(PYTEST) -n $(shell expr $(JOBS) \* 2) $(SERVER_TESTS)

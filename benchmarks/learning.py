@@ -119,7 +119,7 @@ def train(
         pipe(folder, labels_file, seed),
         ["image", "label"],
         framework="torch",
-        track=[table for table in (prune_by, dynamics) if table is not None],
+        track=dynamics,
         sampler=None if prune_by is None else st.PruningSampler(prune_by, epochs),
     )
     torch.manual_seed(seed)
@@ -133,17 +133,17 @@ def train(
             # Pruned epochs are shorter, so the schedule follows epochs and not steps.
             progress = (epoch + step / steps) / epochs
             optimizer.param_groups[0]["lr"] = LEARNING_RATE * (1 + math.cos(math.pi * progress)) / 2
-            index, label, valid = batch["index"], batch["label"], batch["valid"]
+            index, label = batch["index"], batch["label"]
             logits = model(standardise(batch["image"]))
             loss = F.cross_entropy(logits, label, reduction="none")
             optimizer.zero_grad()
-            (loss * batch.get("weight", 1.0) * valid).mean().backward()
+            (loss * batch.get("weight", 1.0)).mean().backward()
             optimizer.step()
-            reads += int(valid.sum())
+            reads += len(index)
             if prune_by is not None:
-                prune_by.update(index, loss, valid=valid)
+                prune_by.update(index, loss)
             if dynamics is not None:
-                dynamics.update(index, logits, label, valid=valid)
+                dynamics.update(index, logits, label)
 
     with torch.no_grad():
         predicted = model(standardise(torch.tensor(test.images))).argmax(dim=1).numpy()

@@ -100,12 +100,12 @@ def train(
     for epoch in range(EPOCHS):
         rate = 1 - epoch / EPOCHS
         for batch in loader:
-            index, valid = batch["index"], batch["valid"]
+            index = batch["index"]
             # Wrong labels have the largest losses, and would take over training without a cap.
-            weights = xp.clip(losses[index], 0.5, 1.5) * valid
+            weights = xp.clip(losses[index], 0.5, 1.5)
             logits, loss = model.step(batch["image"], batch["label"], weights, rate)
-            losses.update(index, loss, valid=valid)
-            dynamics.update(index, logits, batch["label"], valid=valid)
+            losses.update(index, loss)
+            dynamics.update(index, logits, batch["label"])
         accuracy = float((model.logits(images).argmax(axis=1) == labels).mean())
         print(f"  {epoch + 1:2}/{EPOCHS}  {float(losses.array.mean()):9.3f}  {accuracy:17.1%}")
 

@@ -96,7 +96,7 @@ def main() -> None:
             losses.update(batch["index"], loss)
             from_prose += int((batch["index"] < len(prose)).sum())
         with torch.no_grad():
-            held = torch.cat([model(batch["tokens"])[batch["valid"]] for batch in validation])
+            held = torch.cat([model(batch["tokens"]) for batch in validation])
         print(
             f"step {done}: {from_prose / (50 * BATCH):.1%} prose, validation loss {held.mean():.3f}"
         )

@@ -10,32 +10,17 @@ divide 96.
 import argparse
 import os
 from pathlib import Path
-from typing import Any
 
 import lightning as L
 import numpy as np
 import torch
 from lightning.pytorch.callbacks import ModelCheckpoint
-from nvidia.dali import fn, pipeline_def
 from torch.nn import functional as F
 
 import dali_sampletrack as st
 from dali_sampletrack.lightning import LoaderCheckpoint
 
 SAMPLES, GLOBAL_BATCH = 2000, 96
-
-
-@pipeline_def(num_threads=2)
-def pipe(data: Path, device: str, rank: int, world: int) -> Any:
-    x, y = fn.sampletrack.numpy_reader(
-        file_root=data,
-        fields=["x.npy", "y.npy"],
-        device=device,
-        seed=7,
-        shard_id=rank,
-        num_shards=world,
-    )
-    return x, y
 
 
 class Classifier(L.LightningModule):
@@ -51,17 +36,16 @@ class Classifier(L.LightningModule):
             st.pack(({"x": x, "y": np.int64(x[:3].argmax())} for x in points), self.data)
 
     def train_dataloader(self) -> st.Iterator:
-        st.load_plugin()
-        rank, world = self.trainer.global_rank, self.trainer.world_size
-        device, gpu = ("gpu", self.device.index) if self.device.type == "cuda" else ("cpu", None)
-        size = GLOBAL_BATCH // world
-        pipeline = pipe(self.data, device, rank, world, batch_size=size, device_id=gpu)
-        return st.Iterator(pipeline, ["x", "y"], framework="torch", track=self.weights)
+        dataset = st.Dataset(self.data, fields=["x.npy", "y.npy"])
+        device = "gpu" if self.device.type == "cuda" else "cpu"
+        size = GLOBAL_BATCH // self.trainer.world_size
+        reader = st.Reader(dataset, batch_size=size, seed=7, device=device)
+        return st.Iterator(reader, ["x", "y"], framework="torch", track=self.weights)
 
     def training_step(self, batch: dict[str, torch.Tensor]) -> torch.Tensor:
         loss = F.cross_entropy(self.net(batch["x"]), batch["y"], reduction="none")
-        self.weights.update(batch["index"], loss, valid=batch["valid"])
-        return (loss * self.weights[batch["index"]] * batch["valid"]).mean()
+        self.weights.update(batch["index"], loss)
+        return (loss * self.weights[batch["index"]]).mean()
 
     def on_train_epoch_end(self) -> None:
         if self.trainer.is_last_batch:

@@ -74,12 +74,11 @@ def train(photos: st.Dataset, classes: int, side: int, epochs: int) -> st.Dynami
         for batch in loader:
             labels = batch["label"][:, 0].long()
             logits = net(batch["image"])
-            loss = nn.functional.cross_entropy(logits, labels, reduction="none")
             optimizer.zero_grad()
-            (loss * batch["valid"]).mean().backward()
+            nn.functional.cross_entropy(logits, labels).backward()
             optimizer.step()
-            dynamics.update(batch["index"], logits, labels, valid=batch["valid"])
-            right += ((logits.argmax(1) == labels) & batch["valid"]).sum()
+            dynamics.update(batch["index"], logits, labels)
+            right += (logits.argmax(1) == labels).sum()
         print(f"epoch {epoch + 1}/{epochs}: {right / len(photos):.1%} agree with their folder")
     return dynamics
 

@@ -70,7 +70,7 @@ def make_loader(folder: Path, *, buckets: bool, seed: int = 7) -> st.Iterator:
 def count_frames(batch: dict[str, torch.Tensor]) -> NDArray[np.int64]:
     """Returns the batch's recorded frames, and its frames of padding."""
     size, _, longest = batch["mfcc"].shape
-    recorded = int(batch["mfcc_shape"][batch["valid"], 1].sum())
+    recorded = int(batch["mfcc_shape"][:, 1].sum())
     return np.array([recorded, size * longest - recorded])
 
 
@@ -95,7 +95,7 @@ def accuracy(model: Listener, loader: st.Iterator) -> float:
     right = []
     for batch in loader:
         predicted = model(batch["mfcc"], batch["mfcc_shape"]).argmax(dim=1)
-        right.append((predicted == batch["digit"])[batch["valid"]])
+        right.append(predicted == batch["digit"])
     return torch.cat(right).float().mean().item()
 
 
@@ -112,9 +112,8 @@ def train(folder: Path) -> None:
         frames = np.zeros(2, np.int64)
         for batch in loader:
             logits = model(batch["mfcc"], batch["mfcc_shape"])
-            loss = F.cross_entropy(logits, batch["digit"], reduction="none")
             optimizer.zero_grad()
-            (loss * batch["valid"]).mean().backward()
+            F.cross_entropy(logits, batch["digit"]).backward()
             optimizer.step()
             frames += count_frames(batch)
         schedule.step()

@@ -23,15 +23,8 @@ SAMPLES, GLOBAL_BATCH, SAVE_EVERY = 2000, 96, 10
 
 
 @pipeline_def(num_threads=2)
-def pipe(data: Path, device: str, rank: int, world: int) -> Any:
-    x, y = fn.sampletrack.numpy_reader(
-        file_root=data,
-        fields=["x.npy", "y.npy"],
-        device=device,
-        seed=7,
-        shard_id=rank,
-        num_shards=world,
-    )
+def pipe(dataset: st.Dataset, device: str) -> Any:
+    x, y = fn.sampletrack.reader(dataset, device=device, seed=7)
     return x, y
 
 
@@ -45,7 +38,8 @@ def train(folder: Path, epochs: int, gpu: int | None, rank: int, world: int) -> 
 
     st.load_plugin()
     device = "cpu" if gpu is None else "gpu"
-    pipeline = pipe(data, device, rank, world, batch_size=GLOBAL_BATCH // world, device_id=gpu)
+    dataset = st.Dataset(data, fields=["x.npy", "y.npy"])
+    pipeline = pipe(dataset, device, batch_size=GLOBAL_BATCH // world, device_id=gpu)
     weights = st.SampleWeights(SAMPLES, momentum=0.5, clip=(0.1, 3.0))
     loader = st.Iterator(pipeline, ["x", "y"], framework="torch", track=weights)
 
@@ -70,9 +64,10 @@ def train(folder: Path, epochs: int, gpu: int | None, rank: int, world: int) -> 
         for step, batch in enumerate(loader, 1):
             loss = F.cross_entropy(model(batch["x"]), batch["y"], reduction="none")
             optimizer.zero_grad()
-            (loss * weights[batch["index"]] * batch["valid"]).mean().backward()
+            # The ranks' last batches differ in length, and this gives every sample one weight.
+            ((loss * weights[batch["index"]]).sum() * world / GLOBAL_BATCH).backward()
             optimizer.step()
-            weights.update(batch["index"], loss, valid=batch["valid"])
+            weights.update(batch["index"], loss)
             if step % SAVE_EVERY == 0:
                 save()
         save()

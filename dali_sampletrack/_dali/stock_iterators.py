@@ -32,6 +32,9 @@ def install() -> None:
     def fit_and_consult(self: Any) -> None:
         _fit(self)
         consult(self)
+        is_ours = readers_of(self._pipes[0]).get(self._reader_name)
+        if is_ours and self._last_batch_policy.name == "FILL" and not self._last_batch_padded:
+            self._is_stick_to_shard = False  # Or every pass would be as long as the largest shard.
 
     iterator._extract_from_reader_and_validate = fit_and_consult
 

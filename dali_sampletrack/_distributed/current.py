@@ -37,7 +37,7 @@ def _jax_job() -> Any:
     except (KeyError, AttributeError):
         pass
     try:
-        is_alone = not jax.distributed.is_initialized() and not _jax_spans_processes(jax)
+        is_alone = not jax.distributed.is_initialized() and not _jax_spans_processes()
     except (AttributeError, NameError):
         is_alone = False
     if is_alone:
@@ -49,10 +49,10 @@ def _jax_job() -> Any:
     )
 
 
-def _jax_spans_processes(jax: Any) -> bool:
-    """Some backends join a job by themselves."""
-    started = getattr(sys.modules.get("jax._src.xla_bridge"), "backends_are_initialized", None)
-    return bool(started and started() and jax.process_count() > 1)
+def _jax_spans_processes() -> bool:
+    """Some backends join a job by themselves. JAX's functions take a lock, as a handler may not."""
+    backends = list(getattr(sys.modules.get("jax._src.xla_bridge"), "_backends", {}).values())
+    return any(one.device_count() > one.local_device_count() for one in backends)
 
 
 def undisturbed(work: Callable[[], T], meets: bool = True) -> T:

@@ -45,7 +45,9 @@ class Dynamic(Dlpack):
         return self._wrap(samples)
 
     def rows_of(self, array: Any, rows: slice | list[int]) -> Any:
-        return array.select(rows)
+        # Batch.select() ignores a slice or a list.
+        chosen = range(array.batch_size)[rows] if isinstance(rows, slice) else rows
+        return self._wrap([array.select(row) for row in chosen])
 
     def copy_of(self, array: Any) -> Any:
         return array  # Its operators never write in place.

@@ -17,7 +17,7 @@ from .progress import Made, Place, Progress
 from .tracking import TrackedTables
 
 # Each gives the restored place's batch once more, which a program that trains on it must not get.
-_MOST_REWINDS = 3
+_MOST_REPEATS = 3
 
 
 class Asker(NamedTuple):
@@ -61,7 +61,7 @@ class EpochRunner:
         #: Since then: whether an epoch's loop has begun, and whether only loops and peeks
         #: have read, so that going back is safe.
         self.has_looped = self.may_rewind = False
-        self._rewinds = 0
+        self._repeats = 0
         # The last peek: where it was written, and the places before and after its batch.
         self._peeked: tuple[caller.Site, Place, Place] | None = None
 
@@ -98,13 +98,8 @@ class EpochRunner:
         progress = self.progress
         if self._peeked and not self.running_loop():
             then, before, after = self._peeked
-            # A line that peeks again and again is a program that takes its batches that way.
-            if then == site and before is progress.place:
-                if self.restored and (self.glanced() or before.steps == self.restored.steps):
-                    self.restored = self.restored._replace(steps=before.steps)
-                progress.place = after
-                if after.over:
-                    self.end_epoch()
+            if then[0] is site[0] and then[1] == site[1] and before is progress.place:
+                self._peek_again(after)
         self.agreement.check_start()
         made = progress.preview(self.make_batch) if progress.place.over else None
         if made is None:
@@ -115,6 +110,15 @@ class EpochRunner:
         copies = [one._replace(batch=self.make_batch.copy_of(one.batch)) for one in made]
         return self._handed_over(copies, self._cuts)
 
+    def _peek_again(self, after: Place) -> None:
+        """A line that peeks again and again is a program that takes its batches that way."""
+        if self._taken_since_restore() == 0:
+            self._count_repeat()
+            return
+        self.progress.place = after
+        if after.over:
+            self.end_epoch()
+
     def running_loop(self) -> Any:
         loop = self.loop()
         return None if loop is None or loop.is_closed else loop
@@ -123,7 +127,7 @@ class EpochRunner:
         return self.restored is not None and self.restored.moves == self.progress.place.moves
 
     def note_restore(self, place: Place, counted: list[int]) -> None:
-        self.restored, self._rewinds, self.has_looped = place, 0, False
+        self.restored, self._repeats, self.has_looped = place, 0, False
         self.may_rewind = not any(one.companions or not one.reader for one in self.progress.sources)
         self.counted = [place.steps + count for count in counted]
 
@@ -133,25 +137,33 @@ class EpochRunner:
         own = self.counted if self._is_in_restored_epoch() else []
         return [max(last - steps, 0) for last in own] or [0] * len(self.tracked.tables)
 
+    def _taken_since_restore(self) -> int | None:
+        """None unless this is still the restored epoch, and no table has had a batch of it."""
+        if not (self.restored and self._is_in_restored_epoch()) or self.tracked.have_updates():
+            return None
+        return self.progress.place.steps - self.restored.steps
+
     def glanced(self) -> bool:
-        """Whether all that has been taken since a restore is one batch, which no table has had."""
-        if not (self.restored and self.may_rewind and self._is_in_restored_epoch()):
-            return False
-        is_one = self.progress.place.steps == self.restored.steps + 1
-        return is_one and not self.tracked.have_updates()
+        """Whether all that has been taken since a restore may have been a peek."""
+        return self.may_rewind and self._taken_since_restore() == 1
+
+    def _count_repeat(self) -> None:
+        if self._repeats == _MOST_REPEATS:
+            raise RuntimeError(
+                "since the restore, one batch has been taken several times like a peek, so it was "
+                "the same each time. To consume batches, write next(loader) or loader.steps(n); "
+                "if these are epochs of one step, call end_epoch() after each"
+            )
+        self._repeats += 1
 
     def rewind(self) -> None:
-        """Goes back to the restored place after a glance, which may have been a peek."""
+        """Goes back to the restored place after a glance."""
         assert self.restored is not None
-        if self._rewinds == _MOST_REWINDS:
-            raise RuntimeError(
-                "since the restore, several loops have each taken one batch and stopped, like a "
-                "peek, so each got the same one; if they are epochs, call end_epoch() after each"
-            )
+        self._count_repeat()
         place = self.progress.place
         back = self.restored._replace(pending=None, moves=place.moves + 1, steps=place.steps)
         self.counted = [last + place.steps - self.restored.steps for last in self.counted]
-        self.progress.place, self.restored, self._rewinds = back, back, self._rewinds + 1
+        self.progress.place, self.restored = back, back
 
     def end_epoch(self) -> None:
         undisturbed(self._end_epoch, self.tracked.distributed)

@@ -89,16 +89,14 @@ def was_left(contents: Tracked) -> bool:
 def settle(contents: Tracked, use: Use) -> None:
     """Call it before reading the committed values."""
     drawer = watch.note_read(contents)
-    if (reading := contents.reading) is None or not (reading.is_last or drawer):
+    if (reading := contents.reading) is None:
         return
     tracker = reading.tracker()
-    if drawer and was_left(contents):
-        return tracker.end_left_epoch(drawer) if tracker else contents.commit()
-    if (
-        reading.is_last
-        and has_work(contents)
-        and _is_done(contents, reading, Use.EXPORT if drawer else use)
-    ):
+    if drawer is not None:
+        if was_left(contents):
+            return tracker.end_left_epoch(drawer) if tracker else contents.commit()
+        use = Use.EXPORT
+    if reading.is_last and has_work(contents) and _is_done(contents, reading, use):
         impatiently(tracker.end_finished_epoch if tracker else contents.commit)
 
 

@@ -1,11 +1,13 @@
 """What we write keeps people's edits, and reaches no new readers."""
 
 import os
+import shutil
 import stat
 from pathlib import Path
 
 import numpy as np
 import pytest
+from support.places import FIXTURES
 
 import dali_sampletrack as st
 from dali_sampletrack._cli import main
@@ -76,6 +78,11 @@ def test_an_edited_report_is_never_replaced(name, edit, capsys):
     before = {path: path.read_bytes() for path in Path().iterdir() if path.is_file()}
     assert report() == 2 and f"{name} exists" in capsys.readouterr().err
     assert {path: path.read_bytes() for path in Path().iterdir() if path.is_file()} == before
+
+
+def test_a_stored_report_is_known_to_be_unchanged():
+    shutil.copytree(FIXTURES / "report_v1", ".", dirs_exist_ok=True)
+    assert report() == 0 and "2.npy" in Path("w-report.csv").read_text()
 
 
 def test_a_link_is_followed_and_the_file_and_its_folder_are_synced(table, monkeypatch):

@@ -43,8 +43,8 @@ def test_no_sample_is_repeated_or_lost_more_than_with_dalis_reader(
         passes(one, *layout, shuffle_after_epoch=shuffle) for one in (OURS, fn.readers.numpy)
     )
     counts, usual = (np.bincount(np.concatenate(one), minlength=size) for one in (ours, stock))
-    print("COUNTS", counts.min(), counts.max(), usual.min(), usual.max())
     luck = 2 * shuffle
+    assert policy != LastBatchPolicy.FILL or counts.sum() <= usual.sum()
     assert counts.min() >= usual.min() - luck and counts.max() <= max(usual.max(), PASSES) + luck
     if policy == LastBatchPolicy.PARTIAL and (by == "reader_name" or shards == 1):
         assert all(sorted(one) == list(range(size)) for one in ours)

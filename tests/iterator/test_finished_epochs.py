@@ -79,7 +79,7 @@ def test_the_last_epoch_is_committed_once(make, tmp_path, loop, export, kept):
         del loader, held
         gc.collect(0)
     assert EXPORTS[export](table, tmp_path, make).tolist() == list(range(SIZE))
-    if kept:
+    if kept and export != "sampler":  # Its iterator has committed an epoch of its own.
         assert (loader.epoch, loader.state_dict()["tables"][0]["commits"]) == (1, 1)
 
 

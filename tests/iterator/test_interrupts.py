@@ -123,13 +123,12 @@ def test_an_interrupted_step_does_not_change_the_augmentations(numbered):
 
         return st.Iterator(build(graph, 4, seed=3), ["x"])
 
-    expected = [batch["x"] for batch in make()]
+    expected = [batch["x"].tolist() for batch in make()]
 
     def trial(disturbed):
         loader = make()
         batches = [next(loader), disturbed(loader.__next__), *iter(partial(next, loader), None)]
-        kept = [batch["x"] for batch in batches if not isinstance(batch, Interrupt)]
-        np.testing.assert_array_equal(kept, expected)
+        assert [one["x"].tolist() for one in batches if not isinstance(one, Interrupt)] == expected
 
     at_every_point(trial)
 
@@ -363,7 +362,7 @@ while stops < 300:
             for batch in loop:
                 assert (batch["x"][:, 0, 0] == batch["index"]).all()
                 read += batch["index"][batch["valid"]].tolist()
-                table.update(batch["index"], np.ones((4, 2)), [0] * 4, batch["valid"])
+                table.update(batch["index"], batch["x"][:, 0], 0 * batch["index"])
             break
         except Stop:
             stops += 1
@@ -408,11 +407,9 @@ signal.raise_signal(signal.SIGTERM)
     assert (done.stdout.count("handled"), done.stderr.count("most recent call first")) == (2, 2)
 
 
-@pytest.mark.parametrize("late", [False, True])
-def test_an_update_after_the_save_that_ended_its_epoch_warns(numbered, recwarn, late):
+def test_a_save_before_the_last_update_leaves_that_update_in_its_epoch(numbered):
     run = Run(numbered(SIZE))
     for batch in run.loader:
-        actions = [partial(run.learn, batch), run.loader.state_dict]
-        for action in reversed(actions) if late else actions:
-            action()
-    assert ["towards the next epoch" in str(one.message) for one in recwarn] == [True] * late
+        run.loader.state_dict()
+        run.learn(batch)
+    assert run.finish() == Run(numbered(SIZE)).finish()

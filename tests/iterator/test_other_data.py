@@ -4,7 +4,7 @@ import shutil
 
 import numpy as np
 import pytest
-from support.files import write_files
+from support.media import write_files
 
 import dali_sampletrack as st
 from dali_sampletrack._cli import main
@@ -61,7 +61,8 @@ def test_it_is_refused_unless_the_user_says_otherwise(before, after, what):
     table = st.SampleWeights(len(dataset))
     bare, state = loader_of(dataset).state_dict(), loader_of(dataset, table).state_dict()
     table.save("table.npz")
-    assert (other := after()).fingerprint == dataset.fingerprint
+    other = after()
+    assert other.fingerprint == dataset.fingerprint
 
     def new():
         return st.SampleWeights(len(other))
@@ -120,5 +121,10 @@ def test_the_sketch_is_pinned():
     def of(dataset):
         return sketch.take(native_of(dataset).probe)
 
-    assert of(rows(np.arange(2 * 3 * 9000, dtype="<i4").reshape(2, 3, 9000))) == "PIN1"
-    assert of(classes("ant", "bee")).startswith("PIN2")
+    assert of(rows(np.arange(2 * 3 * 9000, dtype="<i4").reshape(2, 3, 9000))) == (
+        '{"classes":null,"labels":[1],'
+        '"samples":[[0,1886821267,370483264],[1,2763995086,1762393740]]}'
+    )
+    assert of(classes("ant", "bee")).startswith(
+        '{"classes":863352405914921605,"labels":[1],"samples":[[0,2397421962,3053482664],'
+    )

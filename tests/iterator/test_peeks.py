@@ -92,12 +92,13 @@ def test_one_step_after_a_restore_counts_once_it_is_saved_or_has_updated_a_table
     assert by_break(loader)["index"].tolist() == st.order(SIZE, 7, 1)[:7].tolist()
 
 
-def test_epochs_of_one_step_after_a_restore_do_not_repeat_a_batch_for_ever(make):
+@pytest.mark.parametrize("take", [by_break, peek])
+def test_a_restored_batch_is_not_repeated_for_ever(make, take):
     loader = make()
     loader.load_state_dict(loader.state_dict())
     with pytest.raises(RuntimeError, match=r"like a peek.*end_epoch"):
         for _ in range(9):
-            by_break(loader)
+            take(loader)
 
 
 def test_a_program_that_takes_every_batch_with_a_peek_reads_every_sample(make):

@@ -19,8 +19,9 @@ def dataset(tmp_path_factory):
 
 
 @pipeline_def(num_threads=1, device_id=None, enable_conditionals=True)
-def pipe(dataset, branch=False, **reader):
-    x = fn.reshape(fn.sampletrack.reader(dataset, seed=7, **reader), layout="HWC")
+def pipe(dataset, branch=False, shard_id=0, num_shards=1, pad_last_batch=None):
+    layout = {"shard_id": shard_id, "num_shards": num_shards, "pad_last_batch": pad_last_batch}
+    x = fn.reshape(fn.sampletrack.reader(dataset, seed=7, **layout), layout="HWC")
     if branch:  # noqa: SIM102
         if fn.random.coin_flip():
             x = fn.noise.gaussian(x, stddev=30.0)
@@ -61,7 +62,8 @@ def test_one_shards_state_restores_every_shard(dataset, settings, sampled):
     for stop in (3, 64, 70, 75, 80):
         list(saving.steps(stop - done))
         resumed.load_state_dict(saving.state_dict())
-        assert values(resumed.steps(75)) == whole[(done := stop) : stop + 75]
+        assert values(resumed.steps(75)) == whole[stop : stop + 75]
+        done = stop
 
 
 def test_a_run_that_is_not_stopped_draws_as_the_bare_pipeline_does(dataset):

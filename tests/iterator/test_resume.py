@@ -181,3 +181,14 @@ def test_the_wrong_object_is_named(numbered):
             target.load_state_dict(given)
     with pytest.raises(TypeError, match="pass a state to load_state_dict"):
         st.SampleWeights.load(table.state_dict())
+
+
+def test_a_state_from_before_a_samplers_table_was_tracked_loads(numbered):
+    def make():
+        source = reader(6, file_root=numbered(SIZE), seed=7)
+        return st.Iterator(source, ["x"], sampler=st.WeightedSampler(table))
+
+    table = st.SampleWeights(SIZE)
+    next(first := make())
+    (resumed := make()).load_state_dict({**first.state_dict(), "version": 2, "tables": []})
+    assert next(resumed)["index"].tolist() == next(first)["index"].tolist()

@@ -27,7 +27,7 @@ def test_code_blocks_run(page, tmp_path):
 
 
 def test_links_lead_to_files_and_headings():
-    for page in [*PAGES, ROOT / "CONTRIBUTING.md"]:
+    for page in [*PAGES, ROOT / "CONTRIBUTING.md", ROOT / "CHANGELOG.md"]:
         prose = re.sub(r"(?s)```.*?```", "", page.read_text())
         for target, heading in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
             path = page.parent / target if target else page

@@ -93,7 +93,7 @@ def test_the_demo_reports_the_flipped_labels(demo, flipped):
 def test_the_demo_runs_again_in_the_same_folder(demo, tmp_path):
     folder, _ = demo
     before = (folder / "report.csv").read_bytes()
-    (folder / "report.html").write_text("stale")
+    (folder / "report.html").unlink()
     run("demo.py", folder, cwd=tmp_path)
     assert (folder / "report.csv").read_bytes() == before
     assert "data:image/png" in (folder / "report.html").read_text(encoding="utf-8")

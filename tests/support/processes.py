@@ -111,6 +111,11 @@ class Running:
             process.wait()
 
 
+def plain(script, *args, env=None, cwd=None):
+    """One process, in no job."""
+    return Running([["plain", script, *args]], env, cwd)
+
+
 def torchrun(script, processes, *args, max_restarts=0, env=None, cwd=None):
     options = [f"--nproc-per-node={processes}", f"--max-restarts={max_restarts}"]
     return Running([["torchrun", *options, script, *args]], env, cwd)
@@ -157,10 +162,14 @@ def _launch_jax(port, processes, rank, script, *args):
     _jax.make_gloo_tcp_collectives = functools.partial(
         _jax.make_gloo_tcp_collectives, hostname=LOOPBACK
     )
+    _launch(script, *args)
+
+
+def _launch(script, *args):
     sys.argv = [script, *args]
     sys.path[0] = str(Path(script).resolve().parent)
     runpy.run_path(script, run_name="__main__")
 
 
 if __name__ == "__main__":
-    {"torchrun": _launch_torchrun, "jax": _launch_jax}[sys.argv[1]](*sys.argv[2:])
+    {"plain": _launch, "torchrun": _launch_torchrun, "jax": _launch_jax}[sys.argv[1]](*sys.argv[2:])

@@ -221,12 +221,12 @@ def in_mid_epoch():
     return table
 
 
-@pytest.mark.parametrize("way", ["file", "fixture", "torch", "pickle"])
+@pytest.mark.parametrize("way", ["file", "v1", "v2", "torch", "pickle"])
 def test_it_is_stored_whole(tmp_path, way):
     table, stream = in_mid_epoch(), io.BytesIO()
     table.save(tmp_path / "t.npz")
     torch.save(table.state_dict(), stream)
-    path = FIXTURES / "sample_table_v1.npz" if way == "fixture" else tmp_path / "t.npz"
+    path = FIXTURES / f"sample_table_{way}.npz" if way in ("v1", "v2") else tmp_path / "t.npz"
     loaded = pickle.loads(pickle.dumps(table)) if way == "pickle" else st.SampleTable.load(path)
     if way == "torch":
         loaded = table_of(5, (2,), dtype="float16")
