@@ -61,6 +61,10 @@ class Jax(Framework):
         self._device(gpu)
         return self._exchange.copy_in(tensor)
 
+    def from_sample(self, sample: Any, gpu: int | None) -> Any:
+        # XLA refuses a view that is not aligned, as a sample within its batch may be.
+        return super().from_sample(sample if gpu is None else sample.copy(), gpu)
+
     def rows_of(self, array: Any, rows: slice | list[int]) -> Any:
         with self._exchange.on_one_device():
             return array[rows if isinstance(rows, slice) else np.array(rows)]

@@ -6,9 +6,9 @@
 #include <map>
 #include <utility>
 
-#include "base/overlap.h"
 #include "base/paths.h"
 #include "base/unicode.h"
+#include "storage/overlap.h"
 
 namespace sampletrack {
 namespace {

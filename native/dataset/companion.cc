@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
-#include "base/overlap.h"
 #include "base/paths.h"
 #include "dataset/pattern.h"
 #include "dataset/spellings.h"
 #include "storage/locations.h"
+#include "storage/overlap.h"
 
 namespace sampletrack {
 namespace {

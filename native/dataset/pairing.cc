@@ -6,9 +6,9 @@
 #include <unordered_map>
 #include <utility>
 
-#include "base/overlap.h"
 #include "base/unicode.h"
 #include "dataset/near_miss.h"
+#include "storage/overlap.h"
 
 namespace sampletrack {
 namespace {

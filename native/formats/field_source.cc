@@ -6,9 +6,9 @@
 #include <utility>
 #include <vector>
 
-#include "base/overlap.h"
 #include "base/paths.h"
 #include "formats/member_error.h"
+#include "storage/overlap.h"
 
 namespace sampletrack {
 namespace {

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <mutex>
 
-#include "base/usage.h"
+#include "storage/usage.h"
 
 namespace sampletrack {
 

@@ -1,8 +1,8 @@
 #include "reading/random_access.h"
 
-#include "base/overlap.h"
 #include "reading/recovery.h"
 #include "reading/sample_reader.h"
+#include "storage/overlap.h"
 
 namespace sampletrack {
 namespace {

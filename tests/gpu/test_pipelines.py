@@ -183,12 +183,30 @@ def test_a_random_region_for_each_sample(data, gds, shape):
 
 
 @FRAMEWORKS
+@pytest.mark.parametrize("source", ["pipeline", "st.Reader"])
+def test_a_padding_value_a_list_and_a_short_last_batch(data, framework, source):
+    def loader(**given):
+        dataset = st.Dataset(data, fields=["*_clip.npy"])
+        reader = st.Reader(dataset, batch_size=BATCH_SIZE, seed=SEED, device=DEVICE)
+        pipeline = build(lambda: [read(data, ["*_clip.npy"])])
+        chosen = pipeline if source == "pipeline" else reader
+        return st.Iterator(chosen, ["clip"], framework=framework, **given)
+
+    *_, (padded, listed) = zip(loader(pad={"clip": -100}), loader(ragged=["clip"]), strict=True)
+    clips = [stored(data, "clip", i) for i in st.order(SIZE, SEED)[SIZE - SIZE % BATCH_SIZE :]]
+    for clip, row, own in zip(clips, to_host(padded["clip"]), listed["clip"], strict=True):
+        np.testing.assert_array_equal(to_host(own), clip)
+        np.testing.assert_array_equal(row[:, : clip.shape[1]], clip)
+        assert (row[:, clip.shape[1] :] == -100).all()
+
+
+@FRAMEWORKS
 def test_weights_stay_on_the_gpu_and_follow_the_epochs(data, framework):
     weights = st.SampleWeights(SIZE, device=DEVICE)
     loader = st.Iterator(build(lambda: read(data)), ["x", "y"], framework=framework, track=weights)
     for epoch in range(2):
         for batch in loader:
-            expected = to_host(batch["y"]) * 0.5 if epoch else np.ones(BATCH_SIZE)
+            expected = to_host(batch["y"]) * 0.5 if epoch else 1
             np.testing.assert_array_equal(to_host(weights[batch["index"]]), expected)
             weights.update(batch["index"], batch["y"] * 0.5, valid=batch["valid"])
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "base/overlap.h"
+#include "storage/overlap.h"
 
 namespace sampletrack {
 

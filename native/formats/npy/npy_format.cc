@@ -3,10 +3,10 @@
 #include <mutex>
 #include <utility>
 
-#include "base/overlap.h"
 #include "formats/npy/npy_files.h"
 #include "formats/npy/npy_stacks.h"
 #include "formats/other_kind.h"
+#include "storage/overlap.h"
 
 namespace sampletrack {
 namespace {

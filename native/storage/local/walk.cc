@@ -11,7 +11,7 @@
 #include <utility>
 #include <vector>
 
-#include "base/overlap.h"
+#include "storage/overlap.h"
 
 namespace sampletrack {
 namespace {

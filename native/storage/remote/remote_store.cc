@@ -7,9 +7,9 @@
 #include <utility>
 
 #include "base/finally.h"
-#include "base/overlap.h"
 #include "base/paths.h"
 #include "base/text.h"
+#include "storage/overlap.h"
 
 namespace sampletrack {
 namespace {

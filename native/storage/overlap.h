@@ -9,7 +9,7 @@
 
 #include "base/interrupt.h"
 #include "base/thread_pool.h"
-#include "base/usage.h"
+#include "storage/usage.h"
 
 namespace sampletrack {
 

@@ -1,4 +1,4 @@
-#include "base/usage.h"
+#include "storage/usage.h"
 
 #include <fstream>
 #include <utility>

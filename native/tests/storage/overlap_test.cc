@@ -1,4 +1,4 @@
-#include "base/overlap.h"
+#include "storage/overlap.h"
 
 #include <gtest/gtest.h>
 
