@@ -58,7 +58,7 @@ void Reader::set_last_batch(LastBatch last_batch) {
   ScheduleOptions options = schedule_options_;
   options.last_batch = last_batch;
   schedule_ = {dataset_.size(), options};
-  schedule_options_ = options;
+  schedule_options_ = std::move(options);
   planned_ = cursor_ = schedule_.settle(cursor_);
 }
 
