@@ -18,6 +18,7 @@ class Probe:
     def field_kinds(self) -> list[tuple[int, bool]]:
         """The bytes of each field's usual sample, and whether that is one integer."""
 
+    def first_files(self) -> list[bytes]: ...
     def class_digest(self) -> int | None: ...
     def digests(self, indices: Sequence[int]) -> list[list[int | None]]:
         """For each sample, a hash of each field, or None where it cannot be read."""

@@ -17,7 +17,9 @@ F = TypeVar("F", bound=Callable[..., Any])
 def nearest(name: Any, known: Iterable[str]) -> str:
     """The end of a message about an unknown name, which is empty if none is like it."""
     public = [one for one in known if not one.startswith("_")]
-    found = difflib.get_close_matches(str(name).lower(), public, n=1)
+    found = difflib.get_close_matches(text := str(name).lower(), public, n=1, cutoff=0.8)
+    found = found or [one for one in public if len(one) > 2 and text.startswith(one)]
+    found = found or difflib.get_close_matches(text, public, n=1)
     return f"; did you mean {found[0]}?" if found else ""
 
 
@@ -29,13 +31,17 @@ def require_known(owner: str, given: Iterable[str], known: Collection[str]) -> N
 
 def spell_checked(function: F) -> F:
     """Makes a function with no ** parameter suggest the keyword that was probably meant."""
-    known = inspect.signature(function).parameters
-    owner = "st." + function.__qualname__.removesuffix(".__init__")
+    known = dict(inspect.signature(function).parameters)
+    is_method = next(iter(known), None) in ("self", "cls")
 
     @functools.wraps(function)
     def checked(*arguments: Any, **options: Any) -> Any:
-        is_init = function.__name__ == "__init__"
-        require_known(f"st.{type(arguments[0]).__name__}" if is_init else owner, options, known)
+        if not options.keys() <= known.keys():
+            owner = function.__name__
+            if is_method:
+                kind = arguments[0] if isinstance(arguments[0], type) else type(arguments[0])
+                owner = f"{kind.__name__}.{owner}".removesuffix(".__init__")
+            require_known(f"st.{owner}", options, known)
         return function(*arguments, **options)
 
     return cast(F, checked)

@@ -42,11 +42,14 @@ def naming(path: str | os.PathLike[str]) -> Iterator[None]:
 def replacing(path: str | os.PathLike[str], sources: Sources = ()) -> Iterator[BinaryIO]:
     """A file that takes the place of `path`, or of what that links to, once it is whole."""
     target = Path(os.path.realpath(local_path(path)))
-    partial = target.with_name(f".sampletrack-{secrets.token_hex(8)}.partial")
+    # In a private folder, nobody can open it before it has its final access.
+    folder = target.with_name(f".sampletrack-{secrets.token_hex(8)}.partial")
+    partial = folder / "file"
     try:
         with naming(path):
             if target.exists() and not os.access(target, os.W_OK):
                 raise OSError(errno.EACCES, os.strerror(errno.EACCES))
+            folder.mkdir(0o700)
             with open(partial, "xb") as file:
                 audience.limit(partial, target, sources)
                 yield file
@@ -56,7 +59,8 @@ def replacing(path: str | os.PathLike[str], sources: Sources = ()) -> Iterator[B
             sync(target.parent)
     finally:
         with suppress(OSError):
-            partial.unlink()
+            partial.unlink(missing_ok=True)
+            folder.rmdir()
 
 
 @contextmanager

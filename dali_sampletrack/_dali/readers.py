@@ -17,8 +17,8 @@ from .._data.dataset import Dataset, identity_of, spec_of
 from .._data.kinds import files_spec
 from .._data.labels import Columns, Labels
 from .._data.spec import ARRAY_ARGUMENTS, DatasetSpec
-from .._distributed import shards
-from .._reader.arguments import reader_arguments, require_dataset
+from .._distributed import current, shards
+from .._reader.arguments import reader_arguments, require_dataset, shuffles
 from . import fork
 from .arguments import escaped, with_stock_defaults
 from .native_reader import peers_by_pipeline
@@ -225,7 +225,13 @@ def _arguments(function: Any, spec: DatasetSpec, given: dict[str, Any]) -> dict[
         given["shard_id"], given["num_shards"] = shard
         if (pipeline := Pipeline.current()) is not None:
             peers_by_pipeline[pipeline] = peers
-    return reader_arguments(name, spec, given, escaped)
+    arguments = reader_arguments(name, spec, given, escaped)
+    count, seed = arguments.get("num_shards") or 1, arguments["seed"]
+    job = current.process_group() if count > 1 and shuffles(arguments) else None
+    if job and job.first(seed, f"reader {arguments.get('file_root')} {count} {peers}") != seed:
+        # So spelt, it raises when it is run, unless an iterator has compared the seeds by then.
+        arguments.update(shuffle=None, random_shuffle=None, shuffle_after_epoch=True)
+    return arguments
 
 
 def _call(operator: str, arguments: dict[str, Any]) -> Any:

@@ -68,21 +68,24 @@ def _last_batch(iterator: Any, pipeline: Any, name: str, reader: native.Reader) 
     if own == drop:
         return drop
     size, shards, step = shard.epoch_size, shard.num_shards, shard.global_batch_size
-    is_consulted = iterator._reader_name == name
+    is_consulted, is_alone = iterator._reader_name == name, len(iterator._pipes) == 1
     # Whether the iterator's passes are the reader's epochs, if the reader pads.
-    is_aligned = is_consulted or (
-        len(iterator._pipes) == 1
-        and iterator._size
-        == (shard.shard_id + 1) * size // shards - shard.shard_id * size // shards
-        and -(-iterator._size // shard.batch_size) == -(-size // step)
-    )
+    is_aligned = is_consulted or (is_alone and iterator._size * shards == size)
+    expects_padding = iterator._last_batch_padded
+    if iterator._reader_name and not is_consulted:
+        expects_padding = shard_of(pipeline, iterator._reader_name).pad_last_batch
     if policy == "PARTIAL" and is_aligned and now.position % step == 0:
         return pad
-    if not intent.gave_padding:
-        expects_padding = iterator._last_batch_padded
-        if iterator._reader_name and not is_consulted:
-            expects_padding = shard_of(pipeline, iterator._reader_name).pad_last_batch
-        # Unshuffled, DROP would drop the same samples for ever, where DALI's reader moves on.
+    if policy == "DROP" and is_consulted and now.position % step == 0:
+        # Unshuffled, it would drop the same samples for ever, where DALI's reader moves on.
+        own = pad if now.seed >= 0 else fill
+    elif not intent.gave_padding:
+        is_blind = iterator._size > 0 and not (iterator._reader_name or expects_padding)
+        if is_blind and is_alone and size % shards and policy != "FILL":
+            raise ValueError(
+                f"{size} samples make unequal shards, which an iterator with size= would let drift "
+                f"apart under {policy}; give it reader_name={name!r} in place of size"
+            )
         is_exact = is_aligned and now.seed >= 0 if policy == "DROP" else intent.returns_valid
         own = pad if is_exact or expects_padding else fill
     # DROP ends a pass before a batch in which a shard has no sample, and begins the next with it.

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import itertools
 import json
+from collections import Counter
 
 from .._base.binding import native
 from .order import order
@@ -32,7 +33,8 @@ def take(probe: native.Probe) -> str:
         [index, *(None if digest is None else digest >> 32 for digest in digests)]
         for index, digests in zip(indices, probe.digests(indices), strict=True)
     ]
-    labels = [field for field, (_, is_integer) in enumerate(kinds) if field and is_integer]
+    integers = [field for field, (_, is_integer) in enumerate(kinds) if is_integer]
+    labels = integers[len(integers) == len(kinds) :]  # Some field must be the data.
     sketch = {"classes": probe.class_digest(), "labels": labels, "samples": samples}
     return json.dumps(sketch, separators=(",", ":"))
 
@@ -60,7 +62,11 @@ def difference(saved: str, now: str, *, with_labels: bool = True) -> str | None:
         )
         if field not in own["labels"]:
             return f"the dataset's contents have changed: field {field} differs in {some}"
-        if with_labels and len(indices) > max(1, len(common) // 8):
+        classes_then = Counter(digests[sample[0]][field] for sample in common)
+        lost = Counter(digests[index][field] for index in indices)
+        # Corrections are scattered, where a renumbering takes whole classes.
+        is_renumbered = any(1 < count == classes_then[label] for label, count in lost.items())
+        if with_labels and (is_renumbered or len(indices) > max(1, len(common) // 8)):
             return f"the dataset's labels have changed: field {field} differs in {some}"
     if with_labels and len(classes) > 1:
         return "the dataset's class names have changed, and with them what a label means"

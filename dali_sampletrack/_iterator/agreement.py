@@ -8,12 +8,20 @@ from typing import Any
 from .._base.binding import native
 from .._distributed import current, shards
 from .._distributed.process_group import ProcessGroup
-from .progress import Progress
+from . import caller
+from .progress import Place, Progress
 
 _ADVICE = (
     "Every rank must create and start the same iterators. For one that a single rank uses, give "
     "its reader num_shards=1."
 )
+_SAVES_APART = "and ranks that save at different steps would resume wrongly"
+_LEFT_APART = (
+    "so they would repeat some samples and miss others. Each loop is an epoch, which every rank "
+    "must leave together; to peek on one rank, write next(iter(loader)) as one expression"
+)
+# The ranks compare how far they got in an epoch that one of them leaves within this many steps.
+_EARLY = 3
 
 
 class Agreement:
@@ -52,6 +60,9 @@ class Agreement:
         self._settings_checked = False
         # The count of moves at the last check of the start.
         self._start_checked: int | None = None
+        # The place at the first step of the epoch being read, until it has been compared.
+        self._begun: Place | None = None
+        self._begun_moves = -1
         if len(ids) > 1:
             self._vouch()
         self.check_settings()
@@ -109,20 +120,58 @@ class Agreement:
             for reader in source.readers:
                 reader.vouch_for_seed()
 
+    def check_reader(self) -> ProcessGroup | None:
+        """All that a peek needs. It waits for nobody, unless the job began after this iterator."""
+        if job := current.process_group():
+            current.undisturbed(self.check_settings)
+        elif not all(source.gave_shards for source in self._progress.sources):
+            shards.refuse_a_job_to_come()
+        return job
+
+    def excuse(self, place: Place) -> None:
+        """For a move that this rank may make alone, since it only undoes a peek."""
+        if self._sampled and self._start_checked is not None:
+            self._start_checked = place.moves
+
+    def check_joint_save(self) -> None:
+        """torch.distributed.checkpoint keeps one rank's state for all."""
+        job, place = current.process_group() if self._spread else None, self._progress.place
+        if job and caller.is_called_from("torch.distributed.checkpoint.state_dict_saver"):
+            at = place.following or (place.epoch, place.position)
+            self._match(job, "save", f"saves at (epoch, position) {at}", _SAVES_APART)
+
+    def _check_pace(self) -> None:
+        """A loop that one rank leaves at once, as a peek, would put it an epoch ahead for good."""
+        place, begun = self._progress.place, self._begun
+        has_moved = place.moves != self._begun_moves
+        if begun and (has_moved or place.steps - begun.steps >= _EARLY):
+            self._begun, taken = None, place.steps - begun.steps
+            job = current.process_group()
+            if job and not (has_moved and place.epoch == begun.epoch):
+                how = f"took only {taken} batch(es) of" if has_moved else "went on in"
+                self._match(job, f"pace {begun.epoch}", f"{how} epoch {begun.epoch}", _LEFT_APART)
+        if has_moved:
+            self._begun, self._begun_moves = place, place.moves
+
+    def _match(self, job: ProcessGroup, topic: str, own: str, advice: str) -> None:
+        """Whichever rank comes later raises."""
+        settings = self._shards[0]["settings"]
+        rank, first = job.first([job.rank, own], f"{topic} {settings} {self._peers}")
+        if first != own:
+            raise ValueError(f"rank {job.rank} {own}, but rank {rank} {first}, {advice}")
+
     def check_start(self) -> None:
-        """Runs before the first batch, when restores are done and the first order is drawn.
+        """Runs before each step, and meets the others at the first, when restores are done.
 
         Orders that are drawn from data can start alike and drift apart, so each is checked.
         """
         progress = self._progress
+        if self._spread:
+            self._check_pace()
         moves = progress.place.moves if self._sampled else 0
         if self._start_checked == moves:
             return
-        if job := current.process_group():
-            current.undisturbed(self.check_settings)
-        elif not all(source.gave_shards for source in progress.sources):
-            shards.refuse_a_job_to_come()
-        if not job or not self._spread:
+        if not (job := self.check_reader()) or not self._spread:
             self._start_checked = moves
             return
         place = {

@@ -7,6 +7,8 @@ end the last epoch, and a peek must not, and a commit cannot be taken back.
 from __future__ import annotations
 
 import dis
+import sys
+from collections.abc import Iterator
 from functools import lru_cache
 from types import CodeType, FrameType
 
@@ -20,6 +22,22 @@ def peek_site(frame: FrameType) -> Site | None:
     """Where the frame stands, if it is at the inner call of `next(iter(...))`."""
     site = frame.f_code, frame.f_lasti
     return site if _is_peek(*site) else None
+
+
+def stack(frame: FrameType | None) -> Iterator[tuple[FrameType, str]]:
+    """It and its callers, each with its module's name."""
+    while frame:
+        yield frame, frame.f_globals.get("__name__") or ""
+        frame = frame.f_back
+
+
+def route() -> list[Site]:
+    """It is the same each time that a program comes here in the same way."""
+    return [(frame.f_code, frame.f_lasti) for frame, _ in stack(sys._getframe(1))]  # noqa: SLF001
+
+
+def is_called_from(*modules: str) -> bool:
+    return any(name.startswith(modules) for _, name in stack(sys._getframe(1)))  # noqa: SLF001
 
 
 def is_in_for(frame: FrameType) -> bool:

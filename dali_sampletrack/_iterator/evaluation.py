@@ -22,7 +22,13 @@ def batches_for(runner: EpochRunner, found: Fetcher) -> Generator[Any, None, Non
             "with pad_last_batch=False the last batch is filled from the next epoch, and the "
             "trainer's evaluation would count those samples twice; leave that argument out"
         )
-    loop = EpochLoop(runner, partial(Asker, cuts=True))
+    if found.is_wrapped and not found.is_lightning:
+        raise ValueError(
+            "the trainer evaluates an st.Iterator through a wrapper, which may read ahead, so its "
+            "results cannot be matched with the valid samples; return the iterator itself"
+        )
+    is_trial = found.is_lightning and found.trainer.sanity_checking
+    loop = EpochLoop(runner, partial(Asker, cuts=True, is_trial=is_trial))
     if runner.several:
         yield from loop
     elif found.is_lightning:
@@ -44,7 +50,8 @@ def _for_lightning(
         raise ValueError(
             f"{shard.epoch_size} samples in batches of {shard.batch_size} leave some of the "
             f"{shard.num_shards} ranks nothing but padding in the last step, which Lightning would "
-            'count. Use batches of 2 or more; or pass pad_last_batch=True, and go by batch["valid"]'
+            "count. Use batches of 2 or more, or num_shards=1; or pass pad_last_batch=True, and go "
+            'by batch["valid"]'
         )
     ends_empty = own <= (steps - 1) * shard.batch_size
     kept = None

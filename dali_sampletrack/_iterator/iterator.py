@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Generator, Mapping, Sequence
 from functools import partial
-from typing import Any, Literal
+from typing import Any, Literal, NoReturn
 
 import numpy as np
 
@@ -25,7 +25,7 @@ from .agreement import Agreement
 from .batches import BatchMaker
 from .forward_only import ForwardOnlyProgress
 from .global_arrays import GlobalArrays
-from .loops import EpochLoop, StepsLoop
+from .loops import OUSTED, EpochLoop, StepsLoop
 from .progress import Progress
 from .runner import Asker, EpochRunner
 from .seekable import SeekableProgress
@@ -107,6 +107,7 @@ class Iterator:
         # With sources=, a table's indices are not the reader's.
         take_sketch = DatasetSketch(None if sources else reader)
         tracked.adopt(size, [fingerprint_of_index(sources)] if sources else own, take_sketch)
+        tracked.note_sources(reader)
         for one in batch_sources:
             one.claim(arrays.on_stream)
 
@@ -174,13 +175,24 @@ class Iterator:
 
     def __next__(self) -> Any:
         """Returns the current epoch's next batch. If it has none, ends it and stops."""
-        if self._runner.stop_due or self._progress.place.over:
-            self._runner.stop_due = True
+        runner, progress = self._runner, self._progress
+        runner.begin_reading("next")
+        if runner.stop_due or progress.place.over:
+            runner.stop_due = True
             self.end_epoch()
-            self._runner.stop_due = False
+            runner.stop_due = False
             raise StopIteration
-        batch, self._progress.place = self._runner.step(_NO_LOOP)
+        if runner.next_ousted_at == progress.place.moves:
+            raise RuntimeError(OUSTED)
+        runner.taken_by_next = progress.place.steps + 1
+        batch, progress.place = runner.step(_NO_LOOP)
         return batch
+
+    def __getitem__(self, index: Any) -> NoReturn:
+        raise TypeError(
+            "an st.Iterator is not a dataset, and takes the DataLoader's place: loop over it "
+            "directly, with the reader's num_threads for num_workers"
+        )
 
     def end_epoch(self) -> None:
         """Commits the tracked tables and moves to the next epoch, if this one has begun."""
@@ -200,9 +212,8 @@ class Iterator:
         if epoch != self.epoch or progress.place.started:
             start = progress.epoch_start() if epoch == self.epoch else 0
             place = progress.place_at(epoch, start, started=False)
-            if (
-                epoch > self.epoch
-            ):  # A new pipeline for each epoch must not augment as the last did.
+            # A new pipeline for each epoch must not augment as the last did.
+            if epoch > self.epoch:
                 place = place._replace(draws=max(place.draws, unbroken_draws(progress, place)))
             progress.place = place
 
@@ -214,6 +225,7 @@ class Iterator:
         """
         return self._states.save()
 
+    @spell_checked
     def load_state_dict(self, state: Mapping[str, Any], strict: bool = True) -> None:
         """Resumes from `state_dict()`, on any number of shards. A refusal changes nothing.
 
@@ -242,7 +254,10 @@ def _choose_progress(
     if sources is not None and not isinstance(sources, SourceIndex):
         raise TypeError(f"sources must be a SourceIndex, not a {type(sources).__name__}")
     if sampler is not None and not callable(sampler):
-        raise TypeError(f"sampler must be callable as sampler(ctx), not a {type(sampler).__name__}")
+        raise TypeError(
+            f"sampler must be callable as sampler(ctx), not a {type(sampler).__name__}; to draw by "
+            "weights, write st.WeightedSampler(weights)"
+        )
     stock = [one for one in batch_sources if not one.reader]
     if not stock:
         if sources is not None and sampler is not None:

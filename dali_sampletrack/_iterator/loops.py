@@ -8,20 +8,22 @@ from typing import Any
 
 from .runner import Asker, EpochRunner
 
+OUSTED = (
+    "another loop over this iterator began inside this one and left its epoch, so this loop cannot "
+    "go on. To peek at a batch, write next(iter(loader)) as one expression; for anything more, use "
+    "a second iterator"
+)
+
 
 class _Loop:
     #: Whether it will give no more batches.
     is_closed = False
-    #: Whether another loop has moved the iterator while this one had batches left.
+    #: Whether another loop has moved the iterator since this one began.
     is_displaced = False
 
     def _require_own_place(self) -> None:
         if self.is_displaced:
-            raise RuntimeError(
-                "another loop over this iterator began inside this one and left its epoch, so this "
-                "loop cannot go on. To peek at a batch, write next(iter(loader)) as one "
-                "expression; for anything more, use a second iterator"
-            )
+            raise RuntimeError(OUSTED)
 
 
 class EpochLoop(_Loop, Generator[Any, None, None]):
@@ -35,14 +37,15 @@ class EpochLoop(_Loop, Generator[Any, None, None]):
         """Goes to the epoch that it will read."""
         runner = self._runner
         self._asker = self._ask()._replace(loop=weakref.ref(self), is_epoch_loop=True)
+        runner.begin_reading("epoch")
         place, running = runner.progress.place, runner.running_loop()
-        if runner.glanced():
-            runner.rewind()
-        if runner.progress.place.used:
+        if place.used:
             runner.end_epoch()
-        if running not in (None, self) and place.used and not place.over:
+        if running not in (None, self):
             running.is_displaced = True
-        runner.loop, runner.has_looped, runner.stop_due = weakref.ref(self), True, False
+        if place.used and not place.over and runner.taken_by_next == place.steps:
+            runner.next_ousted_at = runner.progress.place.moves
+        runner.loop, runner.stop_due = weakref.ref(self), False
         self._moves = runner.progress.place.moves
 
     def __next__(self) -> Any:
@@ -99,9 +102,7 @@ class StepsLoop(_Loop, Iterator[Any]):
 
     def _begin(self) -> None:
         runner = self._runner
-        if runner.glanced() and runner.has_looped and not runner.running_loop():
-            runner.rewind()
-        runner.may_rewind = False
-        if not runner.running_loop():
+        runner.begin_reading("steps")
+        if not (running := runner.running_loop()) or running.is_displaced:
             runner.loop = weakref.ref(self)
         self._has_begun = True

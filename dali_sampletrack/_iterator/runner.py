@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 import weakref
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from .._distributed.current import undisturbed
 from .._tables.reading import Reading, Tracker
@@ -16,8 +16,10 @@ from .global_arrays import GlobalArrays
 from .progress import Made, Place, Progress
 from .tracking import TrackedTables
 
-# Each gives the restored place's batch once more, which a program that trains on it must not get.
-_MOST_REPEATS = 3
+# A loop that is left after no more batches than this may have been a peek.
+_LONGEST_GLANCE = 8
+# A line that peeks more often than this at one batch is a program that trains on it.
+_MOST_PEEKS = 16
 
 
 class Asker(NamedTuple):
@@ -49,6 +51,7 @@ class EpochRunner:
         self.make_batch, self.global_arrays, self.several = make_batch, global_arrays, several
         self._cuts = not any(source.gave_padding for source in progress.sources)
         self._self: weakref.ref[Tracker] = weakref.ref(self)
+        tracked.tracker = self._self
         #: Whether next() was interrupted between ending an epoch and saying so.
         self.stop_due = False
         #: From a trainer's callback: whether the last batch has yet to reach the model.
@@ -58,12 +61,13 @@ class EpochRunner:
         #: Where the last restore led, and for each table the last step that it held by then.
         self.restored: Place | None = None
         self.counted: list[int] = []
-        #: Since then: whether an epoch's loop has begun, and whether only loops and peeks
-        #: have read, so that going back is safe.
-        self.has_looped = self.may_rewind = False
-        self._repeats = 0
-        # The last peek: where it was written, and the places before and after its batch.
-        self._peeked: tuple[caller.Site, Place, Place] | None = None
+        # Whether going back there is safe, and the route of the one loop that has read since.
+        self._may_rewind = False
+        self._route: list[caller.Site] = []
+        # The last peek's line and step, and how often that line has peeked there.
+        self._peeked: tuple[caller.Site | None, int, int] = None, 0, 0
+        #: The last step that next(loader) took, and the count of moves at which a loop ousted it.
+        self.taken_by_next = self.next_ousted_at = -1
 
     def step(self, asker: Asker) -> tuple[Any, Place]:
         """The caller stores the place last of all, so that no interrupt can lose the batch."""
@@ -94,30 +98,26 @@ class EpochRunner:
         return batches if self.several else batches[0]
 
     def peek(self, site: caller.Site) -> Any:
-        """Returns a copy of the coming batch, and stays where it is."""
+        """Returns a copy of the coming batch, and stays where it is. It waits for no other rank."""
         progress = self.progress
-        if self._peeked and not self.running_loop():
-            then, before, after = self._peeked
-            if then[0] is site[0] and then[1] == site[1] and before is progress.place:
-                self._peek_again(after)
-        self.agreement.check_start()
+        then, step, count = self._peeked
+        is_again = (
+            then and then[0] is site[0] and (then[1], step) == (site[1], progress.place.steps)
+        )
+        self._peeked = site, progress.place.steps, count + 1 if is_again else 1
+        if is_again and count >= _MOST_PEEKS:
+            raise RuntimeError(
+                f"next(iter(loader)) is a peek, and this line has now had the same batch {count} "
+                "times; to take the batches in turn, write `for batch in loader.steps(n)`"
+            )
+        self.agreement.check_reader()
         made = progress.preview(self.make_batch) if progress.place.over else None
         if made is None:
             if progress.place.over:
                 self.end_epoch()
-            made, after = progress.step(self.make_batch)
-            self._peeked = site, progress.place, after
+            made, _ = progress.step(self.make_batch)
         copies = [one._replace(batch=self.make_batch.copy_of(one.batch)) for one in made]
         return self._handed_over(copies, self._cuts)
-
-    def _peek_again(self, after: Place) -> None:
-        """A line that peeks again and again is a program that takes its batches that way."""
-        if self._taken_since_restore() == 0:
-            self._count_repeat()
-            return
-        self.progress.place = after
-        if after.over:
-            self.end_epoch()
 
     def running_loop(self) -> Any:
         loop = self.loop()
@@ -127,8 +127,8 @@ class EpochRunner:
         return self.restored is not None and self.restored.moves == self.progress.place.moves
 
     def note_restore(self, place: Place, counted: list[int]) -> None:
-        self.restored, self._repeats, self.has_looped = place, 0, False
-        self.may_rewind = not any(one.companions or not one.reader for one in self.progress.sources)
+        self.restored = place
+        self._may_rewind = all(one.reader and not one.companions for one in self.progress.sources)
         self.counted = [place.steps + count for count in counted]
 
     def steps_counted(self) -> list[int]:
@@ -137,32 +137,47 @@ class EpochRunner:
         own = self.counted if self._is_in_restored_epoch() else []
         return [max(last - steps, 0) for last in own] or [0] * len(self.tracked.tables)
 
-    def _taken_since_restore(self) -> int | None:
-        """None unless this is still the restored epoch, and no table has had a batch of it."""
-        if not (self.restored and self._is_in_restored_epoch()) or self.tracked.have_updates():
-            return None
-        return self.progress.place.steps - self.restored.steps
+    def glanced(self) -> int:
+        """The batches that have been taken since a restore, if that may have been a peek."""
+        if not (self._may_rewind and self.restored and self._is_in_restored_epoch()):
+            return 0
+        taken = self.progress.place.steps - self.restored.steps
+        return taken if taken <= _LONGEST_GLANCE and not self.tracked.have_updates() else 0
 
-    def glanced(self) -> bool:
-        """Whether all that has been taken since a restore may have been a peek."""
-        return self.may_rewind and self._taken_since_restore() == 1
+    def note_save(self) -> None:
+        """What is in a checkpoint was no peek."""
+        if self.glanced():
+            self._may_rewind = False
 
-    def _count_repeat(self) -> None:
-        if self._repeats == _MOST_REPEATS:
-            raise RuntimeError(
-                "since the restore, one batch has been taken several times like a peek, so it was "
-                "the same each time. To consume batches, write next(loader) or loader.steps(n); "
-                "if these are epochs of one step, call end_epoch() after each"
-            )
-        self._repeats += 1
+    def begin_reading(self, by: Literal["epoch", "steps", "next"]) -> None:
+        """Undoes a peek that was written as a loop. An epoch's loop that comes again was none."""
+        if not self._may_rewind:
+            return
+        taken, route, place = self.glanced(), caller.route(), self.progress.place
+        was_next = self.taken_by_next == place.steps
+        is_peek = by == "epoch" and not place.over if was_next else route != self._route
+        if taken and is_peek:
+            if taken > 1 or place.over or was_next:
+                raise RuntimeError(
+                    f"since the restore, {taken} batch(es) were taken and their epoch was left "
+                    "open. If that was a peek, write next(iter(loader)), or call "
+                    "loader.set_epoch(loader.epoch) after it; if not, call loader.end_epoch()"
+                )
+            self.rewind()
+        assert self.restored is not None
+        is_unread = self.restored.steps == self.progress.place.steps
+        self._may_rewind = by != "steps" and (is_unread or (by == "next" and taken > 0))
+        self._route = route
 
     def rewind(self) -> None:
         """Goes back to the restored place after a glance."""
         assert self.restored is not None
-        self._count_repeat()
         place = self.progress.place
         back = self.restored._replace(pending=None, moves=place.moves + 1, steps=place.steps)
         self.counted = [last + place.steps - self.restored.steps for last in self.counted]
+        self.agreement.excuse(back)
+        if running := self.running_loop():
+            running.is_displaced = True
         self.progress.place, self.restored = back, back
 
     def end_epoch(self) -> None:

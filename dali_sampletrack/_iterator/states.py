@@ -45,6 +45,8 @@ class States:
         with suppress(native.StoreError):  # An outage is a good reason to save.
             contents = self._take_sketch()
         progress = self._runner.progress
+        self._runner.note_save()
+        self._runner.agreement.check_joint_save()
         if progress.place.started and not progress.place.over:
             progress.order_digest()  # It takes time, for which no signal should be held back.
         return undisturbed(lambda: self._gather(contents, back), self._runner.tracked.distributed)

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import inspect
+import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any
 
+from .._base.binding import native
 from .._base.interrupts import Action, as_one
 from .._data import sketch
 from .._tables import reading, snapshots
 from .._tables.reading import Reading
 from .._tables.state import Snapshot
-from .._tables.table import Table, contents_of
+from .._tables.table import Table, contents_of, owner_of
 
 
 class TrackedTables:
@@ -34,6 +36,8 @@ class TrackedTables:
             if len(table) == size and all(table is not one for one in self.tables):
                 self.tables.append(table)
         self.contents = [contents_of(table) for table in self.tables]
+        #: A weak reference to what commits them.
+        self.tracker: object = None
         #: Whether the ranks meet when an epoch ends.
         self.distributed = any(contents.distributed for contents in self.contents)
 
@@ -62,17 +66,35 @@ class TrackedTables:
             contents.also_fits = tuple(fingerprints)
             contents.sketch = take_sketch()
 
+    def note_sources(self, reader: native.Reader | None) -> None:
+        """Their files are to be no more readable than the dataset's."""
+        for contents in self.contents if reader else ():
+            assert reader is not None
+            files = (os.path.abspath(file) for file in reader.probe.first_files())
+            contents.sources = frozenset([*contents.sources, *files])
+
+    def _is_borrowed(self, number: int) -> bool:
+        """Whether it is only the sampler's, and another iterator's running loop is updating it."""
+        contents = self.contents[number]
+        if number < self.listed or not (last := contents.reading) or last.tracker is self.tracker:
+            return False
+        return last.loop is not None and not last.loop_is_gone
+
     def note(self, given: Reading, counted: Sequence[int]) -> None:
         """Each table has had the batches up to its number in `counted` already."""
         for i, contents in enumerate(self.contents):
             if (last := contents.reading) and last.tracker is not given.tracker:
-                reading.settle(contents, reading.Use.ARRAY)
+                reading.hand_over(contents)
+                if self._is_borrowed(i):
+                    continue
             has_had = counted and given.step <= counted[i]
             contents.reading = given._replace(ignores_updates=True) if has_had else given
 
     def next_commits(self) -> tuple[int, ...]:
         """The number that each table's next commit will have."""
-        return tuple(contents.commits + 1 for contents in self.contents)
+        return tuple(
+            one.commits + (not self._is_borrowed(i)) for i, one in enumerate(self.contents)
+        )
 
     def commit_as(self, numbers: tuple[int, ...]) -> None:
         """Makes each table's commit with that number, unless it has been made."""
@@ -100,7 +122,7 @@ class TrackedTables:
     def restore(self, saved: list[Snapshot], step: int) -> None:
         for contents, snapshot in zip(self.contents, saved, strict=False):
             snapshots.restore(contents, snapshot)
-            contents.updated_at = step if snapshot.staged else None
+            contents.updated_at, contents.updates = step if snapshot.staged else None, (0, 0)
 
     def keeping(self) -> Action:
         """Returns the action that undoes a `restore`. Take it under `step_lock`."""
@@ -118,4 +140,4 @@ def _tables_of(sampler: Any) -> Iterator[Table]:
         for cell in sampler.__closure__ or ():
             with suppress(ValueError):  # It has yet to be assigned.
                 members.append(cell.cell_contents)
-    return (member for member in members if isinstance(member, Table))
+    return (table for table in map(owner_of, members) if table is not None)

@@ -7,11 +7,11 @@ for callbacks would put ours into every Trainer that runs in the same environmen
 from __future__ import annotations
 
 import inspect
-from collections.abc import Iterator
 from functools import partial
 from types import FrameType
 from typing import Any, NamedTuple
 
+from .caller import is_called_from, stack
 from .runner import EpochRunner
 
 _LIGHTNING = ("lightning.pytorch.", "pytorch_lightning.")
@@ -25,12 +25,13 @@ class Fetcher(NamedTuple):
     trainer: Any
     is_lightning: bool
     trains: bool
+    #: Whether anything but generators and iterators stands between, such as a DataLoader.
+    is_wrapped: bool
 
     @property
     def is_trial(self) -> bool:
         """Whether Lightning's Tuner is running it now, to try a learning rate or batch size."""
-        modules = (module for _, module in _stack(inspect.currentframe()))
-        return any(module.startswith(_LIGHTNING) and ".tuner." in module for module in modules)
+        return is_called_from(*(f"{package}tuner." for package in _LIGHTNING))
 
     @property
     def has_callback(self) -> bool:
@@ -40,37 +41,33 @@ class Fetcher(NamedTuple):
         )
 
 
-def _stack(frame: FrameType | None) -> Iterator[tuple[FrameType, str]]:
-    while frame:
-        yield frame, frame.f_globals.get("__name__") or ""
-        frame = frame.f_back
-
-
 def fetcher(caller: FrameType) -> Fetcher | None:
-    """It looks through wrappers: generators, iterators, and Lightning's own."""
-    for frame, module in _stack(caller):
+    """It looks through wrappers. A hook is called by the trainer's other parts, or is its own."""
+    between: list[FrameType] = []
+    for frame, module in stack(caller):
         name = frame.f_code.co_name
-        if module == "transformers.trainer":
+        if module.startswith("transformers.trainer"):
             trains = name in (*_HUGGING_FACE_TRAINS, _HUGGING_FACE_PLANS)
-            is_loop = trains or name == "evaluation_loop"
-            return Fetcher(frame.f_locals["self"], False, trains) if is_loop else None
+            if not (trains or name == "evaluation_loop"):
+                return None
+            trainer = frame.f_locals["self"]
+            if any(one.f_locals.get("self") is trainer for one in between):
+                return None
+            return Fetcher(trainer, False, trains, bool(between))
         if module.startswith(_LIGHTNING):
             if ".loops." in module and module.endswith("_loop"):
                 trains = not module.endswith(("evaluation_loop", "prediction_loop"))
-                return Fetcher(frame.f_locals["self"].trainer, True, trains)
+                return Fetcher(frame.f_locals["self"].trainer, True, trains, bool(between))
             if not module.endswith(("combined_loader", "fetchers")):
                 return None
-        elif (
-            name not in ("__iter__", "__next__")
-            and not frame.f_code.co_flags & inspect.CO_GENERATOR
-        ):
-            return None
+        elif not (name in ("__iter__", "__next__") or frame.f_code.co_flags & inspect.CO_GENERATOR):
+            between.append(frame)
     return None
 
 
 def hugging_face_run() -> tuple[Any, dict[str, Any]]:
     """The Trainer that is training, and the arguments of its loop."""
-    for frame, module in _stack(inspect.currentframe()):
+    for frame, module in stack(inspect.currentframe()):
         if module == "transformers.trainer" and frame.f_code.co_name == "_inner_training_loop":
             return frame.f_locals["self"], frame.f_locals
     raise RuntimeError(
@@ -95,19 +92,14 @@ def check(runner: EpochRunner, found: Fetcher) -> None:
     if found.has_callback:
         return
     if found.is_lightning:
-        is_limited = trainer.limit_train_batches != 1 or isinstance(
-            trainer.limit_train_batches, int
-        )
-        needs = {
-            "resumes from a checkpoint": trainer.ckpt_path is not None,
-            "cuts short the epochs of a tracked table": is_limited and bool(runner.tracked.tables),
-        }
+        needs = {"resumes from a checkpoint": trainer.ckpt_path is not None}
     else:
         needs = {
             "resumes from a checkpoint": bool(hugging_face_run()[1]["resume_from_checkpoint"]),
             "saves checkpoints, which would lack the loader": trainer.args.save_strategy != "no",
         }
     needs["plans for epochs of one length"] = not progress.has_one_length
+    needs["never says when an epoch of the tracked tables ends"] = bool(runner.tracked.tables)
     if cause := next((cause for cause, holds in needs.items() if holds), None):
         module = "lightning" if found.is_lightning else "huggingface"
         raise ValueError(

@@ -48,6 +48,10 @@ class Contents:
     reading: Reading | None = None
     #: The `reading.step` during which it was last updated.
     updated_at: int | None = None
+    #: How many updates it had in the step that updated it before that, and in that one.
+    updates: tuple[int, int] = (0, 0)
+    #: Some of the files that its values come from.
+    sources: frozenset[str | bytes] = frozenset()
 
     def __init__(self, kind: Kind, size: int, device: Device, distributed: bool) -> None:
         self.kind = kind
@@ -73,7 +77,7 @@ class Contents:
 
     def __getstate__(self) -> dict[str, Any]:
         settle(self, Use.EXPORT)
-        return {**vars(self), "reading": None}
+        return {**vars(self), "reading": None, "sources": frozenset()}
 
     @property
     def has_staged(self) -> bool:

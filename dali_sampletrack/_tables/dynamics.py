@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from .._base.mistakes import spell_checked
 from . import kernels, steps
 from .inputs import flat_integers, per_sample, require_real, squeezed
 from .staging import Measures
@@ -138,6 +139,7 @@ class Dynamics(Table):
 
     _kind_type = DynamicsKind
 
+    @spell_checked
     def update(self, index: Any, logits: Any, labels: Any, valid: Any = None) -> None:
         """Stages a batch's `logits` (batch, classes) and class `labels`, where `valid` is true."""
         steps.update(

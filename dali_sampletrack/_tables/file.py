@@ -15,6 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._base import output
+from .._base.audience import Sources
 from .state import Snapshot, parse_header
 
 _STAGED = "staged_"
@@ -23,7 +24,7 @@ _STAGED = "staged_"
 _ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError)
 
 
-def write(snapshot: Snapshot, path: str | os.PathLike[str]) -> None:
+def write(snapshot: Snapshot, path: str | os.PathLike[str], sources: Sources) -> None:
     """Replaces `path` in one step, so that it is at all times a whole file."""
     arrays: dict[str, Any] = {
         # The staged names are listed so that a file which has lost those arrays is noticed.
@@ -31,7 +32,7 @@ def write(snapshot: Snapshot, path: str | os.PathLike[str]) -> None:
         **snapshot.columns,
         **{_STAGED + name: row for name, row in snapshot.staged.items()},
     }
-    with output.replacing(path) as file:
+    with output.replacing(path, sources) as file:
         _save_arrays(file, arrays)
 
 

@@ -54,6 +54,7 @@ class Tracked(Protocol):
     staging: Staging
     reading: Reading | None
     updated_at: int | None
+    updates: tuple[int, int]
 
     def commit(self) -> None: ...
 
@@ -71,11 +72,19 @@ def has_work(contents: Tracked) -> bool:
 
 
 def awaits_update(contents: Tracked) -> bool:
-    """Whether it was updated for the batch before the last, and has yet to be for the last."""
+    """Whether it has had fewer updates for the last batch than for the one before."""
     reading = contents.reading
     if reading is None or (reading.is_epoch_loop and reading.loop_is_gone):
         return False
+    if contents.updated_at == reading.step and reading.is_attended:
+        return contents.updates[1] < contents.updates[0]
     return contents.updated_at == reading.step - 1
+
+
+def note_update(contents: Tracked) -> None:
+    step, (before, now) = contents.reading and contents.reading.step, contents.updates
+    contents.updates = (before, now + 1) if step == contents.updated_at else (now, 1)
+    contents.updated_at = step
 
 
 def was_left(contents: Tracked) -> bool:
@@ -84,6 +93,24 @@ def was_left(contents: Tracked) -> bool:
     if reading is None or reading.is_last or not has_work(contents):
         return False
     return reading.is_epoch_loop and reading.loop_is_gone
+
+
+def is_due(contents: Tracked) -> bool:
+    """Whether an export must show it as if committed, though its epoch may still go on."""
+    reading = contents.reading
+    return was_left(contents) or bool(reading and reading.is_last and has_work(contents))
+
+
+def hand_over(contents: Tracked) -> None:
+    """Call it when another iterator begins to track it."""
+    assert contents.reading is not None
+    tracker = contents.reading.tracker()
+    if tracker is None and has_work(contents):
+        contents.commit()
+    elif tracker is not None and was_left(contents):
+        tracker.end_left_epoch(None)
+    else:
+        settle(contents, Use.ARRAY)
 
 
 def settle(contents: Tracked, use: Use) -> None:

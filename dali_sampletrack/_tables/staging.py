@@ -28,7 +28,8 @@ _PART_SAMPLES = 1 << 20
 _ADVICE = {
     "commit()": "Every rank must call it; create a table that only some ranks use with "
     "distributed=False. Saving or reading a table, or its iterator, also commits once the epoch's "
-    "last batch is done, so to do that on one rank alone, first call end_epoch() on every rank.",
+    "last batch is done, so to do that on one rank alone, first call end_epoch() on every rank. "
+    "So does a new loop after one that was left; to peek on one rank, write next(iter(loader)).",
     "state_dict()": "While updates are staged, state_dict() and save() merge them, so every rank "
     "must call update() and then make this call, and none at different steps. To save on one rank "
     "alone, do it between epochs (after a break, call end_epoch() on every rank first), or create "

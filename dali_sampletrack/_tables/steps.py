@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from .._frameworks import Framework, identify, jax_shards
 from .contents import Contents, step_lock
 from .inputs import flat_integers, per_sample
-from .reading import Use, settle
+from .reading import Use, note_update, settle
 
 #: Takes the staging's rows, a committed array and a flat index, all on the GPU.
 LookUpKernel = Callable[[Any, Any, Any], Any]
@@ -65,7 +65,7 @@ def update(contents: Contents, arrays: dict[str, Any]) -> None:
     for array in arrays.values():
         identify(array)  # Refuses a tracer before anything is asked of it.
     if (reading := contents.reading) and reading.ignores_updates and not reading.loop_is_gone:
-        contents.updated_at = reading.step
+        note_update(contents)
         return
     batches = [arrays]
     if any(map(jax_shards.is_global, arrays.values())):
@@ -79,7 +79,7 @@ def update(contents: Contents, arrays: dict[str, Any]) -> None:
             else:
                 stage([framework.to_host(array) for framework, array in inputs])
         contents.staging.updated = True
-        contents.updated_at = reading and reading.step
+        note_update(contents)
 
 
 def _stage(contents: Contents, names: list[str], moved: list[Any]) -> None:

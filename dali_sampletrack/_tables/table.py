@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 import os
+import weakref
 from collections.abc import Mapping
 from typing import Any, ClassVar, TypeVar
 
@@ -13,12 +14,15 @@ from .._frameworks import why_no_gpu
 from . import file, frame, snapshots
 from .contents import Contents, Device
 from .kind import Kind
-from .reading import Use, settle, was_left
+from .reading import Use, is_due, settle
 from .state import Snapshot, check_kind, to_state
 
 T = TypeVar("T", bound="Table")
 
 _FORMER_ATTRIBUTES = "size device distributed fingerprint commits revision gpu columns staging"
+
+# Those whose `array` has been handed out.
+_lenders: weakref.WeakSet[Table] = weakref.WeakSet()
 
 
 class Table:
@@ -38,6 +42,10 @@ class Table:
         _check_device(device)
         self._contents = Contents(kind, operator.index(size), device, distributed)
 
+    def _lent(self, column: str) -> Any:
+        _lenders.add(self)
+        return self._contents.column(column)
+
     def __len__(self) -> int:
         return self._contents.size
 
@@ -56,7 +64,7 @@ class Table:
         """Returns a pandas frame with a row for each sample, and with its name in `dataset`."""
         contents = self._contents
         settle(contents, Use.EXPORT)
-        if was_left(contents) or (contents.has_staged and not contents.commits):
+        if is_due(contents) or (contents.has_staged and not contents.commits):
             contents = committed_copy(contents)
         return frame.to_frame(contents, dataset)
 
@@ -75,6 +83,7 @@ class Table:
         """
         return to_state(snapshots.take(self._contents), self._contents.layout)
 
+    @spell_checked
     def load_state_dict(self, state: Mapping[str, Any], strict: bool = True) -> None:
         """Replaces the table's contents. Every rank loads the same state; their number is free.
 
@@ -85,9 +94,9 @@ class Table:
     def save(self, path: str | os.PathLike[str]) -> None:
         """Atomically writes an `.npz` file. It is local or collective as `state_dict` is."""
         contents = self._contents
-        file.write(
-            snapshots.take(committed_copy(contents) if was_left(contents) else contents), path
-        )
+        settle(contents, Use.EXPORT)
+        snapshot = snapshots.take(committed_copy(contents) if is_due(contents) else contents)
+        file.write(snapshot, path, contents.sources)
 
     @constructor
     def load(
@@ -109,7 +118,9 @@ class Table:
             snapshot = file.read(path)
             if not strict:
                 snapshot.contents = ""
-            return from_snapshot(cls, snapshot, device, distributed)
+            table = from_snapshot(cls, snapshot, device, distributed)
+        contents_of(table).sources = frozenset([os.path.abspath(path)])
+        return table
 
     def __setstate__(self, state: Any) -> None:
         attributes, slots = state if isinstance(state, tuple) else (state, {})  # of a subclass
@@ -131,6 +142,16 @@ class Table:
 
 def contents_of(table: Table) -> Contents:
     return table._contents  # noqa: SLF001
+
+
+def owner_of(value: Any) -> Table | None:
+    """The table that `value` is, or whose `array` it is."""
+    if isinstance(value, Table):
+        return value
+    for table in list(_lenders):
+        if any(value is column for column in contents_of(table).columns.values()):
+            return table
+    return None
 
 
 def committed_copy(contents: Contents) -> Contents:

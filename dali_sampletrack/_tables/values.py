@@ -144,12 +144,13 @@ class SampleTable(Table):
     @property
     def array(self) -> Any:
         """The committed values themselves: a CuPy array on a GPU, and a NumPy array without."""
-        return self._contents.column("values")
+        return self._lent("values")
 
     def __getitem__(self, index: Any) -> Any:
         """Returns committed values, in the framework and on the device of `index`."""
         return steps.look_up(self._contents, "values", kernels.look_up_values, index)
 
+    @spell_checked
     def update(self, index: Any, values: Any, valid: Any = None) -> None:
         """Stages one value per entry of `index`, except where `valid` is false."""
         steps.update(self._contents, {"index": index, "values": values, "valid": valid})

@@ -112,12 +112,13 @@ class SampleWeights(Table):
     @property
     def array(self) -> Any:
         """The committed weights themselves: a CuPy array on a GPU, and a NumPy array without."""
-        return self._contents.column("weights")
+        return self._lent("weights")
 
     def __getitem__(self, index: Any) -> Any:
         """Returns committed weights, in the shape, framework and device of `index`."""
         return steps.look_up(self._contents, "weights", kernels.look_up_weights, index)
 
+    @spell_checked
     def update(self, index: Any, values: Any, valid: Any = None) -> None:
         """Stages one value per entry of `index`, except where `valid` is false.
 

@@ -1,4 +1,6 @@
 // A look at a dataset's contents, for a dataset in Python and for one inside a reader alike.
+#include <filesystem>
+
 #include "binding/binding.h"
 #include "reading/random_access.h"
 
@@ -34,12 +36,27 @@ std::vector<Digests> checked_digests(const Dataset& dataset, const std::vector<i
   return digest_samples(dataset, indices);
 }
 
+// Of each field of each part.
+std::vector<nb::bytes> first_files(const Dataset& dataset) {
+  std::vector<nb::bytes> paths;
+  for (const Part& part : dataset.parts()) {
+    const std::filesystem::path root = part.catalog().store().location();
+    for (const auto& source : part.sources()) {
+      if (source->size() > 0 && source->file_of(0) != FieldSource::kNoFile) {
+        paths.push_back(to_bytes(root / source->file_name(source->file_of(0))));
+      }
+    }
+  }
+  return paths;
+}
+
 }  // namespace
 
 void bind_probe(nb::module_& module) {
   nb::class_<Dataset>(module, "Probe")
       .def("part_sizes", &Dataset::part_sizes)
       .def("field_kinds", &field_kinds)
+      .def("first_files", &first_files)
       .def("class_digest", &class_digest)
       .def("digests", &checked_digests, "indices"_a);
 }

@@ -23,29 +23,33 @@ void with_sample(const Dataset& dataset, size_t field, int64_t index, const Use&
   });
 }
 
-Box middle_of(const View& view) {
-  constexpr int64_t kMostBytes = 16 << 10;
-  Box box = Box::whole(view.shape);
-  int64_t room = kMostBytes / view.dtype.size;
-  for (size_t axis = box.shape.size(); axis-- > 0 && view.bytes() > 0;) {
-    const int64_t extent = box.shape[axis] = std::min(room, view.shape[axis]);
-    box.start[axis] = view.shape[axis] / extent / 2 * extent;
+// All of a small sample. Of a large one its start, middle and end, since any may be only padding.
+std::vector<Box> telling_parts_of(const View& view) {
+  constexpr int64_t kPartBytes = 8 << 10;
+  std::vector<Box> boxes(view.bytes() > 3 * kPartBytes ? 3 : 1, Box::whole(view.shape));
+  int64_t room = kPartBytes / view.dtype.size;
+  for (size_t axis = view.shape.size(); axis-- > 0 && boxes.size() > 1;) {
+    const int64_t extent = std::min(room, view.shape[axis]);
+    for (Box& box : boxes) box.shape[axis] = extent;
+    boxes[1].start[axis] = view.shape[axis] / extent / 2 * extent;
+    boxes[2].start[axis] = view.shape[axis] - extent;
     room /= extent;
   }
-  return box;
+  return boxes;
 }
 
 std::optional<uint64_t> digest_of(const Dataset& dataset, size_t field, int64_t index) {
   Hash hash;
   try {
     with_sample(dataset, field, index, [&](const Sample& sample) {
-      const Box box = middle_of(sample.view);
-      std::string bytes(volume(box.shape) * sample.view.dtype.size, '\0');
-      SampleReader reader(dataset.access().caching);
-      reader.read(sample, box, reinterpret_cast<std::byte*>(bytes.data()));
-      reader.finish();
       hash.add(sample.view.bytes());
-      hash.add(bytes);
+      for (const Box& box : telling_parts_of(sample.view)) {
+        std::string bytes(volume(box.shape) * sample.view.dtype.size, '\0');
+        SampleReader reader(dataset.access().caching);
+        reader.read(sample, box, reinterpret_cast<std::byte*>(bytes.data()));
+        reader.finish();
+        hash.add(bytes);
+      }
     });
   } catch (const DataError&) {
     return std::nullopt;

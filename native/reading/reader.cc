@@ -65,9 +65,9 @@ void Reader::set_last_batch(LastBatch last_batch) {
 void Reader::note_start() {
   if (intent_.seed_in_doubt) {
     throw ArgumentError(
-        "with shuffle_after_epoch=True, DALI's reader ignores seed, and this one follows it: ",
         "shards whose seeds differ (seed=12 + rank) would repeat and miss samples. Give every ",
-        "shard the same seed, and write shuffle=True for shuffle_after_epoch=True");
+        "shard the same seed, and write shuffle=True for shuffle_after_epoch=True, beside which ",
+        "DALI's reader ignores seed and this one follows it");
   }
   started_ = true;
 }

@@ -63,6 +63,14 @@ def test_a_report_and_a_pack_are_as_private_as_their_data(private, mode, expecte
     assert modes("by hand") == [expected | (expected & 0o444) >> 2]
 
 
+def test_a_table_is_as_private_as_its_data_or_the_file_that_it_came_from(table):
+    os.chmod("data/0.npy", 0o600)
+    st.Iterator(st.Reader(st.Dataset("data"), batch_size=2, seed=7), "x", track=table)
+    table.save("tracked.npz")
+    st.SampleWeights.load("tracked.npz").save("copy.npz")
+    assert modes("tracked.npz", "copy.npz") == [0o600] * 2
+
+
 def test_a_report_is_as_private_as_its_table():
     os.chmod("w.npz", 0o600)
     assert report() == 0 and modes(*REPORT) == [0o600] * 2

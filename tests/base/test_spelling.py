@@ -33,6 +33,9 @@ import dali_sampletrack as st
         (lambda data: st.Dataset.from_files(".", label="folder"), "labels"),
         (lambda data: st.SampleWeights(3, momentun=0.5), "momentum"),
         (lambda data: st.WeightedSampler([1], replace=False), "replacement"),
+        (lambda data: st.Iterator(None, "x", padding="x"), "pad"),
+        (lambda data: st.Dynamics(3).update([0], [[0, 1]], [0], vaild=[True]), "valid"),
+        (lambda data: st.SampleTable(3).load_state_dict({}, strct=False), "strict"),
         (lambda data: st.order(3, 1, epochs=2), "epoch"),
     ],
 )

@@ -78,3 +78,19 @@ _DaliBaseIterator(pipeline, reader_name="r")
 print(pipeline.reader_meta("r")["pad_last_batch"])
 """
     assert python("-c", code).stdout == "0\n"
+
+
+@pytest.mark.parametrize("padded", [False, True])
+def test_drop_loses_no_sample_for_ever_whatever_the_padding(numbered, padded):
+    layout = numbered(25), 3, 4, LastBatchPolicy.DROP
+    for shuffle in (False, True):
+        found = passes(OURS, *layout, shuffle_after_epoch=shuffle, pad_last_batch=padded)
+        assert np.bincount(np.concatenate(found), minlength=25).min() >= PASSES - 3
+        assert all(len(one) == len(set(one)) for one in found)
+
+
+@pytest.mark.parametrize("policy", [LastBatchPolicy.PARTIAL, LastBatchPolicy.DROP])
+def test_unequal_shards_need_the_readers_name(numbered, policy):
+    pipeline = build(partial(OURS, file_root=numbered(25), num_shards=3, name="r"), 4)
+    with pytest.raises(ValueError, match="reader_name='r' in place of size"):
+        DALIGenericIterator(pipeline, ["x"], size=8, last_batch_policy=policy)

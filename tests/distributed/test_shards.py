@@ -43,7 +43,7 @@ def assert_each_counts_once(found):
     assert mean == (SIZE - 1) / 2
 
 
-@pytest.mark.parametrize("name", ["st.Reader", "pipeline", "mesh", "group"])
+@pytest.mark.parametrize("name", ["st.Reader", "pipeline", "after a peek", "mesh", "group"])
 def test_the_shard_is_the_jobs_or_the_groups(results, name):
     count = 2 if name in ("mesh", "group") else 4
     shards = [[i for batch in rank for i in batch] for rank in results[name]]
@@ -74,6 +74,18 @@ def test_an_unclear_shard_is_refused(results):
 def test_dalis_iterators_compare_the_ranks_seeds(results):
     assert results["one seed"] == [None] * 4
     assert sum("the same seed" in (one or "") for one in results["own seeds"]) == 3
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"),
+    [
+        ("no iterator", "shards whose seeds differ"),
+        ("after a lone break", "rank 0 took only 1 batch(es) of epoch 1"),
+        ("saved apart", "ranks that save at different steps"),
+    ],
+)
+def test_ranks_that_drift_apart_are_stopped(results, name, cause):
+    assert any(cause in (one or "") for one in results[name])
 
 
 def test_a_distributed_checkpoint_keeps_staged_values_on_another_number_of_ranks(
@@ -128,3 +140,8 @@ def test_a_data_loaders_workers_are_refused(dataset, made):
     loader = tracked(dataset)[0] if made == "before" else None
     with pytest.raises(RuntimeError, match="this is a DataLoader's worker"):
         list(torch.utils.data.DataLoader(Wrapper(), batch_size=None, num_workers=1))
+
+
+def test_an_iterator_is_no_data_loaders_dataset(dataset):
+    with pytest.raises(TypeError, match="takes the DataLoader's place"):
+        list(torch.utils.data.DataLoader(tracked(dataset)[0]))

@@ -116,3 +116,48 @@ def test_two_iterators_epochs_are_not_merged(make):
     for _ in range(2):
         by_zip(make(track=table), lambda b: table.update(b["index"], b["x"][:, 0], b["index"] % 2))
     assert table.epochs.tolist() == [2] * SIZE
+
+
+@pytest.mark.parametrize("kept", [True, False])
+def test_a_new_iterator_commits_the_epoch_that_the_last_one_left(make, kept):
+    table, loaders = st.SampleWeights(SIZE), []
+    for epoch in range(3):
+        loaders = [*loaders * kept, make(track=table)]
+        for batch in loaders[-1]:
+            assert table[batch["index"]].tolist() == [1 + epoch] * 4
+            table.update(batch["index"], table[batch["index"]] + 1)
+            break
+
+
+def test_a_last_batch_with_no_update_does_not_hold_back_an_export(make, tmp_path):
+    table = st.SampleWeights(SIZE, init=0)
+    loader = make(track=table)
+    by_next(loader, lambda b: len(b["index"]) == 4 and table.update(b["index"], np.ones(4)))
+    assert saved(table, tmp_path).sum() == table.to_frame()["weight"].sum() == 8
+
+
+def test_a_save_between_a_steps_two_updates_keeps_both_in_their_epoch(make):
+    table = st.SampleWeights(SIZE)
+    loader = make(track=table)
+    for batch in loader:
+        for value in (2.0, 4.0):
+            table.update(batch["index"], 0 * batch["index"] + value)
+            loader.state_dict()
+    assert table.array.tolist() == [3] * SIZE
+
+
+def test_a_sampler_leaves_a_table_to_the_loop_that_is_updating_it(make):
+    table = st.SampleWeights(SIZE)
+    owner, other = make(track=table), make(sampler=st.WeightedSampler(table, epoch_size=4))
+    for batch, _ in zip(owner, other.steps(9), strict=False):
+        assert not table.seen.any()
+        table.update(batch["index"], batch["index"])
+    assert table.seen.all() and table.state_dict()["commits"] == 1
+
+
+def test_a_sampler_over_a_tables_array_follows_the_table(make):
+    table = st.SampleWeights(SIZE)
+    loader = make(sampler=st.WeightedSampler(table.array, replacement=False))
+    for batch in loader:
+        table.update(batch["index"], batch["index"] == 3)
+    assert [batch["index"].tolist() for batch in loader] == [[3]]

@@ -83,9 +83,9 @@ def test_evaluation_counts_each_sample_once(folder, batch_size, reader):
     assert huggingface_run.evaluate(folder, batch_size, **reader) == EACH_ONCE
 
 
-def test_with_no_callback_the_run_is_the_same_or_is_refused(folder):
-    settings = {"gradient_accumulation_steps": 3}
-    assert_same_end(trained(folder, callback=False, **settings), trained(folder, **settings))
+def test_what_needs_the_callback_says_so(folder):
+    with pytest.raises(ValueError, match=r"tracked tables.*LoaderCheckpoint"):
+        trained(folder, callback=False)
     with pytest.raises(ValueError, match=r"saves checkpoints.*LoaderCheckpoint"):
         trained(folder, callback=False, save_strategy="steps")
     trained(folder, 3)

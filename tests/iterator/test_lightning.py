@@ -1,5 +1,7 @@
 """LoaderCheckpoint: a resumed run must equal one that was never interrupted."""
 
+from unittest import mock
+
 import lightning as L
 import numpy as np
 import pytest
@@ -8,9 +10,10 @@ from lightning.pytorch.callbacks import LearningRateFinder, ModelCheckpoint
 from support.places import WORKERS
 from support.processes import torchrun
 from workers.lightning_model import EVALUATED, Model, SaveEverywhere, evaluate, make_trainer
-from workers.regression import SIZE, STEPS, global_batches, join, make_data, read_results
+from workers.regression import SIZE, STEPS, global_batches, join, make_data, pipeline, read_results
 
 import dali_sampletrack as st
+from dali_sampletrack._iterator import trainers
 from dali_sampletrack.lightning import LoaderCheckpoint
 
 WORKER = WORKERS / "lightning_ranks.py"
@@ -290,8 +293,9 @@ def test_wrong_checkpoints_are_refused(data, tmp_path):
         fit(data, resume=file)
 
 
-@pytest.mark.parametrize("settings", [{}, {"model": {"rebuild": True}, **RELOAD}])
-def test_with_no_callback_the_run_is_the_same(data, settings):
+@pytest.mark.parametrize("settings", [{}, RELOAD])
+def test_with_no_callback_and_no_table_the_run_is_the_same(data, settings):
+    settings = {"model": {"tracks": False, "rebuild": bool(settings)}, **settings}
     bare, whole = fit(data, ours=False, **settings), fit(data, **settings)
     assert bare.seen == whole.seen
     np.testing.assert_array_equal(bare.outcome(), whole.outcome())
@@ -299,7 +303,8 @@ def test_with_no_callback_the_run_is_the_same(data, settings):
 
 def test_what_is_saved_with_no_callback_resumes_with_it_and_only_so(data, tmp_path):
     settings = {"accumulate_grad_batches": 2}
-    whole = fit(data, SaveEverywhere(tmp_path), ours=False, **settings)
+    with mock.patch.object(trainers, "check"):  # As a release that had no such check saved them.
+        whole = fit(data, SaveEverywhere(tmp_path), ours=False, **settings)
     for name, start in [("4-epoch", 4), ("6-batch", 6), ("7-batch", 6), ("8-batch", 8)]:
         with pytest.raises(ValueError, match=r"resumes from a checkpoint.*LoaderCheckpoint"):
             fit(data, resume=tmp_path / f"{name}.ckpt", ours=False, **settings)
@@ -311,7 +316,7 @@ def test_what_is_saved_with_no_callback_resumes_with_it_and_only_so(data, tmp_pa
 @pytest.mark.parametrize(
     ("settings", "cause"),
     [
-        ({"limit_train_batches": 2}, "cuts short the epochs"),
+        ({}, "an epoch of the tracked tables"),
         ({"model": {"sampler": hardest_first}}, "epochs of one length"),
     ],
 )
@@ -395,3 +400,20 @@ def test_evaluation_counts_each_sample_once_and_commits_its_table(tmp_path, read
 def test_evaluation_refuses_a_last_batch_from_the_next_epoch(tmp_path):
     with pytest.raises(ValueError, match="would count those samples twice"):
         evaluate(make_trainer(), tmp_path, 40, 32, pad_last_batch=False)
+
+
+def test_validation_looks_through_a_data_loader(tmp_path):
+    trainer = make_trainer(limit_val_batches=1.0)
+    found = evaluate(trainer, tmp_path, 9, 4, wrapped=True, pad_last_batch=True)
+    assert found == {"predicted": list(range(9)), "mean": pytest.approx(4)}
+
+
+def test_the_sanity_check_leaves_a_validation_table_alone(data):
+    def update(self, batch, _):
+        scores.update(batch["index"], batch["x"], 0 * batch["index"])
+
+    scores, model = st.Dynamics(SIZE), Model(data)
+    loader = st.Iterator(pipeline(data, 8), ["x", "y"], framework="torch", track=scores)
+    with mock.patch.object(Model, "validation_step", update):
+        make_trainer(limit_val_batches=1.0).fit(model, model.build_loader(), loader)
+    assert scores.epochs.tolist() == [3] * SIZE

@@ -42,7 +42,15 @@ def classes(*names):
 
 
 X, LARGE = np.arange(float(SIZE)), np.random.default_rng(0).random((9, 3, 200, 200))
+TWENTY = np.arange(SIZE) % 20
+PADDED = np.pad(X[:9, None], [(0, 0), (0, 9000)])
 CHANGES = {
+    "mostly padding": (lambda: rows(PADDED), lambda: rows(PADDED[::-1]), "contents"),
+    "two of 20 classes": (
+        lambda: rows(X, TWENTY),
+        lambda: rows(X, TWENTY ^ (TWENTY < 2)),
+        "labels",
+    ),
     "reshuffled": (lambda: rows(X), lambda: rows(X[st.order(SIZE, 1)]), "contents"),
     "large samples": (lambda: rows(LARGE), lambda: rows(LARGE[::-1]), "contents"),
     "two of many parts swapped": (
@@ -123,7 +131,7 @@ def test_the_sketch_is_pinned():
 
     assert of(rows(np.arange(2 * 3 * 9000, dtype="<i4").reshape(2, 3, 9000))) == (
         '{"classes":null,"labels":[1],'
-        '"samples":[[0,1886821267,370483264],[1,2763995086,1762393740]]}'
+        '"samples":[[0,1869420547,370483264],[1,3534784236,1762393740]]}'
     )
     assert of(classes("ant", "bee")).startswith(
         '{"classes":863352405914921605,"labels":[1],"samples":[[0,2397421962,3053482664],'

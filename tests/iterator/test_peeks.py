@@ -76,7 +76,11 @@ def test_a_restored_place_outlives_any_look_at_one_batch(make, look, then, done)
     look(resumed)
     if look is peek:
         assert resumed.state_dict() == state
-    if then == "set_epoch":
+    is_unclear = done == 6 and look in (by_break, in_two_lines)  # It took the epoch's last batch.
+    if is_unclear and then != "set_epoch":
+        with pytest.raises(RuntimeError, match="If that was a peek"):
+            list(resumed.steps(1) if then == "steps" else resumed)
+    if then == "set_epoch" or is_unclear:
         resumed.set_epoch(state["epoch"])
     left = 7 - done % 7
     assert values(resumed.steps(left) if then == "steps" else resumed) == values(first.steps(left))
@@ -92,27 +96,54 @@ def test_one_step_after_a_restore_counts_once_it_is_saved_or_has_updated_a_table
     assert by_break(loader)["index"].tolist() == st.order(SIZE, 7, 1)[:7].tolist()
 
 
-@pytest.mark.parametrize("take", [by_break, peek])
-def test_a_restored_batch_is_not_repeated_for_ever(make, take):
+@pytest.mark.parametrize("look", [next, lambda loader: list(itertools.islice(loader, 2))])
+def test_what_may_have_been_a_peek_or_an_epoch_is_an_error(make, look):
     loader = make()
     loader.load_state_dict(loader.state_dict())
-    with pytest.raises(RuntimeError, match=r"like a peek.*end_epoch"):
-        for _ in range(9):
-            take(loader)
+    look(loader)
+    with pytest.raises(RuntimeError, match=r"If that was a peek.*set_epoch.*end_epoch"):
+        list(loader)
+    loader.set_epoch(0)
+    assert values(loader) == values(make())
 
 
-def test_a_program_that_takes_every_batch_with_a_peek_reads_every_sample(make):
+@pytest.mark.parametrize("cap", [1, 4, 7])
+def test_a_loop_that_breaks_in_every_epoch_resumes_exactly_from_its_last_step(make, cap):
+    def train(loader, done):
+        for _ in range(3):
+            yield from values(itertools.islice(loader, cap - done))
+            done = 0
+
+    first, resumed = make(), make()
+    list(first.steps(cap - 1))
+    resumed.load_state_dict(first.state_dict())
+    assert list(train(resumed, cap - 1)) == list(train(make(), 0))[7 * (cap - 1) :]
+
+
+def test_a_program_that_takes_every_batch_with_a_peek_is_refused(make):
     loader = make()
-    assert values([peek(loader) for _ in range(16)]) == values(make().steps(16))
+    assert values([peek(loader) for _ in range(3)]) == values(make().steps(1)) * 3
+    with pytest.raises(RuntimeError, match=r"is a peek.*loader.steps"):
+        [peek(loader) for _ in range(20)]
+    assert values(loader) == values(make())
 
 
-@pytest.mark.parametrize("outer", [iter, lambda loader: loader.steps(7)])
+@pytest.mark.parametrize(
+    ("outer", "at"),
+    [
+        (iter, 2),
+        (iter, 6),
+        (lambda loader: loader.steps(9), 2),
+        (lambda loader: loader.steps(9), 6),
+        (lambda loader: iter(loader.__next__, None), 2),
+    ],
+)
 @pytest.mark.parametrize("look", [by_break, lambda loader: list(itertools.islice(loader, 2))])
-def test_a_loop_inside_a_loop_is_an_error(make, outer, look):
+def test_a_loop_inside_a_loop_is_an_error(make, outer, at, look):
     loader = make()
     with pytest.raises(RuntimeError, match="another loop over this iterator began inside this one"):
         for step, _ in enumerate(outer(loader)):
-            if step == 2:
+            if step == at:
                 look(loader)
 
 

@@ -13,7 +13,7 @@ from dali_sampletrack.lightning import LoaderCheckpoint
 class Model(L.LightningModule):
     """`seen` lists (epoch, batch_idx, valid indices), and `validated` the table's commits."""
 
-    def __init__(self, data, *, sampler=None, rebuild=False, **reader):
+    def __init__(self, data, *, sampler=None, rebuild=False, tracks=True, **reader):
         super().__init__()
         self.net = torch.nn.Linear(FEATURES, 1, dtype=torch.float64)
         for parameter in self.net.parameters():
@@ -22,7 +22,7 @@ class Model(L.LightningModule):
         self.dynamics = st.Dynamics(SIZE, device="cpu")
         self.guesses = st.SampleTable(SIZE, dtype="float64", fill=0, device="cpu")
         self.data, self.sampler, self.rebuild, self.reader = data, sampler, rebuild, reader
-        self.loader = None
+        self.loader, self.tracks = None, tracks
         self.seen, self.validated = [], []
 
     def build_loader(self, rank=0, world=1):
@@ -31,7 +31,7 @@ class Model(L.LightningModule):
             pipeline(self.data, **{**settings, **self.reader}),
             ["x", "y"],
             framework="torch",
-            track=[self.weights, self.dynamics, self.guesses],
+            track=[self.weights, self.dynamics, self.guesses] * self.tracks,
             sampler=self.sampler and self.sampler(self.weights),
         )
         return self.loader
@@ -135,7 +135,15 @@ class Mean(L.LightningModule):
         return batch["x"]
 
 
-def evaluate(trainer, folder, size, batch_size, scores=None, **reader):
+class Wrapper(torch.utils.data.IterableDataset):
+    def __init__(self, loader):
+        self.loader = loader
+
+    def __iter__(self):
+        yield from self.loader
+
+
+def evaluate(trainer, folder, size, batch_size, scores=None, wrapped=False, **reader):
     """Validates and predicts on the numbers below `size`."""
     (own := folder / f"{size}-{trainer.global_rank}").mkdir()
     np.save(own / "x.npy", np.arange(size, dtype="f4"))
@@ -144,7 +152,8 @@ def evaluate(trainer, folder, size, batch_size, scores=None, **reader):
         rows = st.Reader(
             st.Dataset(own, fields=["x.npy"]), batch_size=batch_size, shuffle=False, **reader
         )
-        return st.Iterator(rows, ["x"], framework="torch", track=track)
+        own_loader = st.Iterator(rows, ["x"], framework="torch", track=track)
+        return torch.utils.data.DataLoader(Wrapper(own_loader), None) if wrapped else own_loader
 
     model = Mean(scores)
     result = {"predicted": torch.cat(trainer.predict(model, loader())).tolist()}

@@ -2,6 +2,7 @@
 
 import sys
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import torch.distributed as dist
@@ -77,6 +78,21 @@ def scenarios(folder):
         own = {"shard_id": rank, "num_shards": 4, "shuffle_after_epoch": True, "name": "r"}
         pipe = pipeline(folder / "data", 3, seed, **own)
         yield name, refusal(DALIGenericIterator, pipe, ["x", "y"], reader_name="r")
+    own = {"shard_id": rank, "num_shards": 4}
+    yield "no iterator", refusal(pipeline(folder / "data", 3, 3 + rank, **own).run)
+
+    loader = st.Iterator(noisy(dataset), names)
+    if rank == 0:
+        next(iter(loader))
+    dist.barrier()
+    yield "after a peek", read(loader)
+    if rank == 0:
+        for _ in loader:
+            break
+    yield "after a lone break", refusal(read, loader)
+    list((loader := st.Iterator(noisy(dataset), names)).steps(1 + (rank == 0)))
+    with mock.patch("torch.distributed.checkpoint.state_dict_saver._save_state_dict"):
+        yield "saved apart", refusal(dcp.save, {"loader": loader}, checkpoint_id=folder / "apart")
 
     loader, tables = tracked(dataset)
     for batch in loader.steps(2):
