@@ -20,9 +20,10 @@ INSTALL := $(PIP) --no-build-isolation --editable . -Cbuild-dir=$(BUILD) \
 INSTALLED := --no-print-directory --old-file=install-with-tests --old-file=lint-quick
 CXX_FILES := $(shell find native -name '*.cc' -o -name '*.h') $(wildcard benchmarks/*.cc)
 
-# Servers, other builds of the library, interrupts at every point, and examples that train for long.
-SLOW_TESTS := tests/cloud tests/project/test_packaging.py tests/project/test_gpu_host.py \
-              tests/iterator/test_interrupts.py tests/project/test_examples_training.py
+# Servers, other builds of the library, cuFile, interrupts at every point, and the longest jobs.
+SLOW_TESTS := tests/cloud tests/cli/test_doctor.py tests/iterator/test_interrupts.py \
+    $(patsubst %,tests/project/test_%.py,packaging gpu_host examples_training example_photos) \
+    $(patsubst %,tests/distributed/test_%.py,table_ranks distributed_jax mixed_patches pruned_photos)
 
 .PHONY: demo test test-slow test-quick lint lint-quick test-native test-asan test-tsan test-cloud \
         test-gpu-double test-gpu test-gpu-without-dali bench format clean install \

@@ -203,8 +203,8 @@ class Iterator:
         epoch = natural("epoch", epoch, 62)
         self._runner.stop_due = False
         progress = self._progress
-        if epoch == self.epoch and self._runner.glanced():
-            self._runner.rewind()
+        if epoch == self.epoch and self._runner.restored.glanced():
+            self._runner.undo_peek()
         if epoch == self.epoch and not progress.place.used:
             return
         if epoch != self.epoch or progress.place.over:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 import weakref
 from collections.abc import Callable
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 from .._distributed.current import undisturbed
 from .._tables.reading import Reading, Tracker
@@ -14,10 +14,9 @@ from .agreement import Agreement
 from .batches import BatchMaker
 from .global_arrays import GlobalArrays
 from .progress import Made, Place, Progress
+from .restored import ReadBy, Restored
 from .tracking import TrackedTables
 
-# A loop that is left after no more batches than this may have been a peek.
-_LONGEST_GLANCE = 8
 # A line that peeks more often than this at one batch is a program that trains on it.
 _MOST_PEEKS = 16
 
@@ -58,12 +57,7 @@ class EpochRunner:
         self.is_mid_step: Callable[[], bool] = lambda: False
         #: The loop that began last.
         self.loop: Callable[[], Any] = lambda: None
-        #: Where the last restore led, and for each table the last step that it held by then.
-        self.restored: Place | None = None
-        self.counted: list[int] = []
-        # Whether going back there is safe, and the route of the one loop that has read since.
-        self._may_rewind = False
-        self._route: list[caller.Site] = []
+        self.restored = Restored(progress, tracked)
         # The last peek's line and step, and how often that line has peeked there.
         self._peeked: tuple[caller.Site | None, int, int] = None, 0, 0
         #: The last step that next(loader) took, and the count of moves at which a loop ousted it.
@@ -87,7 +81,7 @@ class EpochRunner:
                 self.agreement.all_save,
                 asker.is_trial,
             )
-            self.tracked.note(reading, self.counted if self._is_in_restored_epoch() else ())
+            self.tracked.note(reading, self.restored.last_steps_counted())
         return self._handed_over(made, is_last and (self._cuts or asker.cuts)), place
 
     def _handed_over(self, made: list[Made], cuts: bool) -> Any:
@@ -123,62 +117,15 @@ class EpochRunner:
         loop = self.loop()
         return None if loop is None or loop.is_closed else loop
 
-    def _is_in_restored_epoch(self) -> bool:
-        return self.restored is not None and self.restored.moves == self.progress.place.moves
+    def begin_reading(self, by: ReadBy) -> None:
+        if self.restored.was_peek(by, self.taken_by_next == self.progress.place.steps):
+            self.undo_peek()
 
-    def note_restore(self, place: Place, counted: list[int]) -> None:
-        self.restored = place
-        self._may_rewind = all(one.reader and not one.companions for one in self.progress.sources)
-        self.counted = [place.steps + count for count in counted]
-
-    def steps_counted(self) -> list[int]:
-        """For each table, the coming batches whose updates it holds already."""
-        steps = self.progress.place.steps
-        own = self.counted if self._is_in_restored_epoch() else []
-        return [max(last - steps, 0) for last in own] or [0] * len(self.tracked.tables)
-
-    def glanced(self) -> int:
-        """The batches that have been taken since a restore, if that may have been a peek."""
-        if not (self._may_rewind and self.restored and self._is_in_restored_epoch()):
-            return 0
-        taken = self.progress.place.steps - self.restored.steps
-        return taken if taken <= _LONGEST_GLANCE and not self.tracked.have_updates() else 0
-
-    def note_save(self) -> None:
-        """What is in a checkpoint was no peek."""
-        if self.glanced():
-            self._may_rewind = False
-
-    def begin_reading(self, by: Literal["epoch", "steps", "next"]) -> None:
-        """Undoes a peek that was written as a loop. An epoch's loop that comes again was none."""
-        if not self._may_rewind:
-            return
-        taken, route, place = self.glanced(), caller.route(), self.progress.place
-        was_next = self.taken_by_next == place.steps
-        is_peek = by == "epoch" and not place.over if was_next else route != self._route
-        if taken and is_peek:
-            if taken > 1 or place.over or was_next:
-                raise RuntimeError(
-                    f"since the restore, {taken} batch(es) were taken and their epoch was left "
-                    "open. If that was a peek, write next(iter(loader)), or call "
-                    "loader.set_epoch(loader.epoch) after it; if not, call loader.end_epoch()"
-                )
-            self.rewind()
-        assert self.restored is not None
-        is_unread = self.restored.steps == self.progress.place.steps
-        self._may_rewind = by != "steps" and (is_unread or (by == "next" and taken > 0))
-        self._route = route
-
-    def rewind(self) -> None:
-        """Goes back to the restored place after a glance."""
-        assert self.restored is not None
-        place = self.progress.place
-        back = self.restored._replace(pending=None, moves=place.moves + 1, steps=place.steps)
-        self.counted = [last + place.steps - self.restored.steps for last in self.counted]
-        self.agreement.excuse(back)
+    def undo_peek(self) -> None:
         if running := self.running_loop():
             running.is_displaced = True
-        self.progress.place, self.restored = back, back
+        self.restored.rewind()
+        self.agreement.excuse(self.progress.place)
 
     def end_epoch(self) -> None:
         undisturbed(self._end_epoch, self.tracked.distributed)

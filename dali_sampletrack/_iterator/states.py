@@ -45,7 +45,7 @@ class States:
         with suppress(native.StoreError):  # An outage is a good reason to save.
             contents = self._take_sketch()
         progress = self._runner.progress
-        self._runner.note_save()
+        self._runner.restored.note_save()
         self._runner.agreement.check_joint_save()
         if progress.place.started and not progress.place.over:
             progress.order_digest()  # It takes time, for which no signal should be held back.
@@ -57,7 +57,7 @@ class States:
         runner.end_finished_epoch()
         place, position = progress.place, progress.position()
         order = progress.order() if place.started else NO_ORDER
-        counted = runner.steps_counted()
+        counted = runner.restored.steps_counted()
         if back:
             position = place.position - (back - place.over) * shard.global_batch_size
             lacks_last = (one.updated_at != place.steps for one in tracked.contents)
@@ -115,7 +115,7 @@ class States:
             place = place._replace(draws=_draws_in(state, progress, place))
             is_alike = state["global_batch_size"] == progress.shard.global_batch_size
             is_whole = len(state["counted"]) == len(tracked.tables)
-            runner.note_restore(place, state["counted"] if is_alike and is_whole else [])
+            runner.restored.note(place, state["counted"] if is_alike and is_whole else [])
         except BaseException:
             with step_lock:
                 undo()

@@ -99,7 +99,7 @@ class Contents:
                 stacklevel=3,
             )
 
-    def gpu_for(self, inputs: Sequence[tuple[Framework, Any]]) -> Gpu | None:
+    def gpu_for(self, inputs: Sequence[tuple[Framework, Any]], stacklevel: int) -> Gpu | None:
         """Returns the table's GPU, having moved there if this is the first input on a GPU."""
         if self.gpu is None and self.device != "cpu":
             for framework, array in inputs:
@@ -109,7 +109,7 @@ class Contents:
                             f"{self.layout.kind} stays on the CPU, so every step copies to the "
                             f"host and waits for the GPU: {reason}",
                             RuntimeWarning,
-                            stacklevel=4,
+                            stacklevel=stacklevel,
                         )
                     break
         return self.gpu
