@@ -194,7 +194,7 @@ def boundary(data: Path, count: int) -> tuple[float, float, float]:
     for _ in range(12):
         for step, batch in enumerate(loader):
             waits[step == 0].append((time.perf_counter() - asked) * 1e6)
-            weights.update(batch["index"], losses, valid=batch["valid"])
+            weights.update(batch["index"], losses[: len(batch["index"])])
             time.sleep(0.002)  # A training step, during which the reader gets ahead.
             asked = time.perf_counter()
     return (

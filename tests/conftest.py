@@ -27,7 +27,7 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 @pytest.fixture
 def few_ahead(monkeypatch):
-    """On busy cores a stall looks like slow storage, from which a reader would read far ahead."""
+    """For a test that counts reads, since a reader reads further ahead if storage is slow."""
     monkeypatch.setenv("SAMPLETRACK_READ_AHEAD", "1")
 
 

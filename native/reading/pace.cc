@@ -42,13 +42,19 @@ void Pace::record(const Effort& effort) {
   // Enough threads to keep this share of the pipeline's cores working. Below 1, the waits that
   // threads cause each other die away instead of calling for ever more threads.
   constexpr double kLoad = 0.75;
-  const auto& [working, waiting, disk_bytes] = effort.usage;
+  const auto& [working, waiting, disk_bytes, sleeps] = effort.usage;
   const double wanted = kLoad * threads_ * (1 + waiting / std::max(working, 1e-6));
   const std::scoped_lock lock(mutex_);
   // It follows the largest of the recent batches.
   batch_bytes_ = std::max({int64_t{1}, effort.bytes, batch_bytes_ - batch_bytes_ / 16});
+  // On busy cores a thread may sleep long on a lock whose holder has lost its core. Slow storage
+  // makes it sleep for most samples, or in every batch.
+  constexpr int kLasting = 6;
+  slow_batches_ = wanted >= 2 * threads_ ? std::min(slow_batches_ + 1, kLasting) : 0;
+  const bool is_storage =
+      gait_.wide || slow_batches_ == kLasting || sleeps >= std::max<int64_t>(4, batch_size_ / 2);
   // One stall is no reason for hundreds of threads.
-  set_threads(std::min(wanted, 8.0 * gait_.threads));
+  set_threads(is_storage ? std::min(wanted, 8.0 * gait_.threads) : 0);
   // Prefetching costs about as much as one miss in 32 does.
   gait_.prefetches = is_a_request_ || gait_.wide || disk_bytes * 32 > effort.bytes;
   gait_.holds_files = gait_.prefetches || effort.reopens;

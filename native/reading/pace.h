@@ -48,6 +48,7 @@ class Pace {
 
   mutable std::mutex mutex_;
   Gait gait_;
+  int slow_batches_ = 0;  // in a row
   int64_t batch_bytes_ = 0;
 };
 

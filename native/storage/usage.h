@@ -13,11 +13,13 @@ struct Usage {
   double working = 0;  // seconds
   double waiting = 0;
   int64_t disk_bytes = 0;
+  int64_t sleeps = 0;
 
   Usage& operator+=(const Usage& other) {
     working += other.working;
     waiting += other.waiting;
     disk_bytes += other.disk_bytes;
+    sleeps += other.sleeps;
     return *this;
   }
 };
@@ -33,12 +35,12 @@ class UsageMeter {
     const Reading now;
     const double wall = std::chrono::duration<double>(now.time - start_.time).count();
     // A thread that never slept has waited only for a core, which more threads would not help.
-    const bool slept = now.counts.ru_nvcsw > start_.counts.ru_nvcsw;
-    const double working = slept ? std::min(wall, now.cpu() - start_.cpu()) : wall;
+    const int64_t sleeps = now.counts.ru_nvcsw - start_.counts.ru_nvcsw;
+    const double working = sleeps > 0 ? std::min(wall, now.cpu() - start_.cpu()) : wall;
     // Nor would they for one that has. That is slow to ask, so it is left out where it is harmless.
     double waiting = wall - working;
     if (waiting > kWorthAsking) waiting = std::max(0.0, waiting - take_time_without_core());
-    return {working, waiting, (now.counts.ru_inblock - start_.counts.ru_inblock) * 512};
+    return {working, waiting, (now.counts.ru_inblock - start_.counts.ru_inblock) * 512, sleeps};
   }
 
  private:

@@ -22,6 +22,16 @@ TEST(Pace, ThreadsFollowTheLatencyAndGoOnceItHasGone) {
   EXPECT_FALSE(warm.wide || warm.prefetches || warm.holds_files || warm.batches_ahead > 0);
 }
 
+TEST(Pace, AStallOnBusyCoresIsNotSlowStorage) {
+  Pace pace(2, 16, false);
+  for (int i = 0; i < 20; i++) {
+    pace.record({.usage = {.working = 1e-4, .waiting = i % 4 < 3 ? 0.1 : 0, .sleeps = 1}});
+    EXPECT_FALSE(pace.gait().prefetches);
+  }
+  pace.record({.usage = {.working = 1e-4, .waiting = 0.1, .sleeps = 16}});
+  EXPECT_TRUE(pace.gait().wide);
+}
+
 TEST(Pace, ABucketIsPrefetchedEvenAfterBatchesThatDidNotWait) {
   Pace pace(2, 16, true, true);
   const Gait gait = after(pace, {{.working = 1, .waiting = 0}, 1000});

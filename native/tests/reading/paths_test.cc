@@ -19,7 +19,7 @@ class Paths : public testing::Test {
  protected:
   static constexpr int64_t kBytes = 40000;
   static constexpr Usage kAtHand{.working = 1, .waiting = 0};
-  static constexpr Usage kSlow{.working = 1, .waiting = 31};
+  static constexpr Usage kSlow{.working = 1, .waiting = 31, .sleeps = 4};
 
   Paths() {
     for (int i = 0; i < 8; i++) store_->write(numbered(i, "_x.npy"), noisy_npy("|u1", {kBytes}, i));
