@@ -38,7 +38,7 @@ def _pipeline(reader: str, **arguments: Any) -> Any:
     graphs = {
         "numpy_reader": lambda: fn.sampletrack.numpy_reader(seed=0, **arguments),
         "readers.numpy": lambda: fn.readers.numpy(**stock, **arguments),
-        "file_reader": lambda: tuple(fn.sampletrack.file_reader(seed=0, **arguments)),
+        "file_reader": lambda: tuple(fn.sampletrack.file_reader(shuffle=True, seed=0, **arguments)),
         "reader": lambda: tuple(fn.sampletrack.reader(st.Dataset.from_files(**arguments), seed=0)),
         "readers.file": lambda: tuple(fn.readers.file(**stock, **arguments)),
         "readers.file, unshuffled": lambda: tuple(fn.readers.file(dont_use_mmap=True, **arguments)),
