@@ -45,7 +45,8 @@ class Classifier(L.LightningModule):
     def training_step(self, batch: dict[str, torch.Tensor]) -> torch.Tensor:
         loss = F.cross_entropy(self.net(batch["x"]), batch["y"], reduction="none")
         self.weights.update(batch["index"], loss)
-        return (loss * self.weights[batch["index"]]).mean()
+        # The ranks' last batches may differ in length, and this gives every sample one weight.
+        return (loss * self.weights[batch["index"]]).sum() * self.trainer.world_size / GLOBAL_BATCH
 
     def on_train_epoch_end(self) -> None:
         if self.trainer.is_last_batch:
