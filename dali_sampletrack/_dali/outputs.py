@@ -13,10 +13,10 @@ from .._data.sources import source_info_of
 
 
 class ListOutput(Output):
-    __slots__ = ("_list", "_table", "gpu")
+    __slots__ = ("_list", "_table", "gpu", "own_shapes")
 
     def __init__(self, tensor_list: Any) -> None:
-        self._list = tensor_list
+        self._list, self.own_shapes = tensor_list, None
         self._table: tuple[NDArray[np.int64], int] | None = None
         self.gpu = tensor_list.device_id() if hasattr(tensor_list, "device_id") else None
 

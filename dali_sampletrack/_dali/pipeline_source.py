@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from functools import partial
+from itertools import chain
 from typing import Any
 
 from .._base.binding import native
@@ -60,6 +62,8 @@ class PipelineSource(BatchSource):
         if self._has("ExternalSource") or self._has("inputs__"):
             companions.append("an external source")
         self.companions = companions
+        if self.reader:
+            self.bare_fields = self._bare_fields(len(self.reader.dtypes()))
         self._runs = Runs(pipeline, self.readers)
         self._random = None
         if self.reader and not companions:
@@ -80,6 +84,8 @@ class PipelineSource(BatchSource):
         if not steps:
             return outputs, None
         step = Step(*steps[0])
+        for position, field in self.bare_fields.items():
+            outputs[position].own_shapes = step.own_shapes.get(field)
         for other in steps[1:]:  # Any of the readers may have masked a sample.
             step = step._replace(valid=step.valid & Step(*other).valid)
         return outputs, step
@@ -105,6 +111,20 @@ class PipelineSource(BatchSource):
         if not operators:  # A deserialized pipeline has no Python graph.
             return schema.encode() in self._pipeline._pipe.SerializeToProtobuf()
         return any(schema in operator._op.schema.Name() for operator in operators)
+
+    def _bare_fields(self, count: int) -> dict[int, int]:
+        operators = getattr(self._pipeline, "_ops", None) or []
+        ours = [one for one in operators if "sampletrack" in one._op.schema.Name()]
+        if len(ours) != 1 or ours[0]._op.device != "cpu":  # DALI may merge two that are alike.
+            return {}
+        fields = {node.name: field for field, node in enumerate(ours[0].outputs[:count])}
+        outputs = self._pipeline._graph_outputs
+        uses = Counter(node.name for node in chain(outputs, *(one.inputs for one in operators)))
+        return {
+            position: fields[node.name]
+            for position, node in enumerate(outputs)
+            if node.name in fields and uses[node.name] == 1 and node.device == "cpu"
+        }
 
     def _reader_operator(self) -> Any:
         for operator in getattr(self._pipeline, "_ops", None) or []:

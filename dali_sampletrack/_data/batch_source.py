@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -45,6 +45,8 @@ class Step(NamedTuple):
     next_position: int
     #: The slots before the padding.
     dealt: int
+    #: By field: the shapes of the samples that the reader has padded.
+    own_shapes: dict[int, NDArray[np.int64]]
 
 
 class Draws(NamedTuple):
@@ -68,6 +70,8 @@ class Output(ABC):
 
     #: None on the host.
     gpu: int | None
+    #: If the reader has padded the samples: the shapes that they had.
+    own_shapes: NDArray[np.int64] | None
 
     @abstractmethod
     def dense(self) -> Any:
@@ -109,6 +113,8 @@ class BatchSource(ABC):
     reader: native.Reader | None
     #: That one, and the others of ours that move with it.
     readers: Sequence[native.Reader] = ()
+    #: By position: the outputs that are a field of `reader` on the host, which nothing else uses.
+    bare_fields: Mapping[int, int] = {}
     #: Whether the user passed num_shards and pad_last_batch.
     gave_shards: bool
     gave_padding: bool

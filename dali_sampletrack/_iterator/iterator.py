@@ -118,6 +118,7 @@ class Iterator:
         tracked.note_sources(reader)
         for one in batch_sources:
             one.claim(arrays.on_stream)
+            make_batch.leave_padding_to(one)
 
         self._runner = EpochRunner(progress, tracked, agreement, make_batch, global_arrays, several)
         self._progress = progress

@@ -15,14 +15,14 @@ from .._frameworks import Framework, cupy
 
 
 class _Column(Output):
-    __slots__ = ("_feed", "_number", "_shapes", "_values", "gpu")
+    __slots__ = ("_feed", "_number", "_shapes", "_values", "gpu", "own_shapes")
 
     def __init__(
         self, values: Any, shapes: Any, gpu: int | None, feed: native.Feed, number: int
     ) -> None:
         """With `shapes`, the values are flat."""
         self._values, self._shapes, self.gpu, self._feed = values, shapes, gpu, feed
-        self._number = number
+        self._number, self.own_shapes = number, None
 
     def dense(self) -> Any:
         return self._values if self._shapes is None else None
@@ -55,6 +55,8 @@ class ReaderSource(BatchSource):
         self.output_count = self._feed.output_count
         schedule = self.reader.schedule()
         self.readers = [self.reader]
+        if gpu is None:
+            self.bare_fields = {field: field for field in range(len(self.reader.dtypes()))}
         intent = self.reader.intent
         self.gave_shards, self.gave_padding = intent.gave_shards, intent.gave_padding
         shard_id, num_shards = schedule.sharding
@@ -83,7 +85,10 @@ class ReaderSource(BatchSource):
         outputs = [
             _Column(values, shapes, gpu, feed, i) for i, (values, shapes) in enumerate(columns)
         ]
-        return outputs, Step(*feed.step())
+        step = Step(*feed.step())
+        for field, shapes in step.own_shapes.items():
+            outputs[field].own_shapes = shapes
+        return outputs, step
 
     def _on_gpu(self, gpu: int) -> list[tuple[Any, Any]]:
         """The arrays are allocated, filled and freed in the order of the consumer's stream."""

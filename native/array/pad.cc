@@ -48,7 +48,7 @@ void pad_one(const std::byte* sample, std::span<const int64_t> shape,
   const int64_t room = volume(padded) * element_size;
   int64_t done = volume(shape) * element_size;
   if (done > 0 && (shape.empty() || std::ranges::equal(shape.subspan(1), padded.subspan(1)))) {
-    std::memcpy(out, sample, done);
+    if (out != sample) std::memcpy(out, sample, done);
   } else if (done > 0) {
     const int64_t from = done / shape[0];
     const int64_t to = room / padded[0];

@@ -74,7 +74,7 @@ std::vector<std::string> reader_argument_names();
 
 // The indices, `valid` and the positions, the next epoch and position, and the slots that were
 // dealt.
-nb::tuple step_tuple(Step step);
+nb::tuple step_tuple(KeptStep kept);
 
 // For a dataset that has no files of its own to look into.
 inline Part part_of(Description description) {

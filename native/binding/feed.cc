@@ -104,7 +104,7 @@ class Feed {
   nb::tuple step() const {
     Batch& batch = *held();
     reader_->report_masked(batch);
-    return step_tuple(batch.step);
+    return step_tuple({batch.step, batch.own_shapes});
   }
 
   std::vector<nb::bytes> names(size_t output) const {

@@ -170,6 +170,20 @@ Checkpoint checkpoint_within(const Reader& reader, const Dataset& first) {
   return own;
 }
 
+// Of the fields as they are handed over, in NumPy's spelling.
+std::vector<std::string> dtypes_of(const Reader& reader) {
+  std::vector<std::string> all;
+  for (size_t field = 0; field < reader.dataset().field_count(); field++) {
+    const DType& dtype = reader.dataset().field(field).exemplar().view.dtype;
+    all.push_back(concat(dtype.kind, dtype.size));
+  }
+  return all;
+}
+
+void pad_with(Reader& reader, size_t field, const nb::bytes& element) {
+  reader.pad_with(field, {static_cast<const std::byte*>(element.data()), element.size()});
+}
+
 nb::tuple take_step(Reader& reader) {
   auto step = reader.take_step();
   if (!step) throw std::runtime_error("the pipeline was run behind its iterator's back");
@@ -178,10 +192,18 @@ nb::tuple take_step(Reader& reader) {
 
 }  // namespace
 
-nb::tuple step_tuple(Step step) {
-  return nb::make_tuple(
-      to_array(std::move(step.indices), 'i'), to_array(std::move(step.valid), 'b'),
-      to_array(std::move(step.positions), 'i'), step.next.epoch, step.next.position, step.dealt);
+nb::tuple step_tuple(KeptStep kept) {
+  Step& step = kept.step;
+  const int64_t count = std::ssize(step.indices);
+  const nb::dict own_shapes;
+  for (auto& [field, shapes] : kept.own_shapes) {
+    const Shape size{count, std::ssize(shapes) / count};
+    own_shapes[nb::int_(field)] = to_array(std::move(shapes), 'i', size);
+  }
+  return nb::make_tuple(to_array(std::move(step.indices), 'i'),
+                        to_array(std::move(step.valid), 'b'),
+                        to_array(std::move(step.positions), 'i'), step.next.epoch,
+                        step.next.position, step.dealt, own_shapes);
 }
 
 void bind_reader(nb::module_& module) {
@@ -202,6 +224,8 @@ void bind_reader(nb::module_& module) {
       .def_prop_ro("intent", &Reader::intent)
       .def_prop_ro("probe", &Reader::dataset)
       .def("set_last_batch", &Reader::set_last_batch, "last_batch"_a)
+      .def("dtypes", &dtypes_of)
+      .def("pad_with", &pad_with, "field"_a, "element"_a)
       .def("vouch_for_seed", &Reader::vouch_for_seed)
       .def("schedule", &schedule_of, "order"_a = nb::none())
       .def(

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "base/blocks.h"
 #include "base/error.h"
 #include "base/hash.h"
 #include "base/wide.h"
@@ -50,8 +51,27 @@ SAMPLETRACK_WIDE void add_wide_round(std::span<const uint64_t> from, uint64_t ke
     sum = (sum + (product(lower, kSecondFactor) >> 32)) & mask;
   }
 }
+
+using Eight = uint64_t __attribute__((vector_size(64), aligned(8), may_alias));
+
+__attribute__((target("avx512dq"))) void add_widest_round(std::span<const uint64_t> from,
+                                                          uint64_t key, uint64_t mask,
+                                                          uint64_t* to) {
+  for (size_t i = 0; i < from.size(); i += 8) {
+    const Eight x = (*reinterpret_cast<const Eight*>(&from[i]) + key) * kFirstFactor;
+    Eight& sum = *reinterpret_cast<Eight*>(&to[i]);
+    sum = (sum + (((x ^ (x >> 32)) * kSecondFactor) >> 32)) & mask;
+  }
+}
+
+// Processors from before VBMI2 lower their clock for such products.
+auto* round_for(size_t used) {
+  constexpr size_t kFewestWidest = 24;
+  return used >= kFewestWidest && __builtin_cpu_supports("avx512vbmi2") ? add_widest_round
+                                                                        : add_wide_round;
+}
 #else
-constexpr auto add_wide_round = add_round;
+auto* round_for(size_t /*used*/) { return add_round; }
 #endif
 
 }  // namespace
@@ -75,12 +95,12 @@ Permutation::Permutation(int64_t size, int64_t seed, int64_t epoch) : size_(size
 void Permutation::encrypt(Lanes& values, size_t used) const {
   constexpr size_t kFewestWide = 8;
   const bool wide = used >= kFewestWide && has_wide_vectors();
-  const auto add = wide ? add_wide_round : add_round;
-  const size_t count = wide ? kLanes : used;
+  const auto add = wide ? round_for(used) : add_round;
+  const size_t count = wide ? round_up(static_cast<int64_t>(used), kFewestWide) : used;
   const uint64_t low_mask = (uint64_t{1} << low_bits_) - 1;
   const uint64_t high_mask = (uint64_t{1} << high_bits_) - 1;
-  alignas(32) Lanes low;
-  alignas(32) Lanes high;
+  alignas(64) Lanes low;
+  alignas(64) Lanes high;
   for (size_t i = 0; i < kLanes; i++) {
     low[i] = values[i] & low_mask;
     high[i] = values[i] >> low_bits_;

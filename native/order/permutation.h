@@ -18,7 +18,7 @@ class Permutation {
  private:
   static constexpr size_t kRounds = 24;
   // Positions go through the rounds in groups, so that their multiplications overlap.
-  static constexpr size_t kLanes = 32;
+  static constexpr size_t kLanes = 64;
   using Lanes = std::array<uint64_t, kLanes>;
 
   // The first `used` lanes, and perhaps others.

@@ -71,7 +71,8 @@ void find_bad_pictures(const Field& field, std::span<const int64_t> indices, con
     } else {
       __builtin_prefetch(at);
       __builtin_prefetch(at + std::max<int64_t>(size - 1, 0));
-      samples.emplace_back(slot, std::string_view(std::exchange(at, at + size), size));
+      samples.emplace_back(
+          slot, std::string_view(std::exchange(at, at + std::max(size, column.pitch)), size));
     }
   }
   // A batch with so many other samples saves the vote.

@@ -26,6 +26,7 @@ struct Column {
   Buffer host;                  // the samples that are not deferred, end to end
   std::vector<Deferred> deferred;
   std::shared_ptr<void> landed = nullptr;  // where the reader's last stage has put it all
+  int64_t pitch = 0;  // between the samples' starts in `host`, while they await padding
 
   int64_t host_bytes() const {
     int64_t count = bytes;
@@ -48,6 +49,18 @@ struct PathCounts {
   int64_t prefetched = 0;  // of either path: no read was waited for before all were started
 };
 
+// The shapes that a field's samples had before they were padded.
+struct OwnShapes {
+  size_t field;
+  std::vector<int64_t> shapes;
+};
+
+// What the iterator is told of a batch, beside its outputs.
+struct KeptStep {
+  Step step;
+  std::vector<OwnShapes> own_shapes;
+};
+
 struct Batch {
   Step step;
   std::vector<Column> columns;
@@ -55,6 +68,7 @@ struct Batch {
   std::vector<PathCounts> paths;           // of this batch alone, by field
   std::vector<int64_t> patch_starts = {};  // slot after slot, if patches are cut
   std::vector<float> randoms = {};         // likewise
+  std::vector<OwnShapes> own_shapes = {};
 };
 
 }  // namespace sampletrack

@@ -6,6 +6,7 @@
 
 #include "base/notices.h"
 #include "reading/general_path.h"
+#include "reading/padding.h"
 
 namespace sampletrack {
 namespace {
@@ -80,6 +81,14 @@ void BatchReader::read_into(const Lender& lender) {
   for (FieldState& field : fields_) field.lender = lender;
 }
 
+void BatchReader::pad_with(size_t field, std::span<const std::byte> element) {
+  FieldState& own = fields_.at(field);
+  if (std::ssize(element) != own.source.exemplar().view.dtype.size) {
+    throw ArgumentError("the fill value is of another type");
+  }
+  own.padding.assign(element.begin(), element.end());
+}
+
 Batch BatchReader::read(const Schedule& schedule, Step step, const std::vector<Region>& regions,
                         ThreadPool& pool, const Gait& gait, Effort& effort) {
   const size_t count = fields_.size();
@@ -99,6 +108,11 @@ Batch BatchReader::read(const Schedule& schedule, Step step, const std::vector<R
     if (!fast_paths_[f].read(task, f)) left.push_back(f);
   }
   if (!left.empty()) read_general(task, std::move(left));
+  for (size_t f = 0; f < count; f++) {
+    if (fields_[f].padding.empty()) continue;
+    task.batch.own_shapes.push_back(
+        {f, pad_column(fields_[f], task.size(), task.batch.columns[f])});
+  }
   task.batch.randoms = randoms_for(schedule, task.batch.step, options_.random_count);
   const int64_t fetched = task.close_files();
   effort = task.effort;

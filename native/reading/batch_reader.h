@@ -28,6 +28,7 @@ class BatchReader {
 
   // Before the first batch.
   void read_into(const Lender& lender);
+  void pad_with(size_t field, std::span<const std::byte> element);
 
  private:
   const Dataset& dataset_;

@@ -64,6 +64,7 @@ struct FieldState {
   bool usually_deferred;
   BufferPool buffers;
   Lender lender;
+  std::vector<std::byte> padding;  // one element, if the samples are to be padded to one shape
 };
 
 struct BatchTask {
@@ -101,7 +102,9 @@ struct BatchTask {
   template <typename Work>
   void for_each_run(size_t field, const Work& work) {
     constexpr int64_t kRunBytes = 1 << 20;
-    in_runs(size(), kRunBytes / (fields[field].usual_bytes + 1), work);
+    // A run checks each of its files once, so those that nobody waits to share are longer.
+    const int64_t bytes = gait.prefetches || pool.has_spare_thread() ? kRunBytes : 8 * kRunBytes;
+    in_runs(size(), bytes / (fields[field].usual_bytes + 1), work);
   }
 
   // Opens the files of which ranges are expected, and starts fetching those.

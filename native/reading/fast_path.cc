@@ -50,12 +50,16 @@ std::optional<Column> read_measured(BatchTask& task, size_t field) {
     largest = std::max(largest, sample.bytes);
   }
   if (task.defers(column.bytes) && largest >= task.options.defer_from) return std::nullopt;
+  if (!state.padding.empty()) {
+    column.pitch = largest;
+    column.bytes = largest * task.size();
+  }
   column.shapes.resize(task.size() * column.rank);
   column.host = state.take_buffer(column.bytes);
   std::byte* out = column.host.get();
   int64_t* shape = column.shapes.data();
   for (Measured& sample : samples) {
-    sample.out = std::exchange(out, out + sample.bytes);
+    sample.out = std::exchange(out, out + std::max(sample.bytes, column.pitch));
     sample.shape = std::exchange(shape, shape + column.rank);
   }
   const bool read = holds_for_each_run(task, field, [&](int64_t first, int64_t last) {

@@ -102,6 +102,11 @@ void Reader::set_last_batch(LastBatch last_batch) {
   planned_ = cursor_ = schedule_.settle(cursor_);
 }
 
+void Reader::pad_with(size_t field, std::span<const std::byte> element) {
+  const auto lock = locked();
+  if (!started_ && !last_stage_) batch_reader_.pad_with(field, element);
+}
+
 void Reader::note_start() {
   if (intent_.seed_in_doubt) {
     throw ArgumentError(
@@ -233,7 +238,7 @@ void Reader::report_masked(Batch& batch) {
 void Reader::deliver(Batch& batch) {
   report_masked(batch);
   const auto lock = locked();
-  if (keeps_steps_) steps_.push_back(std::move(batch.step));
+  if (keeps_steps_) steps_.push_back({std::move(batch.step), std::move(batch.own_shapes)});
 }
 
 void Reader::drop_ahead() {
@@ -277,10 +282,10 @@ bool Reader::keep_steps() {
   return !started_ && !std::exchange(keeps_steps_, true);
 }
 
-std::optional<Step> Reader::take_step() {
+std::optional<KeptStep> Reader::take_step() {
   const auto lock = locked();
   if (steps_.empty()) return std::nullopt;
-  Step step = std::move(steps_.front());
+  KeptStep step = std::move(steps_.front());
   steps_.pop_front();
   return step;
 }

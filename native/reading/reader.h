@@ -65,6 +65,8 @@ class Reader {
   // An iterator calls these before the first batch.
   const Intent& intent() const { return intent_; }
   void set_last_batch(LastBatch last_batch);
+  // Has a field's samples padded to each batch's largest shape. Those for a GPU are left alone.
+  void pad_with(size_t field, std::span<const std::byte> element);
   // Says that the shards' seeds are being compared. A seed that is in doubt is an error otherwise.
   void vouch_for_seed() { intent_.seed_in_doubt = false; }
 
@@ -92,7 +94,7 @@ class Reader {
   // From now on each delivered step is kept for take_step(), so that the iterator knows a batch's
   // samples whatever the graph returns. False if batches have been read or are being kept already.
   bool keep_steps();
-  std::optional<Step> take_step();
+  std::optional<KeptStep> take_step();
 
   // By field, of the batches that next() has returned.
   std::vector<PathCounts> path_counts() const;
@@ -129,7 +131,7 @@ class Reader {
   bool started_ = false;
   mutable std::atomic<bool> has_warned_ = false;
   bool keeps_steps_ = false;
-  std::deque<Step> steps_;
+  std::deque<KeptStep> steps_;
   MaskLog mask_log_;
   std::vector<PathCounts> path_counts_;
   std::function<void(Batch&)> last_stage_;

@@ -103,3 +103,29 @@ def test_ragged_outputs_are_lists_in_every_batch(lengths, framework):
     assert found == [[[5], [5] * 2000]] * 2 + [[[5] * 3]]
     assert all(type(batch["labels"]) is list for batch in batches)
     assert type(peeked["labels"][0]) is type(peeked["ids"])
+
+
+@pytest.mark.parametrize("use", ["input", "argument", "second output"])
+def test_a_field_that_the_pipeline_uses_again_is_seen_unpadded_there(tmp_path, use):
+    st.pack(({"x": np.ones(n, "f4")} for n in (1, 3)), tmp_path / "p")
+
+    def graph():
+        x = fn.sampletrack.reader(st.Dataset(tmp_path / "p", fields=["x.npy"]), shuffle=False)
+        if use == "argument":
+            return x, fn.random.uniform(values=x)
+        return x, fn.copy(x) if use == "input" else x
+
+    batch = next(st.Iterator(build(graph, 2), ["x", "y"], pad={"x": -1}, ragged=["y"]))
+    assert batch["x"].tolist() == [[1, -1, -1], [1, 1, 1]]
+    assert [one.tolist() for one in batch["y"]] == ([1, 1] if use == "argument" else [[1], [1] * 3])
+
+
+def test_the_reader_pads_the_right_field_of_a_pipeline_that_swaps_them(tmp_path, monkeypatch):
+    st.pack(({"a": np.full(n, 1), "b": np.full(4 - n, 2.0)} for n in (1, 3)), tmp_path / "p")
+    dataset = st.Dataset(tmp_path / "p", fields=["a.npy", "b.npy"])
+    pipeline = build(lambda: tuple(fn.sampletrack.reader(dataset, shuffle=False))[::-1], 2)
+    monkeypatch.delattr("dali_sampletrack._iterator.batching.padding.HostPadder.__call__")
+    batch = next(st.Iterator(pipeline, ["b", "a"], pad={"a": 7, "b": 0.5}))
+    assert batch["a"].tolist() == [[1, 7, 7], [1, 1, 1]]
+    assert batch["b"].tolist() == [[2, 2, 2], [2, 0.5, 0.5]]
+    assert (batch["a_shape"].tolist(), batch["b_shape"].tolist()) == ([[1], [3]], [[3], [1]])

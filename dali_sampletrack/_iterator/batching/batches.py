@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from itertools import pairwise
 from typing import Any
 
@@ -72,6 +72,15 @@ class BatchMaker:
                     'too, and name them "index" and "valid" in output_map.'
                 )
 
+    def leave_padding_to(self, source: BatchSource) -> None:
+        """Where it can, a reader lays its samples out padded, which saves copying them again."""
+        for position, field in source.bare_fields.items():
+            if source.reader and (fill := self._pad.get(self._names[position])):
+                # A value that does not fit is an error only once something has to be padded.
+                with suppress(ValueError):
+                    dtype = np.dtype(source.reader.dtypes()[field])
+                    source.reader.pad_with(field, fill.bytes_in(dtype))
+
     def __call__(
         self, source: BatchSource, outputs: Sequence[Output], extras: dict[str, Any]
     ) -> dict[str, Any]:
@@ -87,18 +96,18 @@ class BatchMaker:
                 )
                 continue
             tensor = output.dense()
-            if tensor is None or name in self._pad:
-                shapes = output.shapes()
-                if name in self._pad:
-                    extras[f"{name}_shape"] = shapes
-                elif self._framework.takes_any_shapes:
-                    with self._near(output):
-                        batch[name] = self._framework.from_samples(_samples(output, shapes, copy))
-                    continue
-                else:
-                    _require_one_shape(name, shapes, output)
+            if name in self._pad:
+                own = output.own_shapes
+                extras[f"{name}_shape"] = output.shapes() if own is None else own
+            elif tensor is None and self._framework.takes_any_shapes:
+                with self._near(output):
+                    samples = _samples(output, output.shapes(), copy)
+                    batch[name] = self._framework.from_samples(samples)
+                continue
+            elif tensor is None:
+                _require_one_shape(name, output.shapes(), output)
             if tensor is None:
-                batch[name] = self._padded(name, output, shapes, copy)
+                batch[name] = self._padded(name, output, output.shapes(), copy)
             else:
                 batch[name] = self._dense(name, tensor, output.gpu, copy)
         if self._source_index is not None and "index" not in batch:

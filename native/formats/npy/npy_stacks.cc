@@ -10,7 +10,8 @@ namespace sampletrack {
 namespace {
 
 // Rows that adjoin both in the file and in the batch share a range. The file's start at `first`.
-inline void append(Range range, std::byte* out, std::vector<Range>& ranges, size_t first) {
+[[gnu::always_inline]] inline void append(Range range, std::byte* out, std::vector<Range>& ranges,
+                                          size_t first) {
   Range* last = ranges.size() > first ? &ranges.back() : nullptr;
   if (last != nullptr && last->end() == range.offset && last->out + last->count == out) {
     last->count += range.count;

@@ -30,7 +30,7 @@ class StackLayout : public FileIndex {
   // Whether each is a run of bytes, in either byte order.
   bool has_ranges() const { return has_ranges_; }
   // Where such a sample lies, and its extents.
-  Range range_of(int64_t number) const {
+  [[gnu::always_inline]] Range range_of(int64_t number) const {
     if (is_uniform()) return {whole().offset + number * pitch_, plain_bytes_};
     return {whole().offset + offsets_[number], offsets_[number + 1] - offsets_[number]};
   }

@@ -60,6 +60,11 @@ SAMPLETRACK_WIDE void copy_wide(const std::byte* data, std::span<const Range> ra
 }  // namespace
 
 void copy_ranges(const std::byte* data, std::span<const Range> ranges) {
+  // The processor finds the lines of a long range by itself.
+  constexpr int64_t kLong = 32 << 10;
+  for (; !ranges.empty() && ranges[0].count >= kLong; ranges = ranges.subspan(1)) {
+    std::memcpy(ranges[0].out, data + ranges[0].offset, ranges[0].count);
+  }
   if (has_wide_vectors()) return copy_wide(data, ranges);
   copy_by_lines(data, ranges);
 }
