@@ -51,7 +51,7 @@ Locality locality(const FieldSource& source, bool warm, int64_t stored_bytes) {
   constexpr int64_t kLargestSample = 256 << 10;
   constexpr int64_t kMostFiles = 1024;
   const bool stays = source.files.usual().view.bytes() <= kLargestSample &&
-                     source.files.names.size() <= kMostFiles && stored_bytes <= memory_limit() / 4;
+                     source.files.names.size() <= kMostFiles && stored_bytes <= memory_limit() / 2;
   return warm && source.context.access.may_map && stays ? Locality::kResident : Locality::kUnknown;
 }
 

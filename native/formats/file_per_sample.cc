@@ -33,7 +33,39 @@ bool FilePerSample::plan(std::span<const int64_t> indices, bool with_data, HeldF
 }
 
 bool FilePerSample::read_uniform(std::span<const int64_t> indices, std::span<std::byte* const> out,
-                                 bool /*warm*/) const {
+                                 bool warm) const {
+  const bool is_tiny = files.usual().view.bytes() <= TinySamples::kMostBytes;
+  return is_tiny && warm && remembers_ ? read_tiny(indices, out) : read_usual(indices, out);
+}
+
+bool FilePerSample::read_tiny(std::span<const int64_t> indices,
+                              std::span<std::byte* const> out) const {
+  tiny_.make_room(starts.size(), files.usual().view.bytes());
+  for (const int64_t index : indices) {
+    tiny_.expect(index);
+    __builtin_prefetch(files.names[index]);
+  }
+  std::vector<int64_t> unknown;
+  std::vector<std::byte*> places;
+  std::vector<Version> versions;
+  for (size_t i = 0; i < indices.size(); i++) {
+    auto version = context.store.version(files.names[indices[i]]);
+    if (!version) return false;
+    if (tiny_.recall(indices[i], *version, out[i])) continue;
+    unknown.push_back(indices[i]);
+    places.push_back(out[i]);
+    versions.push_back(std::move(*version));
+  }
+  if (versions.size() == indices.size() && std::ranges::none_of(versions, &Version::is_at_rest)) {
+    remembers_ = false;
+  }
+  if (!read_usual(unknown, places, versions)) return false;
+  for (size_t i = 0; i < unknown.size(); i++) tiny_.keep(unknown[i], versions[i], places[i]);
+  return true;
+}
+
+bool FilePerSample::read_usual(std::span<const int64_t> indices, std::span<std::byte* const> out,
+                               std::span<const Version> versions) const {
   const std::string& usual = files.usual().header;
   const int64_t header_bytes = std::ssize(usual);
   const int64_t data_offset = files.usual().view.offset;
@@ -44,7 +76,8 @@ bool FilePerSample::read_uniform(std::span<const int64_t> indices, std::span<std
   for (int64_t i = 0; i < std::ssize(indices); i++) {
     ranges[2 * i] = {0, header_bytes, &headers[i * header_bytes]};
     ranges[2 * i + 1] = {data_offset, data_bytes, out[i]};
-    requests[i] = {files.names[indices[i]], nullptr, {&ranges[2 * i], 2}};
+    requests[i] = {
+        files.names[indices[i]], versions.empty() ? nullptr : &versions[i], {&ranges[2 * i], 2}};
   }
   read_held(context.store, requests, Locality::kUnknown);
   return std::ranges::all_of(requests, [&usual](const Request& request) {

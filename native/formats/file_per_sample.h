@@ -5,6 +5,7 @@
 
 #include "formats/format.h"
 #include "formats/seen_versions.h"
+#include "formats/tiny_samples.h"
 
 namespace sampletrack {
 
@@ -40,8 +41,16 @@ class FilePerSample : public FieldSource, protected FastReads {
   void keep(std::shared_ptr<const Source> bytes, Sample& sample) const;
 
  private:
+  // From any one version of each file, unless `versions` has one for each.
+  bool read_usual(std::span<const int64_t> indices, std::span<std::byte* const> out,
+                  std::span<const Version> versions = {}) const;
+  bool read_tiny(std::span<const int64_t> indices, std::span<std::byte* const> out) const;
+
   FilesByName by_name_;
   mutable SeenVersions seen_;
+  mutable TinySamples tiny_;
+  // Until a run has had no file at rest. Asking for versions is then in vain.
+  mutable std::atomic<bool> remembers_ = true;
 };
 
 }  // namespace sampletrack

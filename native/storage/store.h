@@ -57,6 +57,8 @@ struct Version {
   uint64_t last_write = 0;
   // Its status had only just changed. While that goes on, no read could find the same tag twice.
   bool is_unsettled = false;
+  // Any later change of its bytes is sure to change the tag, so they may be remembered.
+  bool is_at_rest = false;
 
   bool has_last_write_of(const Version& other) const {
     return last_write != 0 && last_write == other.last_write && size == other.size;

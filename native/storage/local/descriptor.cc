@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/stat.h>
+#include <sys/sysmacros.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
@@ -25,12 +26,19 @@ uint64_t nanoseconds_of(const timespec& time) {
   return static_cast<uint64_t>(time.tv_sec) * 1000000000 + time.tv_nsec;
 }
 
-bool is_just_now(uint64_t time) {
-  constexpr uint64_t kMoment = 250'000'000;
+// In nanoseconds. It is negative for a time that is yet to come.
+int64_t age_of(uint64_t time) {
   timespec clock{};
-  ::clock_gettime(CLOCK_REALTIME, &clock);
-  const uint64_t now = nanoseconds_of(clock);
-  return std::max(now, time) - std::min(now, time) < kMoment;
+  ::clock_gettime(CLOCK_REALTIME_COARSE, &clock);
+  return static_cast<int64_t>(nanoseconds_of(clock) - time);
+}
+
+// Writes through a mapping leave the times alone until the page has been written back, which the
+// kernel does within 35 seconds. A file system with no block device may never do so, as tmpfs, or
+// may answer from what it last heard, as NFS.
+bool is_at_rest(const struct stat& status, int64_t age) {
+  constexpr int64_t kMinute = 60'000'000'000;
+  return age > kMinute && major(status.st_dev) != 0;
 }
 
 uint64_t hash_of_words(std::initializer_list<uint64_t> words) {
@@ -46,10 +54,13 @@ std::optional<Version> to_version(const struct stat& status) {
   const uint64_t written = nanoseconds_of(status.st_mtim);
   const uint64_t changed = nanoseconds_of(status.st_ctim);
   const uint64_t tag = hash_of_words({status.st_ino, status.st_nlink, written, changed});
+  constexpr int64_t kMoment = 250'000'000;
+  const int64_t age = age_of(changed);
   return Version{.size = status.st_size,
                  .tag = {reinterpret_cast<const char*>(&tag), sizeof(tag)},
                  .last_write = hash_of_words({status.st_ino, written}),
-                 .is_unsettled = changed != written && is_just_now(changed)};
+                 .is_unsettled = changed != written && -kMoment < age && age < kMoment,
+                 .is_at_rest = is_at_rest(status, age)};
 }
 
 std::string name_of(std::string_view name) { return std::string(name); }

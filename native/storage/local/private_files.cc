@@ -49,12 +49,14 @@ void make_descriptors_private(int keep) {
 bool has_private_descriptors() { return is_private; }
 
 void close_together(std::span<Descriptor> descriptors) {
-  if (!is_private) return;
-  const int first = descriptors[0].get();
-  int count = 0;
-  while (count < std::ssize(descriptors) && descriptors[count].get() == first + count) count++;
-  if (!close_between(first, first + count - 1, false)) return;
-  for (Descriptor& closed : descriptors.first(count)) closed.release();
+  while (is_private && !descriptors.empty()) {
+    const int first = descriptors[0].get();
+    int count = 0;
+    while (count < std::ssize(descriptors) && descriptors[count].get() == first + count) count++;
+    if (!close_between(first, first + count - 1, false)) return;
+    for (Descriptor& closed : descriptors.first(count)) closed.release();
+    descriptors = descriptors.subspan(count);
+  }
 }
 
 }  // namespace sampletrack

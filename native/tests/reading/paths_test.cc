@@ -56,6 +56,32 @@ TEST_F(Paths, ForTheGpuAPatchOfShortRunsIsReadAheadAndOneOfLongRunsIsLeftInItsFi
   }
 }
 
+TEST_F(Paths, TinyFilesAtRestAreOpenedOnlyOnceTheyHaveChanged) {
+  options_.data.fields = {"*_label.npy"};
+  options_.schedule.batch_size = 4;
+  options_.threads = 1;
+  for (const bool at_rest : {true, false}) {
+    store_->writes_at_rest = at_rest;
+    const auto write = [&](int i, const char* label) {
+      store_->write(numbered(i, "_label.npy"), npy("|u1", {2}, label));
+    };
+    for (int i = 0; i < 4; i++) write(i, "ab");
+    Reader reader(options_);
+    const auto epoch = [&] {
+      store_->opens = 0;
+      const Batch batch = reader.next();
+      return std::pair(std::string(reinterpret_cast<char*>(batch.columns[0].host.get()), 8),
+                       store_->opens.load());
+    };
+    using Seen = std::pair<std::string, int64_t>;
+    for (int i = 0; i < 2; i++) EXPECT_EQ(epoch(), Seen("abababab", 4));  // The first is cold.
+    EXPECT_EQ(epoch(), Seen("abababab", at_rest ? 0 : 4));
+    write(2, "cd");
+    EXPECT_EQ(epoch(), Seen("ababcdab", at_rest ? 1 : 4));
+    EXPECT_EQ(epoch(), Seen("ababcdab", at_rest ? 0 : 4));
+  }
+}
+
 TEST_F(Paths, AConcatenationReadsEachPartFromItsOwnStore) {
   const auto other = MemoryStore::create();
   other->write("y.npy", npy("|u1", {1, kBytes}, std::string(kBytes, 'b')));

@@ -43,8 +43,9 @@ std::shared_ptr<MemoryStore> MemoryStore::create() {
 
 void MemoryStore::write(const std::string& name, std::string contents) {
   const std::scoped_lock lock(mutex_);
-  const Version version{std::ssize(contents),
-                        concat("a tag too long to be a small string ", writes_++)};
+  const Version version{.size = std::ssize(contents),
+                        .tag = concat("a tag too long to be a small string ", writes_++),
+                        .is_at_rest = writes_at_rest};
   files_[name] = {version, std::move(contents)};
 }
 

@@ -27,6 +27,7 @@ class MemoryStore : public Store {
   // To see what a reader does with a store that is slow, or down.
   std::atomic<bool> slow = false;  // Each open then takes a few milliseconds.
   std::atomic<bool> down = false;
+  std::atomic<bool> writes_at_rest = false;
   mutable std::atomic<int64_t> prefetched_ranges = 0;
   mutable std::atomic<int64_t> opens = 0;
   mutable std::atomic<int64_t> reads = 0;
