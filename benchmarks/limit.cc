@@ -19,6 +19,7 @@ struct Job {
   const char* const* names;  // of each sample's file
   const int64_t* starts;     // of each sample in its file
   const int64_t* shifts;     // of each of a sample's spans
+  const int64_t* lengths;    // of each sample's one span, if they differ; span_bytes is the most
   const char* mapping;       // of the one file, if its rows are copied rather than read
   char* output;              // a batch for each thread
   int64_t spans, span_bytes, header_bytes, batch_size, batches, threads, one_file, cold, tuned;
@@ -28,10 +29,11 @@ struct Job {
 namespace {
 
 bool read_batch(const Job& job, int folder, int64_t batch, char* out) {
+  const auto length = [&](int64_t i) { return job.lengths ? job.lengths[i] : job.span_bytes; };
   if (job.mapping != nullptr) {
-    for (int64_t i = 0; i < job.batch_size; i++) {
-      const char* row = job.mapping + job.starts[batch * job.batch_size + i];
-      std::memcpy(out + i * job.span_bytes, row, job.span_bytes);
+    for (int64_t i = batch * job.batch_size; i < (batch + 1) * job.batch_size; i++) {
+      std::memcpy(out, job.mapping + job.starts[i], length(i));
+      out += length(i);
     }
     return true;
   }
@@ -48,17 +50,17 @@ bool read_batch(const Job& job, int folder, int64_t batch, char* out) {
       const int fd = job.one_file ? shared : opened[i % group];
       for (int64_t span = 0; span < job.spans; span++) {
         const int64_t offset = job.starts[i] + job.shifts[span] - job.header_bytes;
-        const int64_t bytes = job.header_bytes + job.span_bytes;
+        const int64_t bytes = job.header_bytes + length(i);
         if (advising) {
           posix_fadvise(fd, offset, bytes, POSIX_FADV_WILLNEED);
           continue;
         }
         std::array<char, 128> header;
         const std::array<iovec, 2> parts{{{header.data(), static_cast<size_t>(job.header_bytes)},
-                                          {out, static_cast<size_t>(job.span_bytes)}}};
+                                          {out, static_cast<size_t>(length(i))}}};
         complete &= bytes == (job.header_bytes ? preadv(fd, parts.data(), 2, offset)
                                                : pread(fd, out, bytes, offset));
-        out += job.span_bytes;
+        out += length(i);
       }
       if (!job.one_file) close(fd);
     }

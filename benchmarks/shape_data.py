@@ -8,6 +8,7 @@ import shutil
 import subprocess
 import sys
 import tarfile
+import time
 import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -78,6 +79,7 @@ def _pairs(folder: Path) -> Iterator[int]:
         np.save(folder / f"{index:06}_x.npy", sample)
         np.save(folder / f"{index:06}_y.npy", label)
         yield checksum(sample, label)
+    time.sleep(60)  # The reader remembers no label whose file is younger than that.
 
 
 def _photos() -> Iterator[bytes]:

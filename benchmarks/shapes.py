@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from . import command, shape_data
+from . import command, limit, shape_data
 from . import shape_contenders as streams
-from .contenders import GRAIN, GRAIN_SETTINGS, MEMMAP, OURS, READER, STOCK, TAKE
+from .contenders import GRAIN, GRAIN_SETTINGS, LIMIT, MEMMAP, OURS, READER, STOCK, TAKE
 from .figures import Goal, Ratio, Row, Settings, machine, markdown, settings_text
 from .race import Contender, Track, race, rate_of
 from .shape_data import Data, checksum
@@ -29,6 +29,7 @@ _DALI: list[Settings] = [
 ]
 _NUMPY = [*_DALI[1::2], {**_DALI[3], "cache_header_information": True}, _DALI[4]]
 _DEFAULT: list[Settings] = [{}]
+_NEAR_LIMIT = Goal(OURS, LIMIT, 0.9)
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,9 @@ class Race:
     fields: int = 1
     #: Decoding takes so long that a turn must be longer, and an epoch would be too long.
     is_slow: bool = False
+    #: Whether a bare loop runs too. Memory's bandwidth may then be the limit, and getting near
+    #: that meets the goals.
+    has_limit: bool = False
 
 
 def _ours(opener: streams.Opener) -> Entry:
@@ -75,7 +79,7 @@ RACES = {
         shape_data.PAIRS,
         256,
         [_ours(streams.pairs), _TWO_STOCK, _reader(streams.pairs)],
-        [Goal(OURS, TWO_STOCK, 4)],
+        [Goal(OURS, TWO_STOCK, 4.5)],
         fields=2,
     ),
     "encoded": Race(
@@ -83,7 +87,8 @@ RACES = {
         shape_data.ENCODED,
         64,
         [_ours(streams.photos), Entry(FILE, streams.stock_file, _DALI)],
-        [Goal(OURS, FILE, 2.2)],
+        [Goal(OURS, FILE, 2.5)],
+        has_limit=True,
     ),
     "decoded": Race(
         "The same, decoded and resized",
@@ -98,7 +103,8 @@ RACES = {
         shape_data.TARS,
         64,
         [_ours(streams.tars), Entry(WEBDATASET, streams.stock_webdataset, _DALI)],
-        [Goal(OURS, WEBDATASET, 1)],
+        [Goal(OURS, WEBDATASET, 2)],
+        has_limit=True,
         fields=2,
     ),
     "padded": Race(
@@ -110,7 +116,7 @@ RACES = {
             Entry(BARE, partial(streams.ours, streams.stack)),
             _reader(streams.stack, pad=True),
         ],
-        [Goal(OURS, BARE, 0.7)],
+        [Goal(OURS, BARE, 0.8)],
     ),
     "deflated": Race(
         "Deflated .npz files of 32 KB",
@@ -136,7 +142,7 @@ RACES = {
             Entry(TAKE, partial(streams.memmap, take=True)),
             _ours(streams.stack),
         ],
-        [Goal(READER, MEMMAP, 2.5), Goal(READER, TAKE, 1)],
+        [Goal(READER, MEMMAP, 2.5), Goal(READER, TAKE, 1.3)],
     ),
     "windows": Race(
         "Windows of 1,025 tokens",
@@ -191,7 +197,7 @@ def _table(rows: dict[str, Row]) -> str:
     header += [OURS, READER, "Target"]
     lines = []
     for key, row in rows.items():
-        for goal in RACES[key].goals:
+        for goal in [*RACES[key].goals, *[_NEAR_LIMIT] * RACES[key].has_limit]:
             peer = row[goal.against]
             ours = [
                 Ratio(row[name], peer).times() if name in row else "" for name in (OURS, READER)
@@ -218,10 +224,15 @@ def main() -> int:
             for entry in one.entries
             for settings in entry.settings
         ]
+        if one.has_limit:
+            limit.build(args.data)
+            bare = partial(limit.PhotoLimit, folder, one.batch_size)
+            contenders.append(Contender(LIMIT, {}, bare))
         shape_data.warm(folder)
         rows[key] = race(contenders, Track(before_round=partial(shape_data.warm, folder)), effort)
         command.show(one.title, rows[key])
-        misses += [miss for goal in one.goals for miss in goal.misses(one.title, rows[key])]
+        if not one.has_limit or _NEAR_LIMIT.misses(one.title, rows[key]):
+            misses += [miss for goal in one.goals for miss in goal.misses(one.title, rows[key])]
         (args.out / "shapes.md").write_text(_table(rows))
     print(f"\n{_table(rows)}")
     return command.verdict(misses)
