@@ -64,17 +64,19 @@ class Units(NamedTuple):
     settings: str
     #: What an error calls a unit.
     title: Callable[[int], str]
+    #: For each or for all: whether its range is nothing but its values under Zstandard.
+    is_zstd: ArrayLike = False
 
 
 def for_reader(store: Store, groups: Sequence[Units], hold_many_samples: bool) -> native.Units:
-    tables, firsts = [np.empty((0, 6), np.int64)], [0]
+    tables, firsts = [np.empty((0, 7), np.int64)], [0]
     files: list[str] = []
     for group in groups:
         table = np.array(group.table, np.int64).reshape(-1, 5)
         table[:, 1] += len(files)
         salt = hashlib.blake2b(ascii(group.settings).encode(), digest_size=7).digest()
         salts = int.from_bytes(salt, "little") + np.arange(len(table))
-        tables.append(np.column_stack([table, salts]))
+        tables.append(np.column_stack([table, salts, np.broadcast_to(group.is_zstd, len(table))]))
         files += group.files
         firsts.append(firsts[-1] + len(table))
     decoders = [(group.decode, group.title) for group in groups]

@@ -74,13 +74,13 @@ void bind_file(nb::module_& module) {
 // Each row of `table` has a Unit's members.
 SharedUnits units_of(const OpenStore& store, const Names& names, const Numbers& table,
                      const nb::callable& decode, bool hold_many_samples) {
-  constexpr size_t kMembers = 6;
+  constexpr size_t kMembers = 7;
   Units units{store.store, names, {}, decoder_of(decode), hold_many_samples};
   const Interruptible unlocked;
   std::vector<bool> is_read(names.size());
   for (const int64_t* row = table.data(); row != table.data() + table.size(); row += kMembers) {
     const Unit& unit = units.all.emplace_back(
-        Unit{static_cast<Unit::Kind>(row[0]), row[1], row[2], row[3], row[4], row[5]});
+        Unit{static_cast<Unit::Kind>(row[0]), row[1], row[2], row[3], row[4], row[5], row[6] != 0});
     if (unit.kind != Unit::Kind::kMade) is_read.at(unit.file) = true;
   }
   for_each_overlapped(

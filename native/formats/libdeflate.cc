@@ -1,34 +1,29 @@
 #include "formats/libdeflate.h"
 
-#include <dlfcn.h>
-
 #include <cstdlib>
 #include <memory>
+
+#include "base/optional_library.h"
 
 namespace sampletrack {
 namespace {
 
 // These five have been the same since its first release.
 struct Libdeflate {
-  static void* load() {
+  static const char* name() {
     const char* chosen = std::getenv("SAMPLETRACK_LIBDEFLATE");
-    return ::dlopen(chosen != nullptr && *chosen != 0 ? chosen : "libdeflate.so.0", RTLD_NOW);
-  }
-
-  template <typename Function>
-  Function* find(const char* name) const {
-    return handle != nullptr ? reinterpret_cast<Function*>(::dlsym(handle, name)) : nullptr;
+    return chosen != nullptr && *chosen != 0 ? chosen : "libdeflate.so.0";
   }
 
   using Inflate = int(void*, const void*, size_t, void*, size_t, size_t*);
   using Checksum = uint32_t(uint32_t, const void*, size_t);
 
-  void* const handle = load();
-  void* (*const create)() = find<void*()>("libdeflate_alloc_decompressor");
-  void (*const destroy)(void*) = find<void(void*)>("libdeflate_free_decompressor");
-  Inflate* const inflate = find<Inflate>("libdeflate_deflate_decompress");
-  Inflate* const inflate_zlib = find<Inflate>("libdeflate_zlib_decompress");
-  Checksum* const checksum = find<Checksum>("libdeflate_crc32");
+  const OptionalLibrary library{name()};
+  void* (*const create)() = library.find<void*()>("libdeflate_alloc_decompressor");
+  void (*const destroy)(void*) = library.find<void(void*)>("libdeflate_free_decompressor");
+  Inflate* const inflate = library.find<Inflate>("libdeflate_deflate_decompress");
+  Inflate* const inflate_zlib = library.find<Inflate>("libdeflate_zlib_decompress");
+  Checksum* const checksum = library.find<Checksum>("libdeflate_crc32");
 };
 
 const Libdeflate& libdeflate() {

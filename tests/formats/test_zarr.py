@@ -25,6 +25,9 @@ LAYOUTS = {
     "3 raw": {"compressors": None},
     "3 raw tiles": {"compressors": None, "chunks": TILES},
     "3 zstd": {},
+    "3 zstd tiles": {"chunks": (4, 2, 4)},
+    "2 zstd fortran": {**TWO, "order": "F", "compressors": numcodecs.Zstd()},
+    "2 zstd big-endian": {**TWO, "dtype": ">i4", "compressors": numcodecs.Zstd()},
     "3 gzip": {"compressors": [codecs.GzipCodec(), codecs.Crc32cCodec()]},
     "3 blosc": {"compressors": codecs.BloscCodec(), "chunks": TILES},
     "3 big-endian": {"serializer": codecs.BytesCodec(endian="big"), "compressors": None},
@@ -148,6 +151,15 @@ def test_a_damaged_chunk(layout, damage, warned):
         dataset[9]
     assert sorted(samples_in(loader_of(dataset, on_error="mask"))) == [*range(8), *range(12, 23)]
     assert "a.zarr[" in warned()
+
+
+def test_only_the_last_zstd_chunk_needs_python(monkeypatch):
+    write()
+    dataset = st.Dataset(".", fields=["a.zarr"])
+    monkeypatch.delattr("dali_sampletrack._formats.chunks.zarr_codecs.Pipeline.__call__")
+    np.testing.assert_array_equal([dataset[i] for i in range(20)], FRAMES[:20])
+    with pytest.raises(RuntimeError, match="not callable"):
+        dataset[20]
 
 
 def test_a_store_that_is_rewritten():

@@ -37,6 +37,8 @@ class Chunks(NamedTuple):
     #: All that `read` depends on.
     settings: str
     is_compressed: bool
+    #: Whether a CODED chunk is nothing but its values in C order under Zstandard.
+    is_zstd: bool = False
     #: About how many bytes an item takes, if it is an object.
     object_bytes: int = 64
 

@@ -79,6 +79,8 @@ def values_of(array: Chunks, column: str | None, decode_cf: bool) -> Values:
     inner = (*stored.shape, *[2] * (dtype.kind == "c"))
     size = math.prod(array.chunk) * math.prod(stored.shape) * dtype.itemsize
     units = _units(array, size, decode, f"{column} {sorted(conventions.items())}")
+    if is_as_stored and array.is_zstd:
+        units = units._replace(is_zstd=_are_whole(array))
     shape, chunk = (*array.shape, *inner), (*array.chunk, *inner)
     chunk, meaning = tuple(max(1, one) for one in chunk), meaning_in(array.attributes, conventions)
     return Values(dtype, shape, chunk, units, array.is_compressed, meaning=meaning)
@@ -88,6 +90,14 @@ def _read(array: Chunks, column: str | None, number: int, data: Any) -> NDArray[
     region = region_of(number, array.shape, array.chunk)
     values = part_of(array.read(number, data), (slice(one.stop - one.start) for one in region))
     return values[column] if column else values
+
+
+def _are_whole(array: Chunks) -> NDArray[np.bool_]:
+    """A chunk that reaches past the array's end has to be cut."""
+    whole = np.zeros(grid_of(array.shape, array.chunk, array.dtype.itemsize), bool)
+    inside = (slice(extent // each) for extent, each in zip(array.shape, array.chunk, strict=True))
+    part_of(whole, inside)[...] = True
+    return whole.reshape(-1)
 
 
 def _units(array: Chunks, size: int, decode: Any, settings: str) -> Units:

@@ -29,7 +29,9 @@ class Pipeline:
         self.dtype, self._chunk, self._axes = dtype, chunk, tuple(axes)
         self._codecs = [_codec(settings) for settings in reversed(codecs)]
         self.is_compressed = any(one["id"] not in _CHECKSUMS for one in codecs)
-        self.is_raw = not codecs and self._axes == tuple(range(len(chunk)))
+        is_in_order = self._axes == tuple(range(len(chunk)))
+        self.is_raw = is_in_order and not codecs
+        self.is_zstd = is_in_order and [one["id"] for one in codecs] == ["zstd"]
         # A filter may widen the values, and the sizes of objects are unknown.
         most = 16 * math.prod(chunk) * dtype.itemsize + (1 << 20)
         self._most_bytes = largest_block() if dtype.hasobject else min(most, largest_block())

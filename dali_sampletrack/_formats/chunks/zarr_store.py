@@ -123,7 +123,7 @@ class ZarrStore(Container):
 
         return Chunks(
             *(shape, decode.dtype, chunk, attributes, files, places.reshape(-1, 4), read),
-            *(own.text.decode(), decode.is_compressed),
+            *(own.text.decode(), decode.is_compressed, decode.is_zstd and not deflated),
         )
 
     def _shard_index(

@@ -6,6 +6,7 @@
 #include "base/buffer_pool.h"
 #include "base/fork.h"
 #include "base/thread_pool.h"
+#include "formats/zstd.h"
 #include "storage/limits.h"
 
 namespace sampletrack {
@@ -39,6 +40,14 @@ void move_to_own_memory(Decoded& decoded) {
   std::memcpy(buffer.get(), values.data(), values.size());
   decoded.values = {buffer.get(), values.size()};
   decoded.owner = buffer;
+}
+
+std::optional<Decoded> without_python(const Unit& unit, Bytes range) {
+  if (!unit.is_zstd) return std::nullopt;
+  const Buffer buffer = per_process<Decoders>().values.take(unit.bytes);
+  const Bytes values(buffer.get(), unit.bytes);
+  if (!unzstd_at_once(range, values)) return std::nullopt;
+  return Decoded{buffer, values, false, {}, 0, {}};
 }
 
 }  // namespace
@@ -113,8 +122,10 @@ LoadedUnit UnitLoader::decode(int64_t number) const {
     const int64_t count = range_of_unit(unit, file->version()).count;
     if (count > memory_limit() / 2) throw DataError("its block takes ", count, " bytes as stored");
     const Buffer buffer = per_process<Decoders>().buffers.take(count);
-    file->read(unit.offset, Bytes(buffer.get(), count));
-    decoded = units_->decode(number, Bytes(buffer.get(), count), nullptr);
+    const Bytes range(buffer.get(), count);
+    file->read(unit.offset, range);
+    auto plain = without_python(unit, range);
+    decoded = plain ? std::move(*plain) : units_->decode(number, range, nullptr);
     const std::less_equal<const std::byte*> is_at_most;
     const std::byte* values = decoded.values.data();
     if (is_at_most(buffer.get(), values) && is_at_most(values, buffer.get() + count)) {

@@ -28,6 +28,8 @@ struct Unit {
   int64_t count = 0;  // negative for all of a file
   int64_t bytes = 0;  // about, once it is decoded. Blocks are cut by it
   int64_t salt = 0;   // with the range, it tells the result from any other in a cache
+  // Its range is exactly its `bytes` under Zstandard, so the decoder is only needed for a fault.
+  bool is_zstd = false;
 };
 
 struct Decoded {
