@@ -23,6 +23,13 @@ from .workloads import THREADS, WORKLOADS
 
 BATCH = 256
 REPEATS = 5
+#: From each sample's class and the classes' names.
+LABELS: dict[str, Callable[[Any, Any], Any]] = {
+    "Integers": lambda numbers, _: numbers,
+    "Sorted integers, as of a dataset of folders": lambda numbers, _: np.sort(numbers),
+    "An array of text": lambda numbers, names: names[numbers],
+    "A list of text": lambda numbers, names: names.astype(object)[numbers].tolist(),
+}
 
 
 def _resident_mb(field: str) -> float:
@@ -118,6 +125,37 @@ def mixture(data: Path, windows: int) -> tuple[float, ...]:
     finally:
         shutil.rmtree(folder)
     return tuple(map(statistics.median, zip(*runs, strict=True)))
+
+
+def _labelled_run(path: Path, kind: str, classes: int, shuffle: str) -> tuple[float, float]:
+    dataset = st.Dataset(path.parent, fields=[path.name])
+    numbers = np.random.default_rng(0).integers(classes, size=len(dataset))
+    labels = LABELS[kind](numbers, np.array([f"n{number:08}" for number in range(classes)]))
+    Path("/proc/self/clear_refs").write_text("5")
+    before, start = _resident_mb("VmRSS"), time.perf_counter()
+    sampler = st.MixtureSampler(labels)
+    reader = st.Reader(dataset, batch_size=BATCH, num_threads=THREADS, seed=0, shuffle=shuffle)
+    next(st.Iterator(reader, ["x"], sampler=sampler))
+    return time.perf_counter() - start, _resident_mb("VmHWM") - before
+
+
+def labelled_mixtures(data: Path, size: int = 10**7) -> dict[str, list[tuple[float, float]]]:
+    """Seconds and megabytes from the sampler to the first batch, with 2 and 1,000 classes."""
+    path = data / "labelled.npy"
+    np.lib.format.open_memmap(path, "w+", np.uint8, (size, 64))
+    cases = {kind: (kind, "global") for kind in LABELS}
+    cases["Integers, in the block order"] = "Integers", "blocks"
+
+    def median(kind: str, shuffle: str, classes: int) -> tuple[float, float]:
+        runs = [pool.apply(_labelled_run, (path, kind, classes, shuffle)) for _ in range(REPEATS)]
+        seconds, megabytes = map(statistics.median, zip(*runs, strict=True))
+        return seconds, megabytes
+
+    try:
+        with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
+            return {title: [median(*case, n) for n in (2, 1000)] for title, case in cases.items()}
+    finally:
+        path.unlink()
 
 
 def many_files(data: Path, count: int, extension: str = "npy") -> str:
@@ -226,6 +264,7 @@ def main() -> int:
 
     rows = [sparse_rows(args.data, count) for count in (10**8, 10**9)]
     mixtures = [mixture(args.data, count) for count in (10**8, 10**9)]
+    labelled = labelled_mixtures(args.data)
     roots = [many_files(args.data, count) for count in (10**5, 10**6)]
     ours, stock = (
         [first_batch(reader, file_root=root) for root in roots]
@@ -267,6 +306,10 @@ def main() -> int:
         ["First batch of 1.28 million files", "From folders", "From a list"],
         [[reader, *starts(runs)] for reader, runs in images.items()],
     )
+    report += "\n" + markdown(
+        ["First batch of a mixture by 10 million labels", "2 classes", "1,000 classes"],
+        [[title, *starts(runs)] for title, runs in labelled.items()],
+    )
     report += f"\nOpening that list takes {plain:.2f} s, and a CSV file {table:.2f} s.\n"
     (args.out / "scale.md").write_text(report)
     print(report)
@@ -274,6 +317,11 @@ def main() -> int:
         "a billion rows start within 1 s and 100 MB": rows[1][0] < 1 and rows[1][1] < 100,
         "a mixture of a billion windows does too": mixtures[1][0] < 1 and mixtures[1][1] < 100,
         "its boundary costs under two more waits": mixtures[1][3] < 3 * mixtures[1][2],
+        "a mixture by 10 million labels starts within 0.5 s and 200 MB": all(
+            seconds < 0.5 and megabytes < 200
+            for runs in labelled.values()
+            for seconds, megabytes in runs
+        ),
         "a million files start faster than with the stock reader": ours[1][0] < stock[1][0],
         "a million files take less memory than with the stock reader": ours[1][1] < stock[1][1],
         "1.28 million images take no more time or memory than with the stock reader": all(

@@ -26,6 +26,12 @@ class Runs(NamedTuple):
         firsts = np.flatnonzero(np.concatenate([[True], indices[1:] - indices[:-1] != 1]))
         return cls(indices[firsts], np.diff(firsts, append=len(indices)))
 
+    def joined(self) -> Runs:
+        """Those that adjoin become one."""
+        is_first = np.ones(len(self.starts), bool)
+        is_first[1:] = self.starts[1:] != self.starts[:-1] + self.counts[:-1]
+        return Runs(self.starts[is_first], np.add.reduceat(self.counts, np.flatnonzero(is_first)))
+
     @property
     def size(self) -> int:
         return int(self.counts.sum())

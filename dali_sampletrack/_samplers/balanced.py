@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 
 from .._base.mistakes import spell_checked
-from . import blocks, inputs, portable
+from . import blocks, portable
 from .contract import Context, Members
+from .labels import classes
 from .portable import Indices
 
 _WHAT = "BalancedSampler's labels"
@@ -24,18 +25,18 @@ class BalancedSampler:
 
     @spell_checked
     def __init__(self, labels: Any) -> None:
-        _, self._classes, _ = inputs.classes(labels, _WHAT)
+        self._classes = classes(labels, _WHAT).numbers
 
     def __repr__(self) -> str:
-        classes = self._classes
-        return f"<BalancedSampler of {len(classes):,} samples in {classes.max() + 1:,} classes>"
+        count = int(self._classes.max()) + 1
+        return f"<BalancedSampler of {len(self._classes):,} samples in {count:,} classes>"
 
     def __call__(self, ctx: Context) -> Indices:
         members = Members(ctx)
-        size, classes = members.size, members.own(self._classes, _WHAT)
-        counts = np.bincount(classes)
+        size, numbers = members.size, members.own(self._classes, _WHAT)
+        counts = np.bincount(numbers)
         counts = counts[counts > 0]
-        by_class = portable.permutation(ctx.rng, size, classes)
+        by_class = portable.permutation(ctx.rng, size, numbers)
 
         share, spare = divmod(size, len(counts))
         quotas = np.full(len(counts), share)

@@ -72,17 +72,6 @@ def valid_weights(values: Any, what: str) -> tuple[NDArray[Any], float]:
     return array, greatest
 
 
-def classes(labels: Any, what: str) -> tuple[NDArray[Any], NDArray[np.intp], NDArray[np.intp]]:
-    """The sorted labels, each sample's place among them, and how many samples each has."""
-    array = vector(labels, what)
-    if array.dtype.kind == "f":
-        finite(array, what)
-    try:
-        return np.unique(array, return_inverse=True, return_counts=True)
-    except TypeError as error:
-        raise TypeError(f"{what} must be all numbers or all strings: {error}") from error
-
-
 def refuse(bad: NDArray[np.bool_], values: NDArray[Any], rule: str) -> None:
     if bad.any():
         first = int(bad.argmax())

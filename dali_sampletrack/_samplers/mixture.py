@@ -19,7 +19,9 @@ from .._data.dataset import Dataset, parts_of
 from .._data.subset import Runs
 from .._frameworks import on_host
 from . import inputs
-from .contract import Context, Members, part_sizes_of, runs_of
+from .contract import Context, part_sizes_of, runs_of
+from .grouping import Grouping
+from .labels import classes
 from .portable import Indices
 from .shares import whole_weights
 
@@ -42,14 +44,14 @@ class MixtureSampler:
     @spell_checked
     def __init__(self, groups: Any, shares: Any = None, *, epoch_size: int | None = None) -> None:
         self._count = None if epoch_size is None else natural("epoch_size", epoch_size, low=1)
-        self._group_of: NDArray[np.intp] | None = None
+        self._group_of: NDArray[Any] | None = None
         self._names: list[Any]
         is_list = isinstance(groups, (list, tuple)) and groups and isinstance(groups[0], Dataset)
         if is_list or isinstance(groups, Dataset):
             self._sizes = _group_sizes(groups)
             self._names = list(range(len(self._sizes)))
         else:
-            names, self._group_of, sizes = inputs.classes(groups, _WHAT)
+            names, self._group_of, sizes = classes(groups, _WHAT)
             self._names, self._sizes = names.tolist(), sizes.tolist()
         self._weights = None if shares is None else whole_weights(self._in_order(shares))
         self._given = self._weights
@@ -120,17 +122,11 @@ class MixtureSampler:
                 f"{list(part_sizes)}; give both the same concatenation"
             )
 
-    def _members(self, ctx: Context) -> list[Runs | None]:
-        """Of each group, or None if it has none."""
-        if self._group_of is None:
-            whole = runs_of(ctx) or Runs.between(0, ctx.size)
-            parts = whole.split(np.cumsum([0, *self._sizes]))
-            return [part if part.size else None for part in parts]
-        members = Members(ctx)
-        groups = members.own(self._group_of, _WHAT)
-        ends = np.cumsum(np.bincount(groups, minlength=len(self._sizes)))
-        grouped = np.split(members.at(np.argsort(groups, kind="stable")), ends[:-1])
-        return [Runs.of(indices) if len(indices) else None for indices in grouped]
+    def _grouping(self, ctx: Context) -> Grouping:
+        if self._group_of is not None:
+            return Grouping.of_labels(self._group_of, len(self._sizes), ctx, _WHAT)
+        whole = runs_of(ctx) or Runs.between(0, ctx.size)
+        return Grouping.of_runs(whole.split(np.cumsum([0, *self._sizes])))
 
     def _selection(self, ctx: Context) -> native.Selection:
         groups = Groups(self, ctx)
@@ -144,11 +140,11 @@ class Groups:
     def __init__(self, sampler: MixtureSampler, ctx: Context) -> None:
         sampler._require_parts(part_sizes_of(ctx))
         inputs.check_size(sum(sampler._sizes), ctx.size, _WHAT)
-        self._sampler, self._ctx, self._members = sampler, ctx, sampler._members(ctx)
+        self._sampler, self._ctx, self._members = sampler, ctx, sampler._grouping(ctx)
         self.names = sampler._names
-        self.length = sampler._count or sum(runs.size for runs in self._members if runs)
+        self.length = sampler._count or sum(self._members.sizes)
         #: The weights that the sampler was made with.
-        self.given = sampler._given or [int(runs is not None) for runs in self._members]
+        self.given = sampler._given or [int(size > 0) for size in self._members.sizes]
         #: What `asked` was at the last step, or at first.
         self.read_with = sampler._given
 
@@ -166,19 +162,19 @@ class Groups:
     @cached_property
     def digests(self) -> list[str]:
         return [
-            hashlib.sha256(np.array(runs or (), "<i8").tobytes()).hexdigest()[:8]
-            for runs in self._members
+            hashlib.sha256(np.array(self._members.runs(group), "<i8").data).hexdigest()[:8]
+            for group in range(len(self.names))
         ]
 
     def weights(self) -> list[int]:
         weights = self.asked() or self.given
-        for name, runs, weight in zip(self.names, self._members, weights, strict=True):
-            if weight and runs is None:
+        for name, size, weight in zip(self.names, self._members.sizes, weights, strict=True):
+            if weight and not size:
                 raise ValueError(
                     f"the group {name!r} has a share, but the reader's subset has none of its "
                     "samples; give it the share 0"
                 )
-            if runs is None and self.asked() is None:
+            if not size and self.asked() is None:
                 warn(
                     f"the reader's subset has no sample of the group {name!r}, so the mixture "
                     "leaves it out"
@@ -194,13 +190,12 @@ class Groups:
         start: tuple[int, int] = (0, 0),
     ) -> native.Selection:
         """Of as many groups as there are weights. `Phase` explains the rest."""
-        pairs = enumerate(zip(self._members, weights, strict=False))
-        drawn = {number: runs for number, (runs, weight) in pairs if runs and weight}
+        pairs = enumerate(zip(self._members.sizes, weights, strict=False))
+        drawn = {number: size for number, (size, weight) in pairs if size and weight}
         return native.Mixture(
-            np.concatenate([runs.starts for runs in drawn.values()]),
-            np.concatenate([runs.counts for runs in drawn.values()]),
+            *self._members.of(list(drawn)),
             self._ctx.size,
-            [*itertools.accumulate((runs.size for runs in drawn.values()), initial=0)],
+            [*itertools.accumulate(drawn.values(), initial=0)],
             [weights[number] for number in drawn],
             list(drawn),
             length,

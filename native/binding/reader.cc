@@ -75,8 +75,8 @@ void bind_selections(nb::module_& module) {
   nb::class_<Mixture, Selection>(module, "Mixture")
       .def(
           "__init__",
-          [](Mixture* self, const ConstIndices& starts, const ConstIndices& counts, int64_t size,
-             std::vector<int64_t> group_starts, std::vector<int64_t> weights,
+          [](Mixture* self, const ConstIndices& starts, const std::optional<ConstIndices>& counts,
+             int64_t size, std::vector<int64_t> group_starts, std::vector<int64_t> weights,
              std::vector<int64_t> names, int64_t length, int64_t seed,
              std::shared_ptr<Selection> before, Place cut, Place start) {
             const auto time = [](int64_t each, Place place) {
@@ -92,8 +92,8 @@ void bind_selections(nb::module_& module) {
             const Wide end = before ? time(before->length(), cut) : 0;
             std::construct_at(self, std::move(blend), Handover{std::move(before), end});
           },
-          "starts"_a, "counts"_a, "size"_a, "group_starts"_a, "weights"_a, "names"_a, "length"_a,
-          "seed"_a, "before"_a.none(), "cut"_a, "start"_a);
+          "starts"_a, "counts"_a.none(), "size"_a, "group_starts"_a, "weights"_a, "names"_a,
+          "length"_a, "seed"_a, "before"_a.none(), "cut"_a, "start"_a);
 }
 
 void bind_checkpoint(nb::module_& module) {
