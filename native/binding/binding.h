@@ -55,6 +55,7 @@ struct OpenStore {
 void bind_describe(nb::module_& module);
 void bind_units(nb::module_& module);
 void bind_records(nb::module_& module);
+void bind_made(nb::module_& module);
 void bind_sequences(nb::module_& module);
 void bind_dataset(nb::module_& module);
 void bind_notices(nb::module_& module);

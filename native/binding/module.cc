@@ -25,6 +25,7 @@ NB_MODULE(_native, module) {
   bind_units(module);
   bind_dataset(module);
   bind_records(module);
+  bind_made(module);
   bind_sequences(module);
   bind_reader(module);
   bind_draws(module);

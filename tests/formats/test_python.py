@@ -51,6 +51,15 @@ Pair = collections.namedtuple("Pair", "x y")
             lambda i: (torch.full((2, i), 0.5).T, True),
             {"data": lambda i: np.full((i, 2), 0.5), "label": lambda i: True},
         ),
+        (
+            lambda i: (np.arange(2 * i).reshape(2, i).T, np.float16(i), i / 3, np.array(-i)),
+            {
+                "data": lambda i: np.arange(2 * i).reshape(2, i).T,
+                "label": float,
+                "field_2": lambda i: i / 3,
+                "field_3": lambda i: -i,
+            },
+        ),
         (lambda i: Pair("é" * i, b"\0" * i), {"x": lambda i: "é" * i, "y": bytes}),
         (
             lambda i: (
@@ -78,9 +87,11 @@ def test_what_is_in_memory_needs_no_workers(monkeypatch):
     assert batch["text"] == ["b", "a"] and batch["y"].tolist() == [1.5, 2]
 
 
-def test_a_source_may_reuse_its_buffer():
+@pytest.mark.parametrize("workers", [0, 2])
+def test_a_source_may_reuse_its_buffer(workers):
     buffer = np.zeros(40_000, "int32")
-    dataset = st.Dataset.from_python(Source(lambda i: buffer.fill(i) or buffer))
+    source = Source(lambda i: buffer.fill(i) or buffer)
+    dataset = st.Dataset.from_python(source, num_workers=workers)
     assert_holds(dataset, [np.full(40_000, i) for i in range(20)])
 
 

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import array
 import atexit
 import textwrap
 import traceback
 from typing import Any, NamedTuple
 
-from .items import Kind, Misjudged, Packer, Route, Unfit, kinds_of, widened
+from ..._base.binding import native
+from .items import Fields, Kind, Misjudged, Route, Unfit, kinds_of, widened
 from .seeding import Seeds
 from .slots import Slot
 
@@ -56,8 +56,9 @@ def pack(
 ) -> Packed:
     """`wanted` has each sample's index and then its key."""
     global in_progress
-    slot.rewind()
-    packer, causes = Packer(kinds, slot.write), list[str]()
+    fields, causes = Fields(kinds), list[str]()
+    packer = native.Packer(fields.forms, fields.fitted, slot.room, fields.width)
+    add, flat = packer.add, fields.flat
     seed = seeds.seed if seeds and seeds.used else None
     for number, index in enumerate(wanted[::2]):
         in_progress = wanted, number
@@ -66,7 +67,8 @@ def pack(
                 raise Misjudged("the program is ending")
             if seed:
                 seed(wanted[2 * number + 1])
-            packer.add(source[index])
+            item = source[index]
+            add(item if type(item) is tuple and len(item) == flat else fields.values_of(item))
         except (Misjudged, MemoryError, KeyboardInterrupt) as error:  # None is the sample's fault.
             is_ours = isinstance(error, Misjudged)
             cause = error if is_ours else f"it was being made at a {type(error).__name__}"
@@ -78,8 +80,7 @@ def pack(
             in_progress = None
     if seeds and seeds.finds_more_used():
         return pack(source, kinds, wanted, slot, seeds)
-    slot.write(array.array("q", packer.places))
-    return Packed(packer.size, len(packer.places), packer.width, causes)
+    return Packed(*packer.finish(), fields.width, causes)
 
 
 def _cause_of(error: BaseException) -> str:

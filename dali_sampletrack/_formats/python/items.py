@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from numbers import Number
 from typing import Any, NamedTuple
 
@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 #: The keys and positions that lead to a value in an item.
 Route = tuple[Any, ...]
 _LOOSE = (int, float, bool, list, tuple)
-_INT64 = np.dtype(np.int64)
 
 
 class Unfit(Exception):
@@ -106,78 +105,54 @@ def widened(known: Kind, other: Kind) -> Kind:
     )
 
 
-class Packer:
-    """Writes items' values end to end. It lives for one call."""
+class Fields:
+    """Takes items apart, and converts the values that cannot be copied as they are."""
 
-    def __init__(self, kinds: dict[Route, Kind], write: Callable[[Any], int]) -> None:
-        self._kinds, self._write = kinds, write
-        self.width = 1 + max(len(one.shape) for one in kinds.values())
-        self._fields = [
-            (route, np.dtype(one.dtype), len(one.shape), [0] * (self.width - 1 - len(one.shape)))
-            for route, one in kinds.items()
-        ]
-        # The length of a tuple that needs no taking apart.
-        self._flat = len(kinds) if [*kinds] == [(at,) for at in range(len(kinds))] else -1
-        #: As `Decoded` has them, but flat, and by item first.
-        self.places: list[int] = []
-        self.size = 0
+    def __init__(self, kinds: dict[Route, Kind]) -> None:
+        self._kinds, self._routes = kinds, [*kinds]
+        self.forms = [(np.dtype(one.dtype), len(one.shape)) for one in kinds.values()]
+        #: Of a value's place: its offset, and then its extents.
+        self.width = 1 + max(axes for _, axes in self.forms)
+        #: The length of a tuple that needs no taking apart.
+        self.flat = len(kinds) if self._routes == [(at,) for at in range(len(kinds))] else -1
 
-    def add(self, item: Any) -> None:
-        values = item if type(item) is tuple and len(item) == self._flat else self._values(item)
-        places, write, size = self.places, self._write, self.size
-        try:
-            for value, (route, dtype, axes, padding) in zip(values, self._fields):  # noqa: B905
-                places.append(size)
-                if type(value) is int and dtype is _INT64 and not axes and abs(value) < 1 << 63:
-                    size += write(value.to_bytes(8, "little", signed=True))
-                else:
-                    is_fit = (
-                        type(value) is np.ndarray and value.dtype is dtype and value.ndim == axes
-                    )
-                    array = (
-                        value if is_fit else self._fitted(value, route, dtype, self._kinds[route])
-                    )
-                    places += array.shape
-                    size += write(array.ravel())
-                places += padding
-        finally:
-            self.size = size
-
-    def add_fault(self, item: int, number: int) -> None:
-        """In place of what that item had got to."""
-        own = [-1 - number, *[0] * (self.width - 1)] * len(self._fields)
-        self.places[item * len(own) :] = own
-
-    def _values(self, item: Any) -> list[Any]:
+    def values_of(self, item: Any) -> tuple[Any, ...]:
         values = dict(_leaves(item, ()))
         if values.keys() != self._kinds.keys():
             own, usual = ([*map(name_of, one)] for one in (values, self._kinds))
             raise Unfit(f"it has the fields {own}, and the first item has {usual}")
-        return [values[route] for route in self._kinds]
+        return tuple(map(values.__getitem__, self._routes))
 
-    @staticmethod
-    def _fitted(value: Any, route: Route, dtype: Any, kind: Kind) -> Any:
-        shape = kind.shape
-        if kind.is_text and not isinstance(value, (str, bytes)):
-            raise Unfit(f"its {name_of(route)} is {value!r:.60}, and in the first items it is text")
-        array = _array_of(route, value)
-        if array.dtype == dtype and array.ndim == len(shape):
-            return array
-        if shape and not array.size:
-            return np.empty(array.shape if array.ndim == len(shape) else (0, *shape[1:]), dtype)
-        if type(value) in _LOOSE and array.ndim == len(shape):
-            with np.errstate(all="ignore"):
-                cast = array.astype(dtype)
-            fits = np.isinf(cast) == np.isinf(array) if dtype.kind == "f" else cast == array
-            if fits.all():
-                return cast
-            if kind.is_loose:
-                raise Misjudged(
-                    f"its {name_of(route)} is {value!r:.60}, and the first items made that field "
-                    f"{dtype}; give it one type in all of them, as in "
-                    f'np.asarray(value, "{array.dtype}")'
-                )
-        raise Unfit(
-            f"its {name_of(route)} is {array.dtype} of shape {array.shape}, and in the first items "
-            f"it is {dtype} of shape {shape}; give all of them one dtype and one number of axes"
-        )
+    def fitted(self, field: int, value: Any) -> NDArray[Any]:
+        route = self._routes[field]
+        dtype, axes = self.forms[field]
+        if type(value) is not np.ndarray or (value.dtype, value.ndim) != (dtype, axes):
+            value = _fitted(value, route, dtype, self._kinds[route])
+        return np.asarray(value, order="C")
+
+
+def _fitted(value: Any, route: Route, dtype: Any, kind: Kind) -> Any:
+    shape = kind.shape
+    if kind.is_text and not isinstance(value, (str, bytes)):
+        raise Unfit(f"its {name_of(route)} is {value!r:.60}, and in the first items it is text")
+    array = _array_of(route, value)
+    if array.dtype == dtype and array.ndim == len(shape):
+        return array
+    if shape and not array.size:
+        return np.empty(array.shape if array.ndim == len(shape) else (0, *shape[1:]), dtype)
+    if type(value) in _LOOSE and array.ndim == len(shape):
+        with np.errstate(all="ignore"):
+            cast = array.astype(dtype)
+        fits = np.isinf(cast) == np.isinf(array) if dtype.kind == "f" else cast == array
+        if fits.all():
+            return cast
+        if kind.is_loose:
+            raise Misjudged(
+                f"its {name_of(route)} is {value!r:.60}, and the first items made that field "
+                f"{dtype}; give it one type in all of them, as in "
+                f'np.asarray(value, "{array.dtype}")'
+            )
+    raise Unfit(
+        f"its {name_of(route)} is {array.dtype} of shape {array.shape}, and in the first items "
+        f"it is {dtype} of shape {shape}; give all of them one dtype and one number of axes"
+    )

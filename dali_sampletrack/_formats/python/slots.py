@@ -5,7 +5,6 @@ from __future__ import annotations
 import mmap
 import os
 import weakref
-from typing import Any
 
 import numpy as np
 
@@ -21,17 +20,11 @@ class Slot:
         self.path = f"/proc/{os.getpid()}/fd/{self._descriptor}"
         self._mapping = self._mapped(mmap.PAGESIZE)
 
-    def rewind(self) -> None:
-        self._mapping.seek(0)
-
-    def write(self, data: Any) -> int:
-        try:
-            return self._mapping.write(data)
-        except ValueError:
-            at = self._mapping.tell()
-            self._mapping = self._mapped(2 * (at + memoryview(data).nbytes))
-            self._mapping.seek(at)
-            return self._mapping.write(data)
+    def room(self, size: int) -> mmap.mmap:
+        """Memory of at least that size, which keeps what was written."""
+        if size > len(self._mapping):
+            self._mapping = self._mapped(2 * size)
+        return self._mapping
 
     def view(self) -> Bytes:
         if os.fstat(self._descriptor).st_size > len(self._mapping):
