@@ -18,7 +18,8 @@ import dali_sampletrack as st
 from . import command
 from .figures import markdown
 
-TARGET = 3
+#: In multiples of the table's bytes.
+FOR_A_CHECKPOINT, FOR_TRAINING = 2, 3
 BATCH_SIZE = 1024
 
 
@@ -37,13 +38,13 @@ def main() -> int:
     table = st.SampleTable(size, 128, dtype="float16", device="cpu")
 
     @contextmanager
-    def measured(what: str) -> Iterator[None]:
+    def measured(what: str, target: int = FOR_A_CHECKPOINT) -> Iterator[None]:
         Path("/proc/self/clear_refs").write_text("5")  # Resets the peak.
         start = time.perf_counter()
         yield
         times = (_status("VmHWM") - before) / (size * values[0].nbytes)
-        lines.append([what, f"{time.perf_counter() - start:.1f}", f"{times:.2f}x"])
-        misses.extend([f"{what} took {times:.2f}x the table's bytes"] * (times > TARGET))
+        lines.append([what, f"{time.perf_counter() - start:.1f}", f"{times:.2f}x", f"{target}x"])
+        misses.extend([f"{what} took {times:.2f}x the table's bytes"] * (times > target))
 
     def train(tenths: range) -> None:
         first, last = (size * tenth // 10 for tenth in (tenths.start, tenths.stop))
@@ -51,11 +52,11 @@ def main() -> int:
             index = st.order(size, 0, start=step, stop=min(step + BATCH_SIZE, last))
             table.update(index, values[: len(index)])
 
-    with measured("An epoch of updates"):
+    with measured("An epoch of updates", FOR_TRAINING):
         train(range(10))
-    with measured("Its commit"):
+    with measured("Its commit", FOR_TRAINING):
         table.commit()
-    with measured("An epoch and a half with repeats, and its commit"):
+    with measured("An epoch and a half with repeats, and its commit", FOR_TRAINING):
         for _ in range(3 * size // 2 // BATCH_SIZE):
             table.update(rng.integers(size, size=BATCH_SIZE), values)
         table.commit()
@@ -66,7 +67,8 @@ def main() -> int:
             with measured(f"`torch.save` of `state_dict`, {when}"):
                 torch.save(table.state_dict(), path)
             table.commit()
-            with measured(f"`load_state_dict` of `torch.load`, {when}"):
+            # The table and what `torch.load` gives are both whole before `load_state_dict` begins.
+            with measured(f"`load_state_dict` of `torch.load`, {when}", 1 + FOR_A_CHECKPOINT):
                 table.load_state_dict(torch.load(path))
             table.commit()
             train(tenths)
@@ -75,7 +77,7 @@ def main() -> int:
             table = st.SampleTable(1)
             with measured(f"`load`, {when}"):
                 table = st.SampleTable.load(path, device="cpu")
-    print(markdown(["Step", "Seconds", f"Peak (target: {TARGET}x)"], lines))
+    print(markdown(["Step", "Seconds", "Peak", "Target"], lines))
     return command.verdict(misses)
 
 

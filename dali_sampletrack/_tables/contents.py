@@ -15,6 +15,7 @@ from .._base.interrupts import Action, as_one, assigning
 from .._base.notices import warn
 from .._frameworks import Framework, cupy, why_no_gpu
 from . import watch
+from .forms import buffers
 from .kind import Kind
 from .reading import Reading, Use, settle
 from .updates.gpu import Gpu, host_copy, overwriting_on_host
@@ -69,8 +70,9 @@ class Contents:
         #: Changes whenever the committed values may have.
         self.revision = 0
         self.gpu: Gpu | None = None
+        full: Any = buffers.full if self.layout.is_large else np.full
         self.columns: dict[str, Any] = {
-            name: np.full((size, *shape), kind.initial(name), dtype)
+            name: full((size, *shape), kind.initial(name), dtype)
             for name, (dtype, shape) in self.layout.column_forms().items()
         }
         self.staging = kind.staging(size)
@@ -143,6 +145,16 @@ class Contents:
                 self.exclusively(lambda xp: None)
             return self.columns[name]
 
+    def writable(self, name: str) -> Any:
+        """Returns a committed array that no state shares, nor will while the caller has it."""
+        with step_lock:
+            while buffers.is_shared(column := (columns := self.columns)[name]):
+                copy = buffers.full(column.shape, column, column.dtype)
+                replace = assigning(self, columns={**columns, name: copy})
+                if self.columns is columns:
+                    replace()
+            return column
+
     def derived(self, work: Callable[[dict[str, Any]], Any]) -> Any:
         """Returns a new array for the user, made from the committed ones. NumPy's is read-only."""
         self.column(next(iter(self.columns)))
@@ -171,7 +183,7 @@ class Contents:
 
     def becoming(self, columns: dict[str, Any], carried: Any, **attributes: Any) -> Action:
         """Returns the action that puts `columns` in place, and leaves only `carried` staged."""
-        pairs = [(self.columns[name], column) for name, column in columns.items()]
+        pairs = [(self.writable(name), column) for name, column in columns.items()]
         return as_one(
             [
                 self._overwriting([*pairs, (self.staging.rows, None)]),

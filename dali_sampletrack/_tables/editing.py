@@ -35,6 +35,7 @@ def forget(contents: Contents, snapshot: Snapshot, given: Any) -> None:
     indices = indices.astype(np.int64).ravel()
     for bad in indices[(indices < 0) | (indices >= contents.size)][:1]:
         raise IndexError(f"index {bad} is out of range for a table of {contents.size} samples")
+    snapshot.columns = {name: column.copy() for name, column in snapshot.columns.items()}
     for name, column in snapshot.columns.items():
         column[indices] = contents.kind.initial(name)
     if "samples" in snapshot.staged:

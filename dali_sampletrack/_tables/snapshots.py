@@ -4,18 +4,24 @@ from __future__ import annotations
 
 import dataclasses
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from .._base import output
+from .._base.audience import Sources
 from .._data import sketch
 from .._data.samples import Samples
-from .._distributed.current import undisturbed
+from .._distributed.current import process_group, undisturbed
 from .contents import Contents, step_lock
+from .forms import buffers, file
+from .forms.pieces import Pieces
 from .forms.state import Snapshot, from_state, parse_header
 from .reading import Use, has_work, settle
+from .updates.gpu import to_host
+from .updates.staging import Standing
 
 
 def is_joint(contents: Contents) -> bool:
@@ -24,32 +30,65 @@ def is_joint(contents: Contents) -> bool:
 
 
 def take(contents: Contents) -> Snapshot:
+    """Its arrays stay as they are whatever the table does, and must not be written to."""
     settle(contents, Use.EXPORT)
-    return undisturbed(partial(contents.read, partial(_copy_out, contents)), is_joint(contents))
+    work = partial(_snapshot, contents, contents.staging.copy_out, _column)
+    return undisturbed(partial(contents.read, work), is_joint(contents))
 
 
-def _copy_out(contents: Contents, xp: Any) -> Snapshot:
-    staging, layout = contents.staging, contents.layout
+def save(contents: Contents, path: str | os.PathLike[str], sources: Sources) -> None:
+    """Replaces `path` in one step, so that it is at all times a whole file."""
+    # The ranks meet first, so that one's disk can neither keep the others waiting nor fail them.
+    taken = take(contents) if is_joint(contents) and process_group() else None
+    in_pieces = partial(_snapshot, contents, contents.staging.in_pieces, _pieces)
+    with output.replacing(path, sources) as out:
+        if taken:
+            file.write(taken, out)
+        else:
+            contents.read(lambda xp: file.write(in_pieces(xp), out))
+
+
+def _snapshot(
+    contents: Contents,
+    staged_of: Callable[[Any, Standing], tuple[dict[str, Any], int]],
+    column_of: Callable[[Contents, str], Any],
+    xp: Any,
+) -> Snapshot:
     staged: dict[str, Any] = {}
     non_finite = 0
     if contents.has_staged or is_joint(contents):
-        staged, non_finite = staging.copy_out(xp, contents.standing(is_joint(contents)))
+        staged, non_finite = staged_of(xp, contents.standing(is_joint(contents)))
     return Snapshot(
-        kind=layout.kind,
+        kind=contents.layout.kind,
         size=contents.size,
         commits=contents.commits,
         fingerprint=contents.fingerprint or "",
         contents=contents.sketch,
         settings=contents.kind.settings(),
         non_finite=non_finite,
-        columns={name: _in_buffer(one, layout.buffer) for name, one in contents.columns.items()},
+        columns={name: column_of(contents, name) for name in contents.columns},
         staged=staged,
     )
 
 
-def _in_buffer(column: Any, buffer: type[bytearray]) -> Any:
-    """A copy on the host, whose memory a state can take over."""
-    copy: Any = np.ndarray(column.shape, column.dtype, buffer(column.nbytes))
+def _pieces(contents: Contents, name: str) -> Pieces:
+    return Pieces.of(contents.columns[name], to_host)
+
+
+def _column(contents: Contents, name: str) -> Any:
+    """On the host, in memory that a state can take over."""
+    columns = contents.columns
+    # Whoever else has the array may write to it. A signal's handler may have just taken it.
+    if buffers.is_in_one(columns[name]) and buffers.is_only_in(columns, name):
+        shared = buffers.share(columns[name])
+        if buffers.is_only_in(columns, name):
+            return shared
+    column = columns[name]
+    copy: Any = (
+        buffers.empty(column.shape, column.dtype)
+        if contents.layout.is_large
+        else np.ndarray(column.shape, column.dtype, bytearray(column.nbytes))
+    )
     if isinstance(column, np.ndarray):
         copy[...] = column
     else:
@@ -108,6 +147,17 @@ def _grown(snapshot: Snapshot, contents: Contents) -> Snapshot:
     return dataclasses.replace(
         snapshot, size=contents.size, fingerprint="", contents="", columns=columns, staged=staged
     )
+
+
+def fill_new(contents: Contents, snapshot: Snapshot) -> None:
+    """As `restore`, for contents that are dropped if it fails. So a file is read straight in."""
+    left = dict(snapshot.columns)
+    for name, column in snapshot.columns.items():
+        if isinstance(column, Pieces) and contents.gpu:
+            left[name] = column.whole()
+        elif isinstance(column, Pieces):
+            left.pop(name).whole(contents.writable(name))
+    restore(contents, dataclasses.replace(snapshot, columns=left))
 
 
 def restore(contents: Contents, snapshot: Snapshot) -> None:

@@ -42,7 +42,8 @@ class Table:
 
     def _lent(self, column: str) -> Any:
         _lenders.add(self)
-        return self._contents.column(column)
+        self._contents.column(column)
+        return self._contents.writable(column)
 
     def __len__(self) -> int:
         return self._contents.size
@@ -113,8 +114,8 @@ class Table:
         """Atomically writes an `.npz` file. It is local or collective as `state_dict` is."""
         contents = self._contents
         settle(contents, Use.EXPORT)
-        snapshot = snapshots.take(committed_copy(contents) if is_due(contents) else contents)
-        file.write(snapshot, path, contents.sources)
+        saved = committed_copy(contents) if is_due(contents) else contents
+        snapshots.save(saved, path, contents.sources)
 
     @constructor
     def load(
@@ -132,8 +133,7 @@ class Table:
         _check_device(device)
         if isinstance(path, Mapping):
             raise TypeError("load() takes a file's path; pass a state to load_state_dict()")
-        with file.naming(path):
-            snapshot = file.read(path)
+        with file.reading(path) as snapshot:
             if not strict:
                 snapshot.contents = ""
             table = from_snapshot(cls, snapshot, device, distributed)
@@ -189,7 +189,7 @@ def from_snapshot(cls: type[T], snapshot: Snapshot, device: Device, distributed:
         table = cls(snapshot.size, device=device, distributed=distributed, **arguments)
     except TypeError:
         raise ValueError(f"it is damaged: its settings are {snapshot.settings}") from None
-    snapshots.restore(contents_of(table), snapshot)
+    snapshots.fill_new(contents_of(table), snapshot)
     return table
 
 

@@ -8,7 +8,7 @@ from dali_sampletrack._tables.updates import log
 
 
 @pytest.mark.parametrize(("dtype", "shape"), [("float16", (3,)), ("int16", ())])
-def test_epochs_equal_those_on_the_cpu(cupy, monkeypatch, dtype, shape):
+def test_epochs_equal_those_on_the_cpu(cupy, monkeypatch, tmp_path, dtype, shape):
     monkeypatch.setattr(log, "_FEWEST_SLOTS", 8)
     rng = np.random.default_rng(0)
     table, expected = (SampleTable(20, shape, dtype=dtype, device=d) for d in ("gpu", "cpu"))
@@ -18,6 +18,8 @@ def test_epochs_equal_those_on_the_cpu(cupy, monkeypatch, dtype, shape):
         expected.update(*batch)
         if step % 12 == 11:
             assert table.state_dict() == expected.state_dict()
+            table.save(tmp_path / "t.npz")
+            assert SampleTable.load(tmp_path / "t.npz").state_dict() == expected.state_dict()
             table.commit()
             expected.commit()
     assert isinstance(table.array, cupy.ndarray) and table.seen.tolist() == expected.seen.tolist()

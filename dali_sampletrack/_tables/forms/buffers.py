@@ -1,10 +1,33 @@
-"""The bytes of a large array in a state."""
+"""The bytes of a large array, which a table and its states share until the table changes.
+
+A state is plain data and cannot say when it is dropped, so reference counts tell who still has
+what. An array refers to its buffer, and a view to its array.
+"""
 
 from __future__ import annotations
 
+import ctypes
+import itertools
+import math
+import mmap
 import pickle
 import sys
+from functools import partial
 from typing import Any, SupportsIndex
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from ..._base.interrupts import Action, as_one
+
+# A bytearray's own methods write to all that they add, which makes it resident.
+_resize = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.py_object, ctypes.c_ssize_t)(
+    ("PyByteArray_Resize", ctypes.pythonapi)
+)
+_advise = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int)(
+    ("madvise", ctypes.CDLL(None))
+)
+_LEAST_FOR_HUGE_PAGES = 4 << 20
 
 
 class LargeBuffer(bytearray):
@@ -20,6 +43,52 @@ class LargeBuffer(bytearray):
         if not self:
             return bytearray, ()
         return bytearray, (pickle.PickleBuffer(self) if int(protocol) >= 5 else bytes(self),)
+
+
+def empty(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
+    """In a `LargeBuffer`. As NumPy's own, it has huge pages, which speed up random access."""
+    _resize(buffer := LargeBuffer(), math.prod(shape) * np.dtype(dtype).itemsize)
+    array: NDArray[Any] = np.ndarray(shape, dtype, buffer)
+    if len(buffer) >= _LEAST_FOR_HUGE_PAGES:
+        lead = array.ctypes.data % mmap.PAGESIZE
+        _advise(array.ctypes.data - lead, lead + len(buffer), mmap.MADV_HUGEPAGE)
+    return array
+
+
+def full(shape: tuple[int, ...], values: Any, dtype: DTypeLike) -> NDArray[Any]:
+    array = empty(shape, dtype)
+    array[...] = values
+    return array
+
+
+def is_in_one(array: Any) -> bool:
+    return isinstance(array.base, LargeBuffer)
+
+
+def share(array: NDArray[Any]) -> NDArray[Any]:
+    """Another array in its buffer."""
+    return np.ndarray(array.shape, array.dtype, array.base)
+
+
+def is_shared(array: Any) -> bool:
+    return is_in_one(array) and sys.getrefcount(array.base) > 2  # The call has one too.
+
+
+def is_only_in(holder: dict[str, Any], name: str) -> bool:
+    """Whether nothing else refers to that entry, not even a variable of the caller's."""
+    return sys.getrefcount(holder[name]) == 2
+
+
+def resizing(holder: dict[str, Any], name: str, rows: int) -> Action:
+    """Returns the action that changes an array's length with no copy.
+
+    Its memory may move, so nothing else may refer to the array or to its buffer.
+    """
+    old = holder[name]
+    shape = rows, *old.shape[1:]
+    new = itertools.starmap(np.ndarray, [(shape, old.dtype, old.base)])
+    resize = partial(_resize, old.base, math.prod(shape) * old.itemsize)
+    return as_one([resize, partial(holder.update, zip([name], new, strict=False))])
 
 
 def bytes_of(saved: Any) -> Any:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .buffers import LargeBuffer
+from .pieces import flat_bytes
 from .state import Forms, Layout, check_arrays
 
 
@@ -41,8 +41,11 @@ class Entries(NamedTuple):
         part = slice(*np.searchsorted(self.samples, [start, end]))
         return Entries(*(array[part] for array in self))
 
+    def without_values(self) -> Entries:
+        return self._replace(values=np.zeros((len(self.samples), 0), bool))
+
     def to_bytes(self) -> NDArray[np.uint8]:
-        return np.concatenate([array.reshape(-1).view(np.uint8) for array in self])
+        return np.concatenate([flat_bytes(array) for array in self])
 
     def folded(self) -> Entries:
         """One for each sample, in order: the mean of its floats, or the highest of its integers."""
@@ -68,7 +71,7 @@ class Entries(NamedTuple):
 class ValuesLayout(Layout):
     #: Of one sample's value.
     shape: tuple[int, ...] = ()
-    buffer = LargeBuffer
+    is_large = True
 
     @property
     def dtype(self) -> str:
@@ -86,8 +89,9 @@ class ValuesLayout(Layout):
 
     def check_staged(self, staged: dict[str, NDArray[Any]], size: int) -> None:
         check_arrays(staged, self.staged_forms(), np.size(staged.get("samples", ())))
-        steps = np.diff(staged["samples"], prepend=-1, append=size)
-        if (steps < 1).any() or (staged["counts"] < 1).any():
+        samples = staged["samples"]
+        is_outside = samples.min(initial=0) < 0 or samples.max(initial=0) >= size
+        if is_outside or (samples[1:] <= samples[:-1]).any() or staged["counts"].min(initial=1) < 1:
             raise ValueError("it is damaged: its staged entries are not distinct samples in order")
 
     def no_entries(self) -> Entries:

@@ -42,8 +42,8 @@ class Layout:
     sums: tuple[str, ...]
     #: Staged float64 rows, never negative, that merge by taking the largest.
     maxima: tuple[str, ...] = ()
-    #: What holds an array's bytes in a state.
-    buffer: ClassVar[type[bytearray]] = bytearray
+    #: Whether its arrays lie in `LargeBuffer`s, which its states share.
+    is_large: ClassVar[bool] = False
 
     @property
     def rows(self) -> tuple[str, ...]:
@@ -71,8 +71,9 @@ class Snapshot:
     contents: str
     settings: dict[str, Any]
     non_finite: int
-    columns: dict[str, NDArray[Any]]
-    staged: dict[str, NDArray[Any]]
+    #: Arrays, which may be the table's own. To or from a file, they may be `Pieces`.
+    columns: dict[str, Any]
+    staged: dict[str, Any]
 
     def header(self) -> dict[str, Any]:
         fields = {name: getattr(self, name) for name in _HEADER_TYPES}
@@ -121,7 +122,7 @@ def to_state(snapshot: Snapshot, layout: Layout) -> dict[str, Any]:
 
 
 def _buffer_of(array: NDArray[Any]) -> bytearray:
-    """A snapshot's copy lies in one already."""
+    """A snapshot's array may lie in one already."""
     return array.base if isinstance(array.base, bytearray) else bytearray(array.data)
 
 

@@ -13,7 +13,6 @@ _KINDS: dict[str, type[Table]] = {"Dynamics": Dynamics, "SampleTable": SampleTab
 
 def load_any(path: str | os.PathLike[str]) -> Table:
     """Loads whichever table the file holds, on the CPU and local to this process."""
-    with file.naming(path):
-        snapshot = file.read(path)
+    with file.reading(path) as snapshot:
         cls = _KINDS.get(snapshot.kind, SampleWeights)
         return from_snapshot(cls, snapshot, device="cpu", distributed=False)

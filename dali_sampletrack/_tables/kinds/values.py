@@ -19,7 +19,8 @@ from ..forms.state import Layout
 from ..kind import Kind
 from ..table import Table
 from ..updates import kernels
-from ..updates.log import UNUSED, Log
+from ..updates.log import Log
+from ..updates.page import UNUSED
 from . import steps
 from .inputs import require_real, squeezed
 
@@ -90,13 +91,14 @@ class ValuesKind(Kind):
 
     def commit(self, contents: Contents, revision: int) -> int:
         """It writes in place, since a copy would not fit, and so holds signals back."""
-        log, columns = contents.staging, contents.columns
+        log = contents.staging
         assert isinstance(log, Log)
 
         def write(xp: Any) -> None:
+            values, seen = map(contents.writable, ["values", "seen"])
             for entries in log.merged(contents.standing(contents.distributed), commit=True):
                 at = xp.asarray(entries.samples)
-                columns["values"][at], columns["seen"][at] = xp.asarray(entries.values), True
+                values[at], seen[at] = xp.asarray(entries.values), True
 
         def commit_once() -> int:
             with step_lock:

@@ -7,37 +7,32 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ..._base.interrupts import Action, as_one, assigning, hold
 from ..._distributed.process_group import ProcessGroup
+from ..forms import buffers
 from ..forms.entries import Entries, ValuesLayout
+from ..forms.pieces import Pieces, flat_bytes
 from ..forms.state import Snapshot
 from .gpu import to_host
-from .staging import SPARE_SLOTS, Staging, Standing
-
-#: In place of an index, for an entry that was left out.
-UNUSED = -1
+from .page import UNUSED, Page
+from .staging import SPARE_SLOTS, Meeting, Staging, Standing
 
 _FEWEST_SLOTS = 4096
 # Bounds the temporary arrays of a commit.
 _PART_BYTES = 16 << 20
 
 
-@dataclass
-class Page:
-    """A slot for each entry. The first `used` are taken."""
-
-    index: Any
-    values: Any
-    #: On the host: how many more updates each has absorbed.
-    absorbed: NDArray[np.int64]
-    used: int = 0
+class Parts(NamedTuple):
+    #: For each run of samples, its entries' slots, by index.
+    slots: list[NDArray[np.int64]]
+    #: It keeps the page, whose entries therefore stay where they are.
+    entries_at: Callable[[NDArray[np.int64], bool], Entries]
 
 
 class Log(Staging):
@@ -72,7 +67,7 @@ class Log(Staging):
         while count:
             if not self._has_room(count):
                 hold(partial(exclusively, partial(self._make_room, count=count)))
-            if (page := self.page) is None or (start := page.used) + count > len(page.index):
+            if (page := self.page) is None or (start := page.used) + count > len(page.values):
                 continue
             slots = slice(start, start + count)
             copies = _copying(page.index[slots], index), _copying(page.values[slots], values)
@@ -84,14 +79,33 @@ class Log(Staging):
                 return
 
     def _has_room(self, count: int) -> bool:
-        return self.page is not None and self.page.used + count <= len(self.page.index)
+        return self.page is not None and self.page.used + count <= len(self.page.values)
+
+    def _has_page_alone(self) -> bool:
+        """Whether neither a state nor an interrupted reader would see its entries move."""
+        if not buffers.is_only_in(vars(self), "page") or (page := self.page) is None:
+            return False
+        return not buffers.is_in_one(page.values) or (
+            buffers.is_only_in(vars(page), "values") and not buffers.is_shared(page.values)
+        )
+
+    def _reclaim(self, xp: Any, slots: int) -> None:
+        """Leaves a page that is its own, with values for all its slots."""
+        is_alone = self._has_page_alone()
+        assert self.page is not None
+        if is_alone and buffers.is_in_one(self.page.values):
+            buffers.resizing(vars(self.page), "values", slots)()
+        elif not is_alone or len(self.page.values) < slots:
+            self.page = self._copied(xp, slots)
 
     def _make_room(self, xp: Any, count: int) -> None:
         """Call it with no step in flight, and with signals held back."""
         # One of many ranks never needs more than the smaller size.
         fewest = min(_FEWEST_SLOTS, self._part)
         sizes = [max(fewest, self._size * eighths // 8) for eighths in (1, 10)]
-        if self.page and len(self.page.index) >= sizes[-1]:
+        if self.page:
+            self._reclaim(xp, len(self.page.index))
+        if self.page and not self._has_room(count) and len(self.page.index) >= sizes[-1]:
             self._compact(xp, self.page)
         if not self._has_room(count):
             needed = count + (self.page.used if self.page else 0)
@@ -100,21 +114,22 @@ class Log(Staging):
             self.page = self._copied(xp, slots)
 
     def _copied(self, xp: Any, slots: int) -> Page:
-        values = xp.zeros((slots, *self._form.shape), self._form.dtype)
+        values = (buffers if xp is np else xp).empty((slots, *self._form.shape), self._form.dtype)
         page = Page(xp.zeros(slots, np.int64), values, np.zeros(slots, np.int64))
         if old := self.page:
             page.used = used = old.used
             page.index[:used] = xp.asarray(old.index[:used])
-            page.values[:used] = xp.asarray(old.values[:used])
+            page.values[: min(used, len(old.values))] = xp.asarray(old.values[:used])
             page.absorbed[:used] = old.absorbed[:used]
         return page
 
     def _compact(self, xp: Any, page: Page) -> None:
         """Leaves one entry for each sample, in place."""
         kept = np.zeros(page.used, bool)
-        for slots, index in self._by_part():
-            entries = self._entries(slots, index).folded()
-            first = slots[np.searchsorted(index, entries.samples)]
+        parts, entries_at = self._by_part()
+        for slots in parts:
+            entries = (own := entries_at(slots, True)).folded()
+            first = slots[np.searchsorted(own.samples, entries.samples)]
             page.values[xp.asarray(first)] = xp.asarray(entries.values)
             page.absorbed[first], kept[first] = entries.counts - 1, True
         slots = np.flatnonzero(kept)
@@ -130,19 +145,19 @@ class Log(Staging):
     def _edges(self) -> NDArray[np.int64]:
         return np.arange(0, self._size + self._part, self._part)
 
-    def _by_part(self) -> list[tuple[NDArray[np.int64], NDArray[np.int64]]]:
-        """For each run of samples, its entries' slots and indices, by index."""
+    def _by_part(self) -> Parts:
         page = self.page
         index = to_host(page.index[: page.used]) if page else np.zeros(0, np.int64)
-        slots = np.argsort(index, kind="stable")
-        index = index[slots]
-        cuts = itertools.pairwise(np.searchsorted(index, self._edges()))
-        return [(slots[start:end], index[start:end]) for start, end in cuts]
+        order = np.argsort(index, kind="stable")
+        cuts = itertools.pairwise(np.searchsorted(index, self._edges(), sorter=order))
 
-    def _entries(self, slots: NDArray[np.int64], index: NDArray[np.int64]) -> Entries:
-        if self.page is None or not len(slots):
-            return self._form.no_entries()
-        return Entries(index, self.page.absorbed[slots] + 1, to_host(self.page.values[slots]))
+        def entries_at(slots: NDArray[np.int64], with_values: bool) -> Entries:
+            if page is None or not len(slots):
+                return self._form.no_entries()
+            values = to_host(page.values[slots]) if with_values else np.zeros(0)
+            return Entries(index[slots], page.absorbed[slots] + 1, values)
+
+        return Parts([order[start:end] for start, end in cuts], entries_at)
 
     def samples_digest(self) -> list[float]:
         if self.page is None:
@@ -153,33 +168,80 @@ class Log(Staging):
 
     def merged(self, standing: Standing, *, commit: bool) -> Iterator[Entries]:
         """All ranks' entries and the carried ones, one for each sample, a run at a time."""
-        group, _, replicas = self.meet(standing, commit=commit)
-        parts = self._by_part()
-        lengths = _lengths_on_all_ranks([len(slots) for slots, _ in parts], group)
+        return self._merged(self.meet(standing, commit=commit), self._by_part(), self.carried)
+
+    def _merged(
+        self, meeting: Meeting, parts: Parts, carried: Entries | None, with_values: bool = True
+    ) -> Iterator[Entries]:
+        group, _, replicas = meeting
+        lengths = _lengths_on_all_ranks([len(slots) for slots in parts.slots], group)
         edges = itertools.pairwise(self._edges())
-        for own, counts, (start, end) in zip(parts, lengths.T, edges, strict=True):
-            pieces = [self._entries(*own)]
+        for own, counts, (start, end) in zip(parts.slots, lengths.T, edges, strict=True):
+            pieces = [parts.entries_at(own, with_values)]
             if group and counts.any():
                 shared = group.share(pieces[0].to_bytes(), counts * self._form.entry_bytes)
                 pieces = [self._form.entries_in(data) for data in shared]
                 if max(replicas) > 1:
                     pieces = [Entries.counted_once(pieces, replicas)]
-            if self.carried is not None:
-                pieces.insert(0, self.carried.between(start, end))
+            if carried is not None:
+                pieces.insert(0, carried.between(start, end))
             if any(len(piece.samples) for piece in pieces):
+                pieces = pieces if with_values else [piece.without_values() for piece in pieces]
                 yield Entries.joined(pieces).folded()
 
     def copy_out(self, xp: Any, standing: Standing) -> tuple[dict[str, Any], int]:
         """The arrays lie in buffers that a state can take over."""
+        meeting = self.meet(standing, commit=False)
+        if not meeting.group and self.carried is None and (own := self._lent()):
+            return own._asdict(), 0
         forms = self._form.staged_forms()
-        buffers, count = {name: self._form.buffer() for name in forms}, 0
-        for entries in self.merged(standing, commit=False):
+        gathered, count = {name: buffers.LargeBuffer() for name in forms}, 0
+        for entries in self._merged(meeting, self._by_part(), self.carried):
             count += len(entries.samples)
             for name, array in entries._asdict().items():
-                buffers[name] += array.reshape(-1).view(np.uint8).data
+                gathered[name] += flat_bytes(array).data
         arrays: dict[str, Any] = {
-            name: np.ndarray((count, *shape), dtype, buffers[name])
+            name: np.ndarray((count, *shape), dtype, gathered[name])
             for name, (dtype, shape) in forms.items()
+        }
+        return arrays, 0
+
+    def _lent(self) -> Entries | None:
+        """With the page's own values, sorted. Folding them would round what a commit gives."""
+        if not self._has_page_alone() or not (page := self.page):
+            return None
+        used, step = page.used, max(1, self._part // 16)
+        if not buffers.is_in_one(page.values) or buffers.is_shared(page.values):
+            return None
+        if (slots := page.slots_by_sample(self._size, step)) is None:
+            return None
+        count = 0
+        for swap, count in page.sorting(slots, step):  # noqa: B007
+            if self.page is not page or page.used != used:  # A signal's handler has been here.
+                return None
+            swap()
+        del slots, swap
+        shorten = buffers.resizing(vars(page), "values", count)
+        if self.page is not page or page.used != used:
+            return None
+        shorten()
+        samples, counts = (
+            buffers.full((count,), one[:count], np.int64) for one in (page.index, page.absorbed)
+        )
+        counts += 1
+        return Entries(samples, counts, buffers.share(page.values))
+
+    def in_pieces(self, xp: Any, standing: Standing) -> tuple[dict[str, Any], int]:
+        meeting = self.meet(standing, commit=False)
+        merged = partial(self._merged, meeting, self._by_part(), self.carried)
+        count = sum(len(entries.samples) for entries in merged(False))
+
+        def each(name: str) -> Iterator[NDArray[Any]]:
+            return (getattr(entries, name) for entries in merged(name == "values"))
+
+        arrays = {
+            name: Pieces((count, *shape), np.dtype(dtype), partial(each, name))
+            for name, (dtype, shape) in self._form.staged_forms().items()
         }
         return arrays, 0
 
