@@ -192,8 +192,10 @@ class Groups:
         """Of as many groups as there are weights. `Phase` explains the rest."""
         pairs = enumerate(zip(self._members.sizes, weights, strict=False))
         drawn = {number: size for number, (size, weight) in pairs if size and weight}
+        starts, counts = self._members.of(list(drawn))
         return native.Mixture(
-            *self._members.of(list(drawn)),
+            starts,
+            counts,
             self._ctx.size,
             [*itertools.accumulate(drawn.values(), initial=0)],
             [weights[number] for number in drawn],

@@ -86,6 +86,13 @@ def test_the_array_is_the_tables_alone_and_stays_so(view, is_first):
     assert array[-2:].tolist() == table[[3, 4]].tolist() == [[5, 5], [9, 9]]
 
 
+def test_a_state_cannot_take_the_tables_memory_away():
+    state = in_mid_epoch().state_dict()
+    with pytest.raises(TypeError, match="deepcopy"):
+        state["columns"]["values"].clear()
+    copy.deepcopy(state)["columns"]["values"].clear()
+
+
 @pytest.mark.parametrize("handler", ["ctrl_c", "commit", "update", "state_dict"])
 @pytest.mark.parametrize("call", ["state_dict", "update", "load_state_dict"])
 @pytest.mark.filterwarnings("ignore:Exception ignored in. <generator")

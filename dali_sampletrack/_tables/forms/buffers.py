@@ -7,13 +7,12 @@ what. An array refers to its buffer, and a view to its array.
 from __future__ import annotations
 
 import ctypes
-import itertools
 import math
 import mmap
 import pickle
 import sys
 from functools import partial
-from typing import Any, SupportsIndex
+from typing import Any, NoReturn, SupportsIndex
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -36,6 +35,12 @@ class LargeBuffer(bytearray):
     That uses pickle's protocol 2, where bytes become text. The text takes several times their
     memory, and cannot be longer than 4 GiB.
     """
+
+    def _refuse(self, *_: Any) -> NoReturn:
+        raise TypeError("these bytes may be a table's own; change a copy.deepcopy() of the state")
+
+    __setitem__ = __delitem__ = __iadd__ = __imul__ = _refuse
+    append = clear = extend = insert = pop = remove = resize = reverse = _refuse
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
         if int(protocol) <= 2 and self and (torch := sys.modules.get("torch")):
@@ -86,7 +91,7 @@ def resizing(holder: dict[str, Any], name: str, rows: int) -> Action:
     """
     old = holder[name]
     shape = rows, *old.shape[1:]
-    new = itertools.starmap(np.ndarray, [(shape, old.dtype, old.base)])
+    new: Any = map(partial(np.ndarray, shape, old.dtype), [old.base])
     resize = partial(_resize, old.base, math.prod(shape) * old.itemsize)
     return as_one([resize, partial(holder.update, zip([name], new, strict=False))])
 

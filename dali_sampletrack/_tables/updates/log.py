@@ -199,7 +199,7 @@ class Log(Staging):
         for entries in self._merged(meeting, self._by_part(), self.carried):
             count += len(entries.samples)
             for name, array in entries._asdict().items():
-                gathered[name] += flat_bytes(array).data
+                bytearray.extend(gathered[name], flat_bytes(array).data)
         arrays: dict[str, Any] = {
             name: np.ndarray((count, *shape), dtype, gathered[name])
             for name, (dtype, shape) in forms.items()
