@@ -91,7 +91,8 @@ def resizing(holder: dict[str, Any], name: str, rows: int) -> Action:
     """
     old = holder[name]
     shape = rows, *old.shape[1:]
-    new: Any = map(partial(np.ndarray, shape, old.dtype), [old.base])
+    array_in: Any = np.ndarray
+    new = map(array_in, [shape], [old.dtype], [old.base])
     resize = partial(_resize, old.base, math.prod(shape) * old.itemsize)
     return as_one([resize, partial(holder.update, zip([name], new, strict=False))])
 
