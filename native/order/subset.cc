@@ -9,18 +9,21 @@
 namespace sampletrack {
 namespace {
 
-// Joins those that adjoin.
-void for_each_longest(const Runs& runs, const RunVisitor& visit) {
-  Run last;
+// Joins those that adjoin. Copying a Run whole would stall on its two stores, at every run.
+template <typename Visitor>
+void for_each_longest(const Runs& runs, const Visitor& visit) {
+  int64_t start = 0;
+  int64_t count = 0;
   runs([&](Run run) {
-    if (last.count > 0 && run.start >= last.start && run.start - last.start == last.count) {
-      last.count += run.count;
+    if (count > 0 && run.start >= start && run.start - start == count) {
+      count += run.count;
       return;
     }
-    if (last.count > 0) visit(last);
-    last = run;
+    if (count > 0) visit(Run{start, count});
+    start = run.start;
+    count = run.count;
   });
-  if (last.count > 0) visit(last);
+  if (count > 0) visit(Run{start, count});
 }
 
 [[noreturn]] void refuse_repeat(int64_t index) {
@@ -88,13 +91,17 @@ Subset::Subset(const Runs& runs, int64_t dataset_size) {
   indices_.reserve(listed ? size_ : 0);
   starts_.reserve(listed ? 0 : count);
   positions_.reserve(listed ? 0 : count);
-  int64_t position = 0;
-  for_each_longest(runs, [&](Run run) {
-    for (int64_t i = 0; listed && i < run.count; i++) indices_.push_back(run.start + i);
-    if (listed) return;
-    starts_.push_back(run.start);
-    positions_.push_back(std::exchange(position, position + run.count));
-  });
+  if (listed) {
+    runs([this](Run run) {
+      for (int64_t i = 0; i < run.count; i++) indices_.push_back(run.start + i);
+    });
+  } else {
+    int64_t position = 0;
+    for_each_longest(runs, [&](Run run) {
+      starts_.push_back(run.start);
+      positions_.push_back(std::exchange(position, position + run.count));
+    });
+  }
   require_distinct(count, dataset_size);
 }
 
@@ -102,11 +109,14 @@ Subset::Subset(const Runs& runs, int64_t dataset_size) {
 void Subset::require_distinct(int64_t runs, int64_t dataset_size) const {
   if (dataset_size / 128 < runs) {
     std::vector<bool> seen(dataset_size);
-    return for_each_run([&seen](Run run) {
-      for (int64_t index = run.start; index < run.start + run.count; index++) {
-        if (seen[index]) refuse_repeat(index);
-        seen[index] = true;
-      }
+    const auto note = [&seen](int64_t index) {
+      if (seen[index]) refuse_repeat(index);
+      seen[index] = true;
+    };
+    for (const uint32_t index : indices_) note(index);
+    if (!indices_.empty()) return;
+    return for_each_run([&note](Run run) {
+      for (int64_t index = run.start; index < run.start + run.count; index++) note(index);
     });
   }
   if (!indices_.empty()) {
@@ -136,7 +146,7 @@ Subset Subset::sorted(int64_t first, int64_t last) const {
   Subset part;
   if (!indices_.empty()) {
     part.indices_.assign(indices_.begin() + first, indices_.begin() + last);
-    std::ranges::sort(part.indices_);
+    if (!std::ranges::is_sorted(part.indices_)) std::ranges::sort(part.indices_);
     part.size_ = last - first;
     return part;
   }
