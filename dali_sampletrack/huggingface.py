@@ -36,12 +36,16 @@ _before_search: weakref.WeakKeyDictionary[Any, dict[str, Any]] = weakref.WeakKey
 class LoaderCheckpoint(TrainerCallback, ExportableState):  # type: ignore[misc]
     """Ends the training loader's epochs, and saves and restores it with its tables.
 
-    The trainer's `get_train_dataloader()` must return the `st.Iterator`. This sets
-    `args.ignore_data_skip`, since the loader goes to its place without reading up to it.
+    It commits the tables after an epoch's last step or `should_epoch_stop`, before any evaluation
+    or checkpoint. It also commits when training ends inside an epoch, though a checkpoint from that
+    step still resumes there. Each trial of a hyperparameter search gets the tables as they were
+    before the search.
+
+    It sets `args.ignore_data_skip`, since the loader goes to its place without reading up to it.
 
     Args:
-        checkpoint: The folder that is resumed from, if it has been moved and is not in
-            `output_dir`. A callback is not told that.
+        checkpoint: The folder that is resumed from, if it is neither in `output_dir` nor where it
+            was first saved. A callback is not told that.
         strict: With False, the dataset's contents and class names may have changed on a resume.
     """
 

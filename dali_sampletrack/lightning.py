@@ -20,9 +20,23 @@ __all__ = ["LoaderCheckpoint"]
 class LoaderCheckpoint(Callback):  # type: ignore[misc]
     """Ends the training loader's epochs, and saves and restores it with its tables.
 
+    It sets the loader to each epoch of the trainer. After the epoch's last batch, also under
+    `limit_train_batches`, it commits the tables before validation, a checkpoint or the model's
+    `on_train_epoch_end`. If `max_steps`, `max_time` or early stopping ends a run in mid-epoch, the
+    epoch stays open to be resumed, and `loader.end_epoch()` commits it. The `Tuner`'s trials leave
+    the tables as they were.
+
+    `fit` restores the loader, and sets Lightning's counters to its place; `validate`, `test` and
+    `predict` do not. A checkpoint from after an epoch's last batch resumes at the next epoch,
+    without the finished one's validation or `on_train_epoch_end`. Lightning saves no gradients, so
+    one from inside an optimizer step resumes at that step's first batch, and the tables count those
+    batches once. Checkpoints load with `weights_only=True`. From one that holds no loader, take the
+    model with `load_from_checkpoint`.
+
     Args:
-        loader: The iterator that the trainer reads, directly or through a wrapper that passes on
-            each batch as it comes. By default, the one that the trainer is given.
+        loader: The iterator, if the trainer reads it through a wrapper, which must pass on its
+            `len()` and must not read ahead. It is then restored with the model, and otherwise when
+            training starts.
         strict: With False, the dataset's contents and class names may have changed on a resume.
     """
 

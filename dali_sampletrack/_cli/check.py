@@ -1,4 +1,13 @@
-"""Read and summarise a dataset, and list every bad or unpaired file."""
+"""Read and summarise a dataset, and list every bad or unpaired file.
+
+It checks every header, reads all the data, verifies checksums and decodes blocks and chunks. If
+Pillow is installed, it decodes pictures too.
+
+The exit status is 1 for problems: a damaged or unpaired file, a stale index, line feeds converted
+to CRLF, or a web page or Git LFS pointer in a file's place. It is 2 if there is no dataset.
+Warnings leave it 0: bytes beyond a header's, a member that hides another, or a picture that DALI
+may not decode.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,13 @@
-"""Say which read path this machine would use, why, and what to do about each gap."""
+"""Say which read path this machine would use, why, and what to do about each gap.
+
+With a GPU, it reads a small file with and without cuFile, and compares the bytes. That file goes in
+a hidden folder under PATH and is removed; in a read-only folder, one of its own .npy files is used.
+If PATH is a URL, it is listed and one object is read. cuFile's log is discarded unless
+CUFILE_LOGFILE_PATH is set.
+
+The exit status is 0 if the reader works, if only on the CPU or through pinned memory. It is 1 if
+the operator cannot be compiled or a read fails or gives wrong bytes, and 2 for a bad argument.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,12 @@
-"""Pack a dataset into one array file per field."""
+"""Pack a dataset into one array file per field.
+
+Sample i of the source is sample i of the result, and keeps its name. If a RecordIO file's first
+record holds a .npy file, all must, and they are packed as arrays with their float32 labels and
+without their ids.
+
+The exit status is 2 for a bad argument, a bad source or a failed write, and 130 for Ctrl-C. It is
+141 if the output was closed early, though the pack may be written.
+"""
 
 import argparse
 import dataclasses

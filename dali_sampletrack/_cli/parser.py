@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import io
 import sys
+import textwrap
 import warnings
 from collections.abc import Sequence
 
@@ -22,7 +23,13 @@ def main(argv: Sequence[str] | None = None) -> int:
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for module in (check, pack, report, doctor, build):
         name = module.__name__.rpartition(".")[2]
-        command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
+        paragraphs = (module.__doc__ or "").split("\n\n")
+        command = commands.add_parser(
+            name,
+            help=paragraphs[0],
+            description="\n\n".join(textwrap.fill(one.strip(), 78) for one in paragraphs),
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+        )
         module.add_arguments(command)
         command.set_defaults(run=module.run)
     args = parser.parse_args(argv)

@@ -1,4 +1,10 @@
-"""Tells from a path, and the options beside it, which format a command was given."""
+"""Tells from a path, and the options beside it, which format a command was given.
+
+A folder is read as the first kind that it holds: arrays, classes of media, tars, RecordIO, HDF5 or
+Zarr, LMDB, TFRecord, Parquet, Arrow, JSON Lines. There each HDF5 file or Zarr store is one sample
+unless --rows is given, while one that is named itself gives its rows. With --dtype, any file that
+is not named like a list holds values with no header.
+"""
 
 from __future__ import annotations
 

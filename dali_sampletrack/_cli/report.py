@@ -1,4 +1,15 @@
-"""Write an HTML page and a CSV file about the samples that stand out in a saved table."""
+"""Write an HTML page and a CSV file about the samples that stand out in a saved table.
+
+Give --data the options that training used. It must have the table's size and fingerprint, while
+--names is checked only for its length. Class names are left out if the dataset numbers them
+differently from the table. Staged updates count as committed. An earlier report is replaced only if
+nobody has changed it.
+
+The CSV file is in the page's order, with NaN after all the numbers and unseen samples last. Control
+characters and bytes that are not UTF-8 are spelt out. A name that starts with =, +, -, @ or ' gains
+a leading ', so that no spreadsheet runs it. For the exact name, pass the index to
+Dataset.source_info.
+"""
 
 import argparse
 import os

@@ -29,7 +29,10 @@ def library_path() -> Path:
 
 
 def load_plugin() -> None:
-    """Makes the readers in `fn.sampletrack` available. Calling it again does nothing."""
+    """Makes the readers in `fn.sampletrack` available. Calling it again does nothing.
+
+    It compiles the operator if the installed DALI needs that, or raises `ImportError`.
+    """
     usable_dali()
     from nvidia.dali import fn, ops, plugin_manager
 

@@ -47,14 +47,72 @@ def reader(
     """Reads any `st.Dataset` in a seeded order that gives each sample to one shard in every epoch.
 
     Args:
-        dataset: It is not listed again, unless the pipeline is serialized for another process.
-        seed: The order's seed, the same on every shard. Required unless `shuffle=False`.
-        shuffle: On by default: "blocks" for compressed data, and "global" for any other.
-        open_blocks: How many blocks the whole job then reads from at a time; up to 512 by default.
+        dataset: It is not listed again, unless the pipeline is serialized for another process. That
+            one refuses it if its fingerprint has changed.
+        seed: The order's seed, from 0 to 2⁶³ - 1 and the same on every shard. It is required unless
+            `shuffle=False`, and is never taken from the pipeline.
+        shuffle: "global", "blocks" or False. By default, or with True, it is "blocks" for
+            compressed data and "global" for any other.
+        open_blocks: How many blocks the whole job then reads from at a time, from 1 to 65,536. By
+            default it is the number of blocks, rounded down to a power of two, but from 64 to 512,
+            and no more than fit 2 GiB when decoded.
         shard_id: The shard to read; by default this process's rank in the running job.
-        num_shards: The number of shards; by default the job's size.
+        num_shards: The number of shards; by default the job's size. More shards than samples is an
+            error.
         group: The data-parallel process group or one-dimensional mesh, which gives those two.
-        **options: The other arguments of `numpy_reader`, less those that describe its data.
+
+    Keyword Args:
+        subset: The samples to read, as distinct indices or a boolean mask. An epoch is
+            `subset[st.order(len(subset), seed, epoch)]`, and no other sample is ever delivered.
+            Every shard and every resume needs the same indices in the same order. Consecutive ones
+            are kept as one run, so a `range` takes no memory.
+        pad_last_batch: True pads the last batch, and False fills it from the next epoch. By default
+            the iterator chooses.
+        drop_last: Ends the epoch at its last whole global batch.
+        on_error: "raise", or "mask" to put a readable sample, marked not valid, in a bad one's
+            place. That is another sample of the batch, which keeps its own region; or else one from
+            elsewhere in the epoch's order, with the lost one's region, padded to fit. It is the
+            same in every run, and 1,000 failed tries are an error. A warning names a file once for
+            each cause, up to 20 for one cause and 100 in all. The rest are counted, and the count
+            is given as it reaches 1, 10, 100 and so on.
+        device: "cpu" or "gpu": where the outputs go.
+        gds: "auto", "on" or "off": whether reads to the GPU go through cuFile.
+        cache: A local folder that keeps what is read, for the machine's ranks and later runs. It is
+            created if need be. `~` is expanded, and `$NAME` is not.
+        cache_limit: The most that the whole cache may hold: bytes, or text such as "200G" or
+            "1.5T", in powers of 1,024.
+        crop: The shape of a patch to cut at a random place, which is uniform over those where it
+            fits. On an axis that is too short it starts at 0, and its end is padded. A sample whose
+            fields differ on those axes is a bad one. It cannot go with a region's start, end or
+            shape.
+        crop_centers: Where each sample's points are, written and paired like an entry of `fields`,
+            such as `"*_fg.npy"`, `"*.npz:fg"`, or "fg.npy" with a row for each sample. Each has the
+            shape `(n, len(crop))`, in a NumPy file. One point is chosen uniformly and rounded down,
+            and the patch starts `crop // 2` before it and is moved inside the sample. No points
+            give a uniform patch, and a point outside makes a bad sample. They are no output and no
+            part of the fingerprint. If the dataset's pattern would match them too, give it `files`;
+            only `numpy_reader` leaves them out by itself.
+        crop_center_prob: The chance that a patch is centred on a point; 1 by default.
+        roi_start: With `roi_end`, `roi_shape`, `rel_roi_start`, `rel_roi_end`, `rel_roi_shape` and
+            `out_of_bounds_policy`, a region to read, as in `fn.readers.numpy`. They may be inputs
+            for each sample, but the reader then cannot read ahead, as it can with `crop`. Parts of
+            a file that are less than 4 KiB apart share one read. Files of up to 32 KiB and deflated
+            members are read whole. A complex array's axes are its own, without the last axis of 2.
+        roi_axes: The axes to cut: by default all for a region, and the last ones for `crop`.
+        roi_fields: The entries of `fields` to cut, or their positions; by default all but labels.
+        fill_value: The value outside the array, 0 by default; or a list with one for each field, or
+            for each that is cut. It is a float32, and is clamped to the field's dtype with a
+            warning. NaN gives 0 in an integer type.
+        return_crop: Adds an int64 output with each patch's start.
+        return_index: Adds an int64 output with each sample's index. `st.Iterator` does not need it.
+        return_valid: Adds a bool output that is false for padding and for masked samples.
+            `st.Iterator` does not need it.
+        return_random: Adds an output with so many float32 in [0, 1) for each sample, which depend
+            only on the seed, the epoch and its position.
+        independent: Says that its samples need not pair with those of the pipeline's other readers.
+        use_o_direct: Reads past the page cache. It is an error where the file system refuses.
+        dont_use_mmap: Never maps a file into memory, and so installs no `SIGBUS` handler.
+        prefetch_queue_depth: The batches to read ahead. At least 2 are, and more from slow storage.
 
     Returns:
         One output for each field; then any of the patch's start, `index`, `valid` and the randoms.
@@ -88,13 +146,16 @@ def file_reader(
     case_sensitive_filter: bool = False,
     **options: Any,
 ) -> Any:
-    """`reader` over `st.Dataset.from_files`, with the arguments and outputs of `fn.readers.file`.
+    """Takes the place of `fn.readers.file`, with the same files, labels and outputs.
 
-    It shuffles if it is given `shuffle=True`, or one of DALI's flags for shuffling. A folder in
-    which DALI's reader would take stray files, or miss nested ones, is an error.
+    It takes the arguments of `st.Dataset.from_files` and those of `reader`, but reads one shard by
+    default. A folder in which DALI's reader would take hidden files, or miss nested ones, is an
+    error.
 
-    Returns:
-        Each file's bytes and its int32 label, then `index` and `valid` where they are asked for.
+    Like DALI's, it shuffles only when it is told to. `shuffle_after_epoch=True` or
+    `random_shuffle=True` with no seed uses seed 0 on any number of shards, and the second warns
+    that every run is then alike. A `seed` with no flag is an error, since DALI's reader would not
+    shuffle: add `shuffle=True` or `shuffle=False`.
     """
     data = {name: value for name, value in locals().items() if name != "options"}
     recipe = EncodedFiles.of(like_dali=True, **data)
@@ -141,52 +202,28 @@ def numpy_reader(
     cache_limit: int | str | None = None,
     **stock: Any,
 ) -> Any:
-    """Reads arrays in a seeded order that gives each sample to one shard in every epoch.
+    """Takes the place of `fn.readers.numpy`, and accepts all of its arguments.
 
-    Args:
-        file_root: The folder to search, or that `files`, `file_list` and `fields` are relative to.
-        files: The files, in index order.
-        file_list: A text file with one name on each line.
-        file_filter: The names to find under `file_root`; "*.npy" by default.
-        fields: One entry for each output, such as "*_x.npy", "*.npz:image" or "a.h5:x".
-        rows: Each file holds many samples, which are its rows.
-        window: A sample is this many consecutive rows of one file.
-        stride: The rows from one window to the next; `window` by default.
-        dtype: The type of files with no header, or to read other files' bits as. A list has one,
-            or None, for each field.
-        row_shape: The shape of a row in files with no header.
-        labels: "folder", or one label for each of `files`. Adds a last field, an int64 scalar.
-        columns: The columns of `file_list` that hold the names and the label, which does the same.
-        classes: The classes' names, in the order of their numbers.
-        encoding: That of `file_list`, where it is not recognised.
-        decode_cf: Whether NetCDF's scales, gaps and times are applied, as xarray does.
-        seed: The order's seed, the same on every shard. Required unless `shuffle=False`.
-        shuffle: On by default: "blocks" for compressed data, and "global" for any other.
-        open_blocks: How many blocks the whole job then reads from at a time; up to 512 by default.
-        shard_id: The shard to read; 0 by default.
-        num_shards: The number of shards; 1 by default.
-        subset: Distinct indices or a boolean mask. Only these samples are read.
-        return_index: Adds an int64 output with each sample's index.
-        return_valid: Adds a bool output that is false for padding and masked samples.
-        return_random: Adds an output with so many float32 in [0, 1) for each sample, which depend
-            only on the seed, the epoch and its position.
-        pad_last_batch: True pads the last batch, and False fills it from the next epoch. By
-            default the iterator chooses.
-        drop_last: Ends the epoch at its last whole global batch.
-        on_error: "mask" replaces an unreadable sample by a readable one that is not valid.
-        device: Where the outputs go.
-        gds: Whether the GPU backend reads through cuFile.
-        roi_fields: The entries of `fields`, or their positions, that a region or a patch cuts.
-        crop: The shape of a patch to cut at a random place, on the last axes or on `roi_axes`.
-        crop_centers: Like an entry of `fields`, whose files hold points to centre patches on.
-        crop_center_prob: The chance that a patch is centred on one.
-        return_crop: Adds an int64 output with each patch's start.
-        cache: A local folder that keeps what is read, for the machine's ranks and later runs.
-        cache_limit: Its most bytes, such as "200G".
-        **stock: `group`, `independent`, and every other argument of `fn.readers.numpy`.
+    It takes the arguments of `st.Dataset` and those of `reader`, but reads one shard by default.
 
-    Returns:
-        One output for each field; then any of the patch's start, `index`, `valid` and the randoms.
+    It is also the class `ops.sampletrack.NumpyReader`, which uses seed 0 if it has none, and warns
+    if it then shuffles. A checkpoint that was saved under a seed of DALI's choosing is refused
+    under seed 0. The error gives that seed: pass it, and the run resumes.
+
+    Keyword Args:
+        shuffle_after_epoch: Sets `shuffle`. DALI's reader ignores `seed=12 + rank` beside it, and
+            this one would follow it. So with a seed on several shards it is an error, unless an
+            iterator can compare their seeds.
+        shuffle_after_epoch_seed: Sets `seed`, and wins if both are given.
+        random_shuffle: Sets `shuffle`. With several shards it is an error, because it usually comes
+            with a seed for each rank.
+        stick_to_shard: Ignored: a shard always takes the same positions of the order.
+        initial_fill: Ignored: the shuffle needs no buffer.
+        cache_header_information: Ignored: a header comes in the same read as its data.
+        lazy_init: Ignored: files are listed when the pipeline is built.
+        read_ahead: Ignored, like `register_buffers`, `tensor_init_bytes` and `skip_cached_images`:
+            the reader manages its own reads and buffers.
+        name: Handled by DALI, like `preserve` and `bytes_per_sample_hint`.
     """
     given = {**locals(), **stock}
     del given["stock"]

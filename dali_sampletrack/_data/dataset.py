@@ -38,10 +38,66 @@ from .zipped import Zipped
 
 
 class Dataset:
-    """Which samples exist, and where their bytes are. `fn.sampletrack.reader` reads one.
+    """Says which samples exist and where their bytes are. It needs neither DALI nor a GPU.
 
-    It needs neither DALI nor a GPU. `dataset[i]` is the sample that the reader gives index `i`.
-    The constructor takes arrays, with the arguments of `fn.sampletrack.numpy_reader`.
+    The constructor takes arrays: NumPy's files, files with no header, HDF5, NetCDF-4 and Zarr. The
+    `from_...` methods take other data. Any path may be an `s3://` or `gs://` URL.
+
+    A dataset can be pickled. Bad arguments raise `ValueError` or `TypeError`, and bad data raises
+    `RuntimeError`.
+
+    Args:
+        file_root: The folder to search, or that `files`, `file_list` and `fields` are relative to;
+            or a single file. A search skips hidden names, follows links and sorts by bytes, so
+            "10.npy" precedes "2.npy". A broken link is an error.
+        files: The files, in index order. With several fields, one field's files are enough. Case
+            matters except in an extension, and Unicode forms only in an archive's members.
+        file_list: A text file with a name on each line, relative to `file_root` or else to its own
+            folder; or a table, with `columns`. It may have blank lines, `#` comments, quotes and
+            backslashes.
+        file_filter: A shell pattern for the names to find, `"*.npy"` by default. If it has a "/",
+            it matches the relative path.
+        fields: One entry for each output, such as `"*_x.npy"`, `"mnist.npz:x_train"`,
+            `"a.h5:group/x"` or the nested column `"t.npy:place:x"`. A file of one array needs no
+            member's name. Patterns pair by what their one `*` matched, in the first one's order. A
+            file that fits several belongs to the longest, and one with no partner is an error. In
+            `["x/*.npy", "y.npy"]`, rows go with files by position, which needs `files`,
+            `file_list`, or padded names that count up from 0 or 1. HDF5 and Zarr are known by .h5,
+            .hdf5, .hdf, .he5, .nc, .nc4, .mat, .zarr and .zarr.zip; for other names, write `"*:x"`
+            and give `files`.
+        rows: Whether each matched file holds many samples, which are its rows.
+        window: Makes a sample of this many consecutive rows of one file, and implies `rows`. All
+            fields are cut at the same rows. A shorter tail is left out, and a file that is too
+            short gives a warning. A pack's rows must have one shape and come from one file.
+        stride: The rows from one window's start to the next; `window` by default.
+        dtype: The type of files with no header, as NumPy, DALI or PyTorch spells it. Such files in
+            a folder must have one extension, apart from the likes of ".json" and ".idx", or else
+            need `file_filter`. llm.c's header is skipped. A file of another known format, or one
+            that contradicts Megatron's ".idx" beside it, is an error. For a file with a header,
+            `dtype` reads the same bits as another type of that size, and never converts. A list has
+            a type, or None, for each field.
+        row_shape: The shape of one row in files with no header, or a list with one for each field.
+        labels: "folder" for the first folder in which the paths differ, where every folder at that
+            level is a class; or a whole number or a text for each of `files`, also as a pandas
+            Categorical. It adds a last field, an int64 scalar. A file's rows all have its label,
+            and files that pair must agree.
+        columns: The headings, or the positions from 0, of the names and the labels in `file_list`.
+            Commas, semicolons, tabs, bars or spaces may separate its cells, and titles and repeated
+            headers are passed over. A name may be an id that fits one file: a name with no
+            extension, or what the first pattern's `*` matches.
+        classes: The classes' names, in the order of their numbers, also for a pack. Case is ignored
+            where that is unambiguous. By default whole numbers are their own classes, and names are
+            sorted as text, folders called "2" and "10" too. Give it where the numbering is refused
+            as doubtful: another dataset in the program numbers the same names differently; the
+            classes' folders seem to be at another level; names other than single letters differ
+            only by case; or a label is a gap such as "NA", a fraction, a list or a word among
+            numbers. An empty label is always an error.
+        encoding: That of `file_list`. It is detected, but one that is neither Unicode nor
+            Windows-1252 may have to be named.
+        decode_cf: Whether HDF5, NetCDF and Zarr values are xarray's, file by file: with
+            `scale_factor`, `add_offset` and `_Unsigned` applied, gaps as NaN, and times as int64
+            nanoseconds. Calendars such as "noleap" need False. A list chooses for each field. Files
+            of one field whose `units` differ are an error.
     """
 
     @spell_checked
@@ -84,17 +140,26 @@ class Dataset:
     ) -> Dataset:
         """Each file's bytes and an int32 label, in the order and numbering of `fn.readers.file`.
 
+        Classes and files are sorted by bytes, and an empty folder is a class too. A label has the
+        shape `(1,)`. A picture or sound that would be left out, such as a HEIC file or one in the
+        root, is an error until a filter decides.
+
         Args:
-            file_root: A folder with a folder for each class; or what the names given start from.
+            file_root: A folder with a folder for each class, which is read at any depth; or one
+                with no folders, whose files have no label; or what the names given start from.
+                Hidden names and the likes of `__MACOSX` are skipped.
             files: The files, in index order.
             labels: One for each of `files`, or "folder". By default, each file's position.
             file_list: A list or a CSV file with a name and a label on each line.
-            columns: The headings or positions of those two, where the list has others.
+            columns: The headings or positions of those two, such as `(2, 1)` for im2rec's lists.
+                None is needed if one column names files and the label is headed "label", "labels",
+                "class" or "target", or is the second of two with no header.
             classes: The classes' names, in the order of their numbers.
             encoding: The list's, where it is not recognised.
-            fields: Patterns whose files are paired by name, as in ["images/*.jpg", "masks/*.png"].
-                Like a folder with no classes, they have no label unless one is asked for.
-            file_filters: Patterns for each class's files; images and audio by default.
+            fields: Patterns whose files are paired by name, as in `["images/*.jpg",
+                "masks/*.png"]`. They have no label unless one is asked for.
+            file_filters: Patterns for each class's files. By default they are DALI's: jpg, jpeg,
+                png, bmp, tif, tiff, pnm, ppm, pgm, pbm, jp2, webp, flac, ogg and wav.
             dir_filters: Patterns for the folders that are classes; all by default.
             case_sensitive_filter: Whether case matters in the filters.
         """
@@ -115,14 +180,25 @@ class Dataset:
     ) -> Dataset:
         """The members of tar archives, read in place, as the outputs of `fn.readers.webdataset`.
 
+        A sample is the members that share a name up to its first dot. Hidden members and notes such
+        as a README are no samples. PAX, GNU, ustar and V7 archives are read, also when `cat` has
+        joined them. Links, sparse members and compressed archives are errors.
+
         Args:
-            paths: The archives. One may be a folder, a pattern, or "train-{000..127}.tar".
-            ext: The extensions of each field, such as ["jpg;png", "cls"].
-            index_paths: What `wds2idx` wrote. By default, those beside the archives are used.
+            paths: The archives. One may be a folder, a pattern, or a list of up to a million such
+                as `"{a,b}-{000..127}.tar::c.tar"`.
+            ext: The extensions of each field, such as `["jpg;png", "cls"]`.
+            index_paths: What `wds2idx` wrote, one for each archive. These decide the samples, and
+                one that does not fit is an error. By default "a.idx" or "a.tar.idx" is used if it
+                fits, and `[]` uses none. `wds2idx` misplaces long names in GNU archives, so such an
+                index does not fit.
             dtypes: A type of DALI's or NumPy's for each field; uint8 by default.
-            missing_component_behavior: What becomes of a sample that lacks a field.
+            missing_component_behavior: What becomes of a sample that lacks a field. DALI's default
+                is "empty".
             case_sensitive_extensions: Whether case matters in `ext`.
             labels: The extension, such as "cls", of members that hold a class's number as text.
+                That field is then an int64, and is added if `ext` lacks it. `dataset.labels` reads
+                them all.
             classes: Names for those numbers.
         """
         return described(WebDataset.of(**_arguments(locals())), cls)
@@ -130,6 +206,9 @@ class Dataset:
     @constructor
     def from_recordio(cls, paths: Paths, *, index_paths: Paths | None = None) -> Dataset:
         """MXNet's records, read in place: bytes and float32 labels, as `fn.readers.mxnet` gives.
+
+        A record with no data, as in files of faces, is no sample. A file that is cut between two
+        records shows that only against an index.
 
         Args:
             paths: The .rec files. One may be a folder, a pattern, or "train-{000..127}.rec".
@@ -143,17 +222,26 @@ class Dataset:
     ) -> Dataset:
         """The features of `tf.train.Example` records, as `fn.readers.tfrecord` gives them.
 
+        A record with a wrong checksum, or with several strings in a feature, is a bad sample. A
+        file that is cut or compressed is an error. A feature called "label" or "image/class/label"
+        gives `dataset.labels`, which reads every record.
+
         Args:
             paths: The files. One may be a folder, a pattern, or "train-{000..127}.tfrecord".
             fields: The features to read; by default all of the first record's. Each has one axis,
-                and is uint8, int64 or float32.
+                and is uint8, int64 or float32. One that a record lacks is empty.
             index_paths: What `tfrecord2idx` wrote. By default, those beside the files are used.
+                With none, every record's length is read once, and kept for later runs.
         """
         return described(TFRecord.of(paths, fields, index_paths), cls)
 
     @constructor
     def from_lmdb(cls, path: Paths) -> Dataset:
         """Caffe's records, read in place: bytes and an int32 label, as `fn.readers.caffe` gives.
+
+        Pixels that are not encoded have DALI's shape, height by width by channels, though Caffe's
+        own tools write channels first. It needs no `lmdb` package and takes no lock, so nothing may
+        write to the database meanwhile. For other values, such as Caffe2's, use `from_python`.
 
         Args:
             path: A database's folder or file, or a list of them.
@@ -164,10 +252,28 @@ class Dataset:
     def from_python(cls, source: Any, *, num_workers: int | None = None) -> Dataset:
         """The items of anything with `__len__` and `__getitem__`, such as a PyTorch `Dataset`.
 
+        In a worker, `random`, `np.random`, PyTorch and the generators among the source's attributes
+        are seeded for each sample from the seed, the epoch and its position, and for `dataset[i]`
+        from `i`. Zipped sources draw alike. With no workers nothing is seeded, since the program
+        shares those generators.
+
+        An exception makes a bad sample after four tries, but a worker's death is never masked.
+        Ctrl-C fails a sample that is not made 3 seconds later, since a pipeline would wait for it.
+        A slow source is read ahead by up to 512 samples.
+
+        `labels` is None, and the fingerprint covers only the length and the fields' names. A pickle
+        holds the source. A serialized pipeline cannot, so it runs only beside its dataset.
+
         Args:
-            source: Its items are arrays, numbers, text or bytes, or tuples or dicts of those.
-            num_workers: The processes that call it, which seed `random`, NumPy and PyTorch for each
-                sample. By default there is one for each core, up to 8, or none for a list or array.
+            source: Its items are arrays, tensors, Pillow's images, lists of numbers, numbers, text
+                or bytes, or nested tuples or dicts of those. A dict names its fields, and a tuple's
+                are "data", "label", "field_2" and so on. The types are those of the first item, or
+                of a list's first 2,000, and an empty list fits any. Python's numbers are int64 or
+                float64, and a fraction among whole ones is an error that is never masked.
+            num_workers: The processes that call it: by default one for each core, up to 8, or none
+                for a list or an array. They are forked now, so they see the source as it is now and
+                cannot use CUDA. Each has its own position in files that are open for reading. They
+                end with the dataset or the program.
         """
         return described(Python.of(source, num_workers), cls)
 
@@ -177,11 +283,18 @@ class Dataset:
     ) -> Dataset:
         """The rows of Parquet files, read in place. They are shuffled by row groups.
 
+        A null is a bad sample, as is each row of a damaged row group. Files whose fields differ in
+        type are an error.
+
         Args:
-            paths: The files. One may be a folder, a pattern, or "train-{000..127}.parquet".
-            fields: The columns to read, such as ["image", "meta.score"]; all by default. A number
-                is a scalar, a list is an array, and binary, text and images are uint8.
-            classes: The labels' names, in the order of their numbers; by default a ClassLabel's.
+            paths: The files. One may be a folder, a pattern, or "train-{000..127}.parquet". A
+                folder is read at any depth, less hidden files and marks such as `_SUCCESS`. One
+                that holds several splits, or a Delta table, is an error.
+            fields: The columns to read, such as `["image", "meta.score"]`; all by default. A folder
+                such as "year=2020/" gives a field too, which is int32 if its values fit and
+                otherwise text. Below a pattern, it has to be named here.
+            classes: The labels' names, in the order of their numbers. It renumbers a `ClassLabel`,
+                or names the integers of a column called "label".
         """
         return described(Parquet.of(paths, fields, classes), cls)
 
@@ -191,11 +304,17 @@ class Dataset:
     ) -> Dataset:
         """The rows of a Hugging Face dataset, read in place from its Arrow files.
 
+        A file that is compressed, or from which a dictionary or view column is read, is read
+        through once on opening, and is shuffled by blocks.
+
         Args:
-            source: A `datasets.Dataset`, with its `select` or `filter` applied; a `save_to_disk`
-                folder; or .arrow files.
+            source: A `save_to_disk` folder, .arrow files, or a `datasets.Dataset`. That one's
+                `select`, `filter`, `shuffle` and renamings apply, but not its format,
+                `with_transform` or a cast to another sampling rate. Its pictures may be paths, if
+                all are local files. Columns that are only in memory are copied to a file in
+                `TMPDIR` that lasts as long as the program, so use `save_to_disk` to keep a pickle.
             fields: As for `from_parquet`.
-            classes: Likewise.
+            classes: As for `from_parquet`.
         """
         return described(HuggingFace.of_source(source, fields, classes), cls)
 
@@ -205,8 +324,16 @@ class Dataset:
     ) -> Dataset:
         """The lines of JSON Lines files, also in .gz and .zst. Opening reads them through once.
 
+        A field's type is that of the first 2,000 lines or 8 MiB: int64, uint64, float64, bool or
+        text. A line that is no JSON, lacks a field or has another type is a bad sample. A BOM, CRLF
+        and blank lines are fine.
+
+        A compressed file can only be read from its start, so it is cut into at most 16 blocks, each
+        of which is decompressed from there. Give the reader a `cache`, or use many small files.
+
         Args:
-            paths: The files. One may be a folder, a pattern, or "train-{000..127}.jsonl".
+            paths: The files. One may be a folder, a pattern, or "train-{000..127}.jsonl". A folder
+                with .json beside .jsonl, or with a file beside its compressed copy, is an error.
             fields: The keys to read, as for `from_parquet`.
             classes: Names for the numbers under "label".
         """
@@ -215,6 +342,10 @@ class Dataset:
     @constructor
     def from_megatron(cls, prefix: Paths) -> Dataset:
         """The documents of Megatron's .bin and .idx files, read in place, as the field "tokens".
+
+        A document is all of its sentences. Where the index marks no document's end, each of its
+        sequences is one. A .bin that contradicts its .idx or lacks one is an error, as are pairs
+        whose types differ.
 
         Args:
             prefix: A pair's path, with or without an ending; a folder or a pattern; or a list of
@@ -226,15 +357,24 @@ class Dataset:
     def concat(cls, datasets: Iterable[Dataset]) -> Dataset:
         """One after the other, with indices running on. `MixtureSampler` takes them as its groups.
 
+        It has `labels` if all the parts do. Classes that have names are numbered together: as in a
+        part's `classes=`, or as in a part that has them all, or else in sorted order. Parts that
+        have a file name in common get their folder in front of it in `source_info`.
+
         Args:
-            datasets: Their fields must agree in number, dtype and number of dimensions. Classes
-                that have names are numbered together.
+            datasets: They may be of different kinds. Their fields go by position, and must agree in
+                number, dtype and number of dimensions. One name in two positions is an error.
         """
         return dataset_of(_noted(Parts.joined(_parts_of_each("concat", datasets))), cls)
 
     @constructor
     def zip(cls, datasets: Iterable[Dataset]) -> Dataset:
-        """The fields of datasets of one length, side by side. Samples are paired by index alone."""
+        """The fields of datasets of one length, side by side.
+
+        Args:
+            datasets: Their samples are paired by index alone. The labels are those of the first one
+                that has any.
+        """
         each = _parts_of_each("zip", datasets)
         return dataset_of(Parts.of(Zipped.of(each).over(each)), cls)
 
@@ -251,24 +391,34 @@ class Dataset:
     ) -> Dataset:
         """Packs these samples, as documents, into sequences. All the fields are packed alike.
 
-        It adds "position_ids", which restart with each document and each sequence, and "document",
+        Each field must have one axis, and all one length within a document. Two int64 fields are
+        added: "position_ids", which restart with each document and each sequence, and "document",
         each token's index in `documents`. Padding has 0 and -1 there.
 
+        Every token comes once in an epoch, but for the overlap. No separator is added, and an empty
+        document is in no sequence. A null or damaged document is an error now, and one that goes
+        bad later makes its sequences bad samples.
+
         Args:
-            length: The tokens in a sequence.
-            overlap: How many of them the next one repeats, where a document is cut.
+            length: The tokens in a sequence, below 2²⁴.
+            overlap: How many of them the next one repeats, where a document is cut. `sequences(n +
+                1, overlap=1)` gives `n` inputs and targets, and loses no target.
             split: Whether the documents lie end to end. If not, they are fitted whole, and only
-                those longer than `length` are cut.
-            seed: Shuffles the documents among their neighbours. The reader shuffles the sequences.
-            pad_value: A number, or a dict by field, in which the default is 0.
+                those longer than `length` are cut. That wastes under 0.3% on the lengths of web
+                pages and chats, and more where all are alike: 10% if each is 0.3 of `length`.
+            seed: Shuffles the documents among their neighbours, once. The reader shuffles the
+                sequences in each epoch.
+            pad_value: A number, or a dict by field such as `{"labels": -100}`, whose default is 0.
             dtype: A wider integer type, or a dict of them by field; by default the stored one.
+                Corpora that are concatenated need one type. Text needs "uint8", and gives its
+                bytes.
         """
         recipe = Sequences.of(self._parts, length, overlap, split, seed, pad_value, dtype)
         return dataset_of(Parts.of(recipe.over(self._parts)), type(self))
 
     @cached_property
     def documents(self) -> Dataset | None:
-        """Of sequences: what they were made of. In a concatenation, the indices run on."""
+        """The dataset that these sequences were made of. In a concatenation, the indices run on."""
         own = self._parts.documents()
         return None if own is None else dataset_of(own, type(self))
 
@@ -322,7 +472,7 @@ class Dataset:
 
     @property
     def field_names(self) -> list[str]:
-        """Of each field: a column's, a member's or a pattern's stem; or "data" and "label"."""
+        """Each field's name: a column's, a member's or a pattern's stem; or "data" and "label"."""
         return self._parts.field_names()
 
     def shapes(self, field: int = 0) -> NDArray[np.int64]:
@@ -334,7 +484,12 @@ class Dataset:
 
     @property
     def fingerprint(self) -> str:
-        """A hash of the samples' names and order. Moving the dataset does not change it."""
+        """A hash of the samples' names and order, which ties states and tables to this dataset.
+
+        It also covers members, row counts, the window, a pack's shapes and an archive's keys or
+        offsets. It leaves out labels, and the folder that absolute names share, so correcting a
+        label or moving the data keeps it. A table still fits if fields were only appended.
+        """
         return self._native.fingerprint
 
     def __repr__(self) -> str:

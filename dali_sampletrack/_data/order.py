@@ -16,8 +16,9 @@ def order(
 ) -> NDArray[np.int64]:
     """Returns positions `start:stop` of the permutation in which the reader reads `size` samples.
 
-    It depends on `size`, `seed` and `epoch` alone, and is the same in every release. `start` and
-    `stop` work as in a slice, and only the positions asked for are computed.
+    That is the global order, as int64. It depends on `size`, `seed` and `epoch` alone, and is the
+    same in every release. `start` and `stop` work as in a slice, and only the positions asked for
+    are computed.
     """
     size, seed, epoch = natural("size", size), natural("seed", seed), natural("epoch", epoch)
     positions = range(size)[start:stop]

@@ -17,7 +17,21 @@ from .stock_names import lmdb_names, tfrecord_names
 
 
 class SourceIndex:
-    """The position of each name in `names`. A leading `./` is ignored."""
+    """Gives indices for DALI's own readers, from each sample's `source_info`.
+
+    Prefer `fn.sampletrack.reader` over a `Dataset`, which needs none. With `st.Iterator(...,
+    sources=...)`, DALI's reader must have `pad_last_batch=True`, so the last batch stays full. The
+    index comes from the first output that still has `source_info`, and "valid" from the reader's
+    metadata.
+
+    Those readers cannot seek. So a sampler, a rewind, a restore, `skip` and `indices_at` raise, and
+    a loop after a `break` reads and drops the rest of the epoch. Save and load the tables by
+    themselves.
+
+    Args:
+        names: Each sample's name, in index order. A leading `./` is ignored, and an unknown, empty
+            or repeated name is an error.
+    """
 
     @spell_checked
     def __init__(self, names: Iterable[PathLike]) -> None:
@@ -33,27 +47,31 @@ class SourceIndex:
 
     @constructor
     def from_tfrecord(cls, path: Paths, index_path: Paths) -> SourceIndex:
-        """The records of `fn.readers.tfrecord`, in file order, given the same two arguments."""
+        """The records of `fn.readers.tfrecord`, in file order.
+
+        Spell `path` and `index_path` as you do for that reader, since they are part of each name.
+        """
         return cls(tfrecord_names(paths("path", path) or [], paths("index_path", index_path) or []))
 
     @constructor
     def from_lmdb(cls, path: Paths, keys: Iterable[str | bytes] | None = None) -> SourceIndex:
         """The entries of `fn.readers.caffe` or `caffe2`, in their order, given the same `path`.
 
-        The keys are read from them, unless those of one database are given.
+        The keys are read from them, unless `keys` has those of one database. DALI 2.0 garbles the
+        keys, so this needs 2.1 or later.
         """
         return cls(lmdb_names(paths("path", path) or [], keys))
 
     @cached_property
     def names(self) -> list[str]:
-        """By position."""
+        """The names in index order, as `sampletrack report --names` takes them."""
         return list(self._positions)
 
     def __len__(self) -> int:
         return len(self._positions)
 
     def indices(self, tensor_list: Any) -> NDArray[np.int64]:
-        """Returns the position of each sample of a DALI batch, which may be on the GPU."""
+        """Returns the position of each sample of `tensor_list`, which may be on the GPU."""
         return positions_in(self, [source_info_of(tensor_list[i]) for i in range(len(tensor_list))])
 
     def _find(self, source_info: str, slot: int) -> int:

@@ -38,29 +38,50 @@ _NO_LOOP = Asker()
 
 
 class Iterator:
-    """Yields a dict for each step: the pipeline's outputs, "index" and "valid".
+    """Yields a dict for each step: the reader's or the pipeline's outputs, "index" and "valid".
 
-    One `for` loop is one epoch, whose last batch may be short, and `next(iter(loader))` consumes
-    nothing. A call that is interrupted, by Ctrl-C for example, can be made again, and a signal's
-    handler may call `state_dict()` in the middle of one.
+    One `for` loop is one epoch, and `next(iter(loader))` is a peek that consumes nothing.
+
+    Outputs are not copied, and a batch that you keep is never overwritten. With
+    `exec_dynamic=False` DALI reuses its memory, so they are copied. GPU outputs cross by DLPack on
+    the framework's current stream, and if any output is on a GPU, "index", "valid" and the other
+    additions are there too.
+
+    Every JAX array of a batch can be donated, for which each GPU output is copied on the GPU. A
+    step that is given "index" and "valid" that way must return them for `update`. JAX narrows
+    64-bit integers unless `jax_enable_x64` is set, so an index or a CPU output that would not fit
+    is an `OverflowError`. GPU outputs are not checked, since that would wait.
+
+    It cannot go on after an error inside a pipeline with `exec_dynamic=False`, or after an
+    interrupt while DALI calls or feeds an external source. In a forked child, reading from the
+    parent's pipeline is a `RuntimeError`, but `state_dict()` and new pipelines work.
 
     Args:
         pipelines: A pipeline that has not been run or an `st.Reader`; or a list of them, one for
             each shard that this process reads. A list gives a list of dicts.
-        output_map: A name for each output. Over an `st.Reader`, the dataset's `field_names` by
-            default.
+        output_map: A name for each output; over an `st.Reader`, the dataset's `field_names` by
+            default. An output that is named "index" or "valid" is used as that. A graph with
+            `fn.permute_batch` must name both. Reordering in a Python function cannot be detected.
         framework: "numpy" or None for NumPy arrays, or CuPy's on a GPU; "torch"; "jax"; or "dali"
             for the batches of DALI's dynamic mode.
         reader_name: The reader to follow, if the pipeline has several.
-        sources: Takes the indices from `source_info`, which DALI's own readers need.
+        sources: A `SourceIndex`, which DALI's own readers need. It cannot go with a sampler.
         pad: Outputs to pad to the batch's largest shape: a list for zeros, or a dict with a value
-            for each. Each adds "<name>_shape".
-        ragged: Outputs to give as a list with an array for each sample.
-        track: A table, or a list of them, to commit at each epoch's end and keep in checkpoints.
-            Over sequences, one may be of their documents.
-        sampler: `sampler(ctx)` gives each epoch's order in place of the shuffle. Its tables are
-            tracked too.
-        sharding: A JAX `NamedSharding`. Each step is then one dict of global arrays.
+            for each, which its type must hold. Each adds `"<name>_shape"`, the true shapes.
+            On the GPU it takes one kernel, which needs CuPy.
+        ragged: Outputs to give as a list with an array for each sample. Over an `st.Reader`, a
+            column of text gives a list of `str`.
+        track: A table, or a list of them, to commit at each epoch's end and keep in the state. Each
+            has the size of the dataset, or of its `documents`.
+        sampler: `sampler(ctx)` gives each epoch's order in place of the shuffle, and any weights
+            for `batch["weight"]`. Its tables are tracked too.
+        sharding: A JAX `NamedSharding` whose first axis is the batch. Each step is then one dict of
+            global arrays, and one with fewer axes takes the leading entries of the `PartitionSpec`.
+            CPU devices and `jax.set_mesh` work. A process may have any number of pipelines, whose
+            batches fill its devices' rows in order and must add up to them. With one for each GPU,
+            in the mesh's order, no data moves between GPUs. Processes that hold the same rows must
+            read the same shards. It cannot go with `pad` or `ragged`, since the shards would differ
+            in shape: use `fn.pad`.
     """
 
     @spell_checked
@@ -125,12 +146,18 @@ class Iterator:
 
     @property
     def epoch(self) -> int:
-        """The epoch being read, or the coming one once the last has ended."""
+        """The epoch being read, or the coming one once that has ended.
+
+        One that was left with `break` ends when the next loop begins.
+        """
         return self._progress.place.epoch
 
     @property
     def step(self) -> int:
-        """The batches consumed or skipped since the run began, across resumes."""
+        """The batches consumed or skipped since the run began, across resumes.
+
+        In a loop, the batch in hand is `step - 1`.
+        """
         return self._progress.place.step
 
     @spell_checked
@@ -139,6 +166,10 @@ class Iterator:
 
         The first step is 0. A past one is as it was read, whatever has changed since, and a coming
         one is as it will be unless something does.
+
+        It draws a sampler's other epochs again, so it is an error for a past one whose weights have
+        changed, and for a coming one that depends on a table. A state of version 1 or 2 has no
+        history: its `step` assumes whole epochs at its batch size, and earlier steps are an error.
         """
         if not self._has_own_indices:
             raise ValueError("indices_at() gives the reader's own indices, so leave out sources=")
@@ -146,7 +177,10 @@ class Iterator:
 
     @spell_checked
     def skip(self, n: int) -> None:
-        """Passes over `n` steps without reading, across the ends of epochs. Every rank calls it."""
+        """Passes over `n` steps without reading, across the ends of epochs. Every rank calls it.
+
+        Any loop goes on from there. A trainer counts batches itself, so under one it is an error.
+        """
         self._runner.skip(natural("n", n, 62))
 
     def __repr__(self) -> str:
@@ -166,7 +200,7 @@ class Iterator:
         )
 
     def __len__(self) -> int:
-        """The number of steps in the whole of `epoch`."""
+        """The number of steps in the whole of `epoch`, even if it was resumed halfway."""
         # Hugging Face's Trainer asks this first, and would fail to skip batches before it loops.
         found = trainers.fetcher(sys._getframe(1))  # noqa: SLF001
         if found and not found.is_lightning:
@@ -197,13 +231,14 @@ class Iterator:
     def steps(self, n: int) -> StepsLoop:
         """Yields the next `n` batches, across the ends of epochs. The next call goes on from there.
 
-        Each epoch that it finishes is ended, and the tracked tables are committed.
+        Each epoch that it finishes is ended, and the tracked tables are committed. A plain `for`
+        loop after it starts a new epoch.
         """
         refuse_data_loader_workers()
         return StepsLoop(self._runner, natural("n", n))
 
     def __next__(self) -> Any:
-        """Returns the current epoch's next batch. If it has none, ends it and stops."""
+        """Returns the current epoch's next batch. With none, ends it and raises `StopIteration`."""
         runner, progress = self._runner, self._progress
         runner.begin_reading("next")
         if runner.stop_due or progress.place.over:
@@ -249,16 +284,26 @@ class Iterator:
     def state_dict(self) -> dict[str, Any]:
         """Returns the position after the batches consumed so far, and the tracked tables.
 
-        Between epochs one rank can call it alone. In the middle of an epoch with staged updates,
-        every rank must, at the same step, and all get the same result.
+        It is plain data, which `torch.load(weights_only=True)` takes. Between epochs one rank can
+        call it alone. In the middle of an epoch with staged updates, every rank must, at the same
+        step, and all get the same result. A signal's handler that calls it in the middle of another
+        call gets the state from before or after that, or the one that is being loaded.
         """
         return self._states.save()
 
     @spell_checked
     def load_state_dict(self, state: Mapping[str, Any], strict: bool = True) -> None:
-        """Resumes from `state_dict()`, on any number of shards. A refusal changes nothing.
+        """Resumes from `state_dict()`, on any number of shards and with any batch size.
 
-        With `strict=False` the dataset's contents and class names may have changed.
+        It reads none of the earlier data, and a refusal changes nothing. It refuses another seed,
+        subset, fingerprint or set of tables, and a sampler that was added or removed. Inside an
+        epoch it also refuses a sampler that now gives that epoch another order. A mixture may
+        change at any step, and gain corpora.
+
+        Args:
+            state: What `state_dict()` returned, on any rank.
+            strict: With False the dataset's contents and class names may have changed. The next
+                save then records the new ones.
         """
         self._states.load(state, strict)
 

@@ -55,24 +55,27 @@ def _with_known_names(init: F) -> F:
 class Reader:
     """Reads a dataset as `fn.sampletrack.reader` does, with no pipeline and no DALI.
 
-    Give it to `st.Iterator` in a pipeline's place. The batches and the state are the same.
+    Give it to `st.Iterator` in a pipeline's place. It serves one iterator, in the process that
+    created it, and cannot be pickled.
 
-        loader = st.Iterator(st.Reader(dataset, batch_size=256, seed=7))
+    It reads three batches ahead, or up to eight if they are small and in the same epoch. Those hold
+    the data as it was then. So if you rewrite the data between epochs, use a new reader and
+    iterator with the old one's state.
+
+    On the GPU, batches are CuPy's memory, whichever framework is given them. Each is copied into
+    place on that framework's current stream, and the host waits once it is about three steps ahead
+    of the stream.
 
     Args:
         dataset: Any `st.Dataset`. It is not listed again.
         batch_size: The samples in each of this shard's batches.
-        num_threads: By default one for each core that the process may use, up to 8.
+        num_threads: By default one for each core that the process's affinity and cgroup allow, up
+            to 8. With several ranks on a machine, give each its share.
         device: Where the batches go. "gpu" needs CuPy.
         device_id: Which GPU; by default the current one.
-        seed: The order's seed, the same on every shard. Required unless `shuffle=False`.
-        shuffle: On by default: "blocks" for compressed data, and "global" for any other.
-        open_blocks: How many blocks the whole job then reads from at a time; up to 512 by default.
-        shard_id: The shard to read; by default this process's rank in the running job.
-        num_shards: The number of shards; by default the job's size.
-        group: The data-parallel process group or one-dimensional mesh, which gives those two.
-        **options: The other arguments of `fn.sampletrack.reader`, such as `subset`, `drop_last`,
-            `on_error`, `crop` and `cache`. A region is the same for every sample.
+        **options: These, like `seed`, `shuffle`, `open_blocks`, `shard_id`, `num_shards` and
+            `group`, are the arguments of `fn.sampletrack.reader`. A region is the same for every
+            sample. Those that the operator ignores, and DALI's own such as `name`, are errors.
     """
 
     @_with_known_names

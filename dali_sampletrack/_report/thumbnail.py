@@ -1,4 +1,10 @@
-"""Small PNG previews of image-like samples."""
+"""Small PNG previews of image-like samples.
+
+Axes of length 1 are ignored, and height and width must be at least 5. (H, W) is grey. With a first
+or last axis of 3 or 4, the first three channels are colour, and with one of 2 the first is grey.
+Any other (D, H, W) shows its middle slice. Colour uint8 keeps its values, and all else is stretched
+from its minimum to its maximum.
+"""
 
 import base64
 import struct

@@ -16,7 +16,8 @@ class BalancedSampler:
     """Gives every class the same number of an epoch's positions, to within one.
 
     The epoch is as long as the dataset, or the subset. A large class contributes a fresh random
-    choice, and a small one repeats its samples evenly.
+    choice, and a small one repeats its samples evenly. `MixtureSampler(labels)` also balances every
+    batch, and takes other shares and epoch lengths.
 
     Args:
         labels: One class per sample, as numbers or strings.

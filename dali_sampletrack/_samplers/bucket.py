@@ -19,10 +19,14 @@ _BATCHES_PER_POOL = 32
 class BucketSampler:
     """Reads every sample once per epoch, with similar lengths in the same global batch.
 
-    The order depends on the global batch size.
+    It shuffles the samples, sorts them by length in pools of up to 32 global batches, and shuffles
+    the batches. So a dataset of one pool has much the same batches in every epoch. A short batch
+    holds random samples and comes last, so `drop_last=True` favours no length. The order depends on
+    the global batch size, which a resume in mid-epoch must keep.
 
     Args:
-        lengths: One non-negative length per sample.
+        lengths: One non-negative length per sample, such as `dataset.shapes()[:, 0]`. For encoded
+            audio, that is each file's size.
     """
 
     @spell_checked

@@ -20,7 +20,21 @@ T = TypeVar("T", bound=np.generic)
 
 @dataclass(frozen=True)
 class Context:
-    """What a sampler is told about the epoch. It is the same on every rank."""
+    """What a sampler of your own is told about the epoch. It is the same on every rank.
+
+    The sampler returns `indices` or `(indices, weights)`. The indices may repeat and be of any
+    length but 0. The weights go with them position by position, and reach the batch as float32.
+    They must be finite, not negative and not all zero.
+
+    Attributes:
+        epoch: The epoch that the order is for.
+        size: The number of samples in the dataset.
+        global_batch_size: The batch size times the number of shards.
+        rng: A generator that is keyed by the reader's seed and the epoch. NumPy may change what its
+            methods return between releases, so resume under the same NumPy, or use only
+            `rng.bit_generator.random_raw`.
+        seed: The reader's seed.
+    """
 
     epoch: int
     size: int

@@ -29,13 +29,28 @@ _WHAT = "MixtureSampler's groups"
 class MixtureSampler:
     """Gives each group its share of every run of positions, to within two samples.
 
-    A group repeats nothing until it is used up: across epochs, new shares and added groups too. For
-    70% web text and 30% code: `MixtureSampler(Dataset.concat([web, code]), [0.7, 0.3])`.
+    A group repeats nothing until it is used up: across epochs, new shares and added groups too. If
+    `drop_last` or a `break` cuts an epoch short, the samples that were left wait for their group's
+    next shuffle. A function that calls a mixture draws each epoch by itself, and keeps no places. A
+    resume goes through all changes of the shares again, which takes microseconds each, or about 30
+    ms in the block order.
+
+    In the block order, each lane keeps its own place in each group, and reads a block in pieces as
+    large as the group's share, down to a sixteenth. A decoded block is held whole. The lanes are
+    halved until that takes no more memory than `open_blocks` blocks. Groups that lie among each
+    other, as classes may, each read the blocks that they share: a warning says so, and `cache=` is
+    the cure. The turns repeat every 2¹⁷ to 2²² positions, so a share is rounded by up to one sample
+    each time, and must be at least 2.4e-6. If `num_shards` does not divide `epoch_size`, the ranks
+    swap lanes at each epoch's end and fetch their open blocks again, unless the reader has
+    `pad_last_batch=False`.
 
     Args:
-        groups: A concatenated dataset, whose parts are the groups; or a label for each sample.
-        shares: One for each part, or for each label in sorted order, or a dict by label. They
-            need not add up to 1, and are equal by default.
+        groups: A concatenated dataset, whose parts are the groups, which takes no memory for each
+            sample; or a label for each sample. Under a subset, a group with no members is left out
+            with a warning, and may not be given a share.
+        shares: One for each part, or for each label in sorted order, or a dict by label. They need
+            not add up to 1, and are equal by default. 0 leaves a group out, and any other must be
+            at least 1e-8 of the whole.
         epoch_size: Positions per epoch. By default the size of the dataset, or of the subset.
     """
 

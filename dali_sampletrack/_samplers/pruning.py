@@ -17,16 +17,19 @@ _WHOLE, _WEIGHTED_UP, _SKIPPED = range(3)
 
 
 class PruningSampler:
-    """Skips a random part of the samples whose last loss is below the mean.
+    """Skips a random part of the samples whose last loss is below the mean, by InfoBatch's rule.
 
-    Those of them that stay have `batch["weight"] == 1 / (1 - ratio)`, and all other samples have
-    1. A sample with no loss yet is never skipped.
+    Those of them that stay have `batch["weight"] == 1 / (1 - ratio)`, and all other samples have 1,
+    so an epoch's weighted sum of losses is an unbiased estimate of the full sum. A sample with no
+    loss yet is never skipped, and does not count towards the mean. Epochs differ in length, so base
+    a learning-rate schedule on the epoch.
 
     Args:
-        weights: The losses, as a `SampleWeights` or an array, read afresh for each epoch.
-        epochs: The length of the whole training run.
-        ratio: The share of the below-mean samples to skip.
-        anneal: The share of `epochs`, rounded up, that uses all the data at the end.
+        weights: The finite losses, as a table or an array, read afresh for each epoch.
+        epochs: The length of the whole training run, counted from epoch 0.
+        ratio: The share of the below-mean samples to skip, from 0 up to but not including 1.
+        anneal: The share of `epochs`, rounded up, that uses all the data at the end. So do any
+            later epochs.
     """
 
     @spell_checked

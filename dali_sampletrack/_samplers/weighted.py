@@ -18,14 +18,20 @@ _WHAT = "WeightedSampler's weights"
 class WeightedSampler:
     """Draws samples with probability `p` proportional to `weights ** alpha`.
 
+    Sums are in float64, so it stays accurate past 2²⁴ samples. A sample that is never drawn is
+    never updated either, so give a table of losses a floor, such as `clip=(0.05, 10)`.
+
     Args:
-        weights: A `SampleWeights` or an array, read afresh for each epoch. A zero excludes a
-            sample, whatever `alpha` is.
+        weights: A table or an array, read afresh for each epoch: finite, not negative and not all
+            zero. A zero excludes a sample, whatever `alpha` is. In a `SampleTable`, an unseen
+            sample counts as `fill`, or as 1 if that is NaN or negative.
         epoch_size: Draws per epoch. By default `N`, the size of the dataset or the subset; or,
             without replacement, the number of positive weights.
         replacement: Whether a sample can be drawn again. If so, each batch gains `"weight"`.
-        alpha: 0 samples uniformly, and 1 in proportion to the weights.
-        beta: `batch["weight"]` is `(N * p) ** -beta`, so 1 undoes the sampling's bias in full.
+        alpha: 0 samples uniformly, 1 in proportion to the weights, and a negative value favours the
+            small ones.
+        beta: `batch["weight"]` is `(N * p) ** -beta`. At 1, the mean of `weight * loss` is an
+            unbiased estimate of the dataset's mean loss, counting excluded samples as zero.
     """
 
     @spell_checked

@@ -27,7 +27,35 @@ _lenders: weakref.WeakSet[Table] = weakref.WeakSet()
 
 
 class Table:
-    """Its public members are all for users. The package goes through `contents_of`."""
+    """The members that `SampleWeights`, `SampleTable` and `Dynamics` share.
+
+    Arguments may be lists, or NumPy, CuPy, PyTorch, JAX or DALI arrays, in any mixture. Tensors may
+    require grad, and may be float16 or bfloat16. An index may have any shape, and `valid` that
+    shape or only its first axis. Axes of length 1 are ignored when shapes are compared. A
+    pipeline's output is answered in NumPy or CuPy, and a batch of dynamic mode with another.
+
+    An index or a label that is out of range is an `IndexError`, unless it is not valid. On a GPU
+    the entry is left out and a lookup gives 0. The next `commit` then raises on every rank, as do
+    `state_dict` and `save` until then, and calling it again commits the rest. NaN and infinity are
+    left out too, except by a `SampleTable`, and `commit` warns with their count.
+
+    On a GPU, a lookup or an update is one kernel, which NVRTC compiles at first use. It runs on
+    PyTorch's current stream for PyTorch's tensors, and otherwise on CuPy's, and several streams may
+    feed one table. Only bfloat16 tensors, views that cannot be flattened and JAX's arrays are
+    copied first, the last so that you may donate them. A lookup with a host index waits for the
+    stream. `commit`, `seen`, the states, the files and the properties of `Dynamics` wait for the
+    whole device. PyTorch's and JAX's arrays may come from another GPU, but CuPy's and DALI's may
+    not.
+
+    Args:
+        size: The number of samples in the whole dataset, on every rank.
+        device: "gpu" keeps the table in CuPy, and "cpu" in NumPy, to which GPU arrays are copied.
+            "auto" is CuPy if that finds a GPU, and otherwise warns once if GPU arrays arrive. The
+            table takes the GPU of the first GPU array that it is given, or the current one if a
+            whole column is read before that.
+        distributed: Whether to merge with the other ranks of a `torch.distributed` or JAX job.
+            PyTorch's merge runs on a private NCCL or gloo group, and JAX's through host memory.
+    """
 
     _kind_type: ClassVar[type[Kind]]
 
@@ -59,7 +87,10 @@ class Table:
         return self._contents.derived(self._contents.kind.seen)
 
     def to_frame(self, dataset: Dataset | None = None) -> Any:
-        """Returns a pandas frame with a row for each sample, and with its name in `dataset`."""
+        """Returns a pandas frame with a row for each sample: `seen`, and the table's values.
+
+        With `dataset`, it also has each sample's `name`. It needs the extra `pandas`.
+        """
         contents = self._contents
         settle(contents, Use.EXPORT)
         if is_due(contents) or (contents.has_staged and not contents.commits):
@@ -69,7 +100,8 @@ class Table:
     def commit(self) -> None:
         """Merges the updates that all ranks have staged into the committed values.
 
-        Every rank calls it, and ends with the same table. It waits for the GPU.
+        Every rank calls it, and ends with the same table. Samples with no update keep their values.
+        It raises if the ranks' tables differ in kind, size, settings or number of commits.
         """
         self._contents.commit()
 
@@ -85,7 +117,12 @@ class Table:
     def reindexed(self: T, old: Any, new: Any) -> T:
         """Returns a table for `new`, in which each sample has the values of its namesake in `old`.
 
-        Each is a dataset, or a list of its samples' names. Staged updates count as committed.
+        Each is a dataset, or a list of its samples' names. Staged updates count as committed, and a
+        file that has moved to another class starts afresh. A row or a record goes by its position
+        in its file, so after deleting or inserting any, pass lists of your own ids. Counts and some
+        samples are compared to catch that mistake.
+
+        The result fits no earlier state of the iterator, so go on with `set_epoch`.
         """
         contents = self._contents
         settle(contents, Use.EXPORT)
@@ -105,12 +142,17 @@ class Table:
     def load_state_dict(self, state: Mapping[str, Any], strict: bool = True) -> None:
         """Replaces the table's contents. Every rank loads the same state; their number is free.
 
-        With `strict=False` the dataset's contents and class names may have changed.
+        Staged updates count once, and the table keeps its own `momentum` and `clip`. Another kind,
+        size or dataset is a `ValueError` that changes nothing. With `strict=False` the dataset's
+        contents and class names may have changed.
         """
         snapshots.restore(self._contents, snapshots.checked(self._contents, state, strict))
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Atomically writes an `.npz` file. It is local or collective as `state_dict` is."""
+        """Atomically writes an `.npz` file, adding no extension to `path`.
+
+        It is local or collective as `state_dict` is.
+        """
         contents = self._contents
         settle(contents, Use.EXPORT)
         snapshot = snapshots.take(committed_copy(contents) if is_due(contents) else contents)
@@ -125,9 +167,10 @@ class Table:
         distributed: bool = True,
         strict: bool = True,
     ) -> T:
-        """Returns the table that `save` wrote, with the settings it had.
+        """A class method that returns the table that `save` wrote, with the settings it had.
 
-        With `strict=False` the dataset's contents and class names may have changed.
+        A damaged file is a `ValueError`. With `strict=False` the dataset's contents and class names
+        may have changed.
         """
         _check_device(device)
         if isinstance(path, Mapping):

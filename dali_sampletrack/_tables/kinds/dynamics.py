@@ -127,29 +127,35 @@ class DynamicsKind(SummedKind):
 
 
 class Dynamics(Table):
-    """Training statistics for each of `size` samples, in memory that does not grow with the epochs.
+    """Training statistics for each of `size` samples, in 85 bytes each for any number of epochs.
 
     Each commit closes an epoch, and a sample whose label has changed starts again. Each property
-    returns a copy of the committed values: a CuPy array on a GPU, or else a read-only NumPy one.
+    returns a copy of the committed values, in CuPy or read-only NumPy, so read it outside a loop.
+    `Table` has the arguments and the other members.
 
-    Args:
-        size: The number of samples in the whole dataset.
-        device: "gpu" keeps the table in CuPy, "cpu" in NumPy, and "auto" in CuPy if it can.
-        distributed: Whether to merge with the other ranks of a torch.distributed or JAX job.
+    If an epoch shows a sample several times, its probability is their mean, it is right if more
+    than half of them were, and `label` and `predicted` are the highest class numbers among them.
+    None of that depends on which rank saw what.
     """
 
     _kind_type = DynamicsKind
 
     @spell_checked
     def update(self, index: Any, logits: Any, labels: Any, valid: Any = None) -> None:
-        """Stages a batch's `logits` (batch, classes) and class `labels`, where `valid` is true."""
+        """Stages a batch's `logits` (batch, classes) and class `labels`, where `valid` is true.
+
+        A masked class may have the logit `-inf`, as long as the margin is finite.
+        """
         steps.update(
             self._contents, {"index": index, "logits": logits, "labels": labels, "valid": valid}
         )
 
     @property
     def margin(self) -> Any:
-        """The area under the margin: the mean of the label's logit less the largest other one."""
+        """The area under the margin: the mean of the label's logit less the largest other one.
+
+        The mean is over every sighting, as in the `aum` package.
+        """
         return self._copy("margin")
 
     @property
@@ -159,7 +165,7 @@ class Dynamics(Table):
 
     @property
     def variability(self) -> Any:
-        """The standard deviation over epochs of the label's softmax probability."""
+        """The population standard deviation over epochs of the label's softmax probability."""
         return self._copy("variability")
 
     @property

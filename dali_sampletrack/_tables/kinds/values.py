@@ -112,19 +112,25 @@ class SampleTable(Table):
     """A value of any shape for each of `size` samples.
 
     `table[index]` reads the committed values and `update` stages new ones. `commit` sets every
-    sample that was updated to the mean of its staged floats, or the highest of its integers.
+    sample that was updated to the mean of its staged floats, or the highest of its integers. NaN
+    and infinity are kept, so use `seen` to tell a NaN that you stored from `fill`. `Table` has the
+    other arguments and members.
 
-        embeddings = st.SampleTable(len(dataset), (128,), dtype="float16")
-        embeddings.update(batch["index"], features, valid=batch["valid"])
+    Updates are kept as a list, so a commit sends the other ranks only what was staged. An entry is
+    one value and 16 bytes. At 1.25 entries for each sample, those of each are merged into one,
+    which rounds their mean once more. On a GPU, an `update` that grows or merges the list waits for
+    the device; it grows twice in the first epoch. A wide table thus stays within three times its
+    size, and a state is a copy of the values and the staged ones besides.
+
+    A commit passes through host memory and writes in place, so Ctrl-C waits for it. If another rank
+    dies meanwhile, some samples may have their new values already.
 
     Args:
-        size: The number of samples in the whole dataset.
         shape: That of one sample's value.
-        dtype: A NumPy float, integer or bool type.
+        dtype: A NumPy float, integer or bool type. Floats are rounded to it as they are staged. An
+            integer that does not fit is an error, as is a lookup that JAX would narrow.
         fill: A sample's value until it is first committed. For integers NaN stands for -1, or the
             highest value of an unsigned type, and for bool it stands for False.
-        device: "gpu" keeps the table in CuPy, "cpu" in NumPy, and "auto" in CuPy if it can.
-        distributed: Whether to merge with the other ranks of a torch.distributed or JAX job.
     """
 
     _kind_type = ValuesKind

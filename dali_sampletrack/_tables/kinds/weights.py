@@ -82,19 +82,16 @@ class WeightsKind(SummedKind):
 
 
 class SampleWeights(Table):
-    """A float32 weight for each of `size` samples.
+    """A float32 weight for each of `size` samples, in 21 bytes each.
 
-    `weights[index]` reads the committed values and `update` stages new ones, so a loop reads the
-    last epoch's values while it writes this epoch's. `commit` sets every sample that was seen to
-    `momentum * old + (1 - momentum) * mean`, clipped.
+    `weights[index]` reads the committed values and `update` stages new ones, at a cost that does
+    not depend on `size`. `commit` sets every sample that was seen to `momentum * old + (1 -
+    momentum) * mean`, clipped. `Table` has the other arguments and members.
 
     Args:
-        size: The number of samples in the whole dataset.
         init: The weight of a sample until it is first committed.
         momentum: The share of the old weight that a commit keeps, from 0 to 1.
         clip: `(low, high)` bounds for committed weights. Either may be None.
-        device: "gpu" keeps the table in CuPy, "cpu" in NumPy, and "auto" in CuPy if it can.
-        distributed: Whether to merge with the other ranks of a torch.distributed or JAX job.
     """
 
     _kind_type = WeightsKind
@@ -114,7 +111,11 @@ class SampleWeights(Table):
 
     @property
     def array(self) -> Any:
-        """The committed weights themselves: a CuPy array on a GPU, and a NumPy array without."""
+        """The committed weights themselves: a CuPy array on a GPU, and a NumPy array without.
+
+        It stays the same array across commits and restores. If you write to it, write the same on
+        every rank.
+        """
         return self._lent("weights")
 
     def __getitem__(self, index: Any) -> Any:
