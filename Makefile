@@ -28,7 +28,7 @@ SLOW_TESTS := tests/cloud tests/cli/test_doctor.py tests/language/test_real_part
 
 .PHONY: demo test test-slow test-quick lint lint-quick test-native test-asan test-tsan test-cloud \
         test-gpu-double test-gpu test-gpu-without-dali bench format clean install \
-        install-with-tests googletest fashion-mnist libdeflate
+        install-with-tests googletest fashion-mnist libdeflate docs
 
 demo: install
 	python examples/demo.py
@@ -106,6 +106,10 @@ bench: install $(VENV)/bench libdeflate
 	  records; do \
 	  python -m benchmarks.$$part || missed=1; done; exit $$missed
 
+# It reads the sources, so nothing has to be compiled. Broken links and anchors fail it.
+docs: $(VENV)/docs
+	NO_MKDOCS_2_WARNING=1 mkdocs build --strict
+
 format: $(VENV)/test
 	ruff format .
 	@clang-format -i $(CXX_FILES)
@@ -123,6 +127,10 @@ install-with-tests: $(VENV)/test googletest libdeflate
 $(VENV)/pip:
 	$(PYTHON) -m venv $(VENV)
 	$(PIP) 'pip>=25.1'
+	touch $@
+
+$(VENV)/docs: pyproject.toml | $(VENV)/pip
+	$(PIP) --group docs
 	touch $@
 
 $(VENV)/demo $(VENV)/test $(VENV)/bench: pyproject.toml | $(VENV)/pip

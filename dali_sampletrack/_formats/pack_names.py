@@ -1,4 +1,4 @@
-"""The names of a pack's samples and classes. docs/packing.md describes the format."""
+"""The names of a pack's samples and classes. docs/stored-formats.md describes the format."""
 
 from __future__ import annotations
 

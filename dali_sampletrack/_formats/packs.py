@@ -1,4 +1,4 @@
-"""A pack's manifest, and the names and labels that it keeps. docs/packing.md has the format."""
+"""A pack's manifest, and the names and labels that it keeps. See docs/stored-formats.md."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Streams samples into one array file per field. docs/packing.md describes the format."""
+"""Streams samples into one array file per field. docs/stored-formats.md describes the format."""
 
 import os
 import struct
@@ -34,14 +34,23 @@ def pack(
     *,
     names: Iterable[PathLike] | None = None,
 ) -> None:
-    """Streams `{field: array or bytes}` samples into `out_dir/<field>.npy`, holding one at a time.
+    """Streams samples into `out_dir/<field>.npy`, holding one at a time.
 
-    Every sample has the same fields, and a field keeps one dtype and rank; shapes may vary.
-    `out_dir` must be new or empty. It appears whole or not at all. The files of a `Dataset` that
-    `samples` reads as it goes are verified, and data in them that the pack lacks is warned of.
+    A pack has no checksums, so any `Dataset` that `samples` reads on this thread is verified on the
+    way. What `sampletrack check` calls a problem is a `RuntimeError` from `dataset[i]`, which
+    `samples` may catch to skip that sample. An archive's member is read whole for this, once. Bytes
+    that the pack will lack, such as those beyond a header's, are warned of.
 
-    `names` has one for each sample, which reports then show. If `samples` is itself a `Dataset`,
-    its samples' and classes' names are kept.
+    Args:
+        samples: A `Dataset`, whose samples' and classes' names are kept; or dicts that all have the
+            same fields. A field's name has 1 to 60 letters, digits, `_` or `-`, and does not start
+            with `-`. A value is `bytes`, which become uint8, or anything that `np.asarray` takes. A
+            field keeps one dtype, which is bool, an integer, a float or complex, and one rank of at
+            most 32. Sizes may vary, and may be 0. An HDF5 or Zarr array that is one sample may take
+            4 GiB.
+        out_dir: A new or empty folder that is neither a mount point nor the working directory. It
+            appears whole or not at all.
+        names: A name for each sample, which `index_of` finds and reports show.
     """
     if isinstance(names, (str, bytes, os.PathLike, set, frozenset)):
         raise TypeError(f"names must have one name for each sample, in order, not {names!r:.60}")

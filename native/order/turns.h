@@ -1,6 +1,6 @@
 // An endless sequence of groups that take turns in proportion to their weights. After any number of
 // turns each has had its share, rounded down or up, so any run holds it to within two. It is a
-// released promise, pinned by golden vectors. docs/mixtures.md has the method.
+// released promise, pinned by golden vectors. docs/stored-formats.md has the method.
 #pragma once
 
 #include <array>

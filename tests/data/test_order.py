@@ -14,7 +14,7 @@ ALPHA = 1e-3
 
 
 def documented_order(size, seed, epoch, position):
-    """docs/order.md, transcribed."""
+    """The algorithm in docs/stored-formats.md, transcribed."""
     word, golden, c1, c2 = 2**64, 0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB
 
     def mix(x):

@@ -1,14 +1,17 @@
-"""The README's first program is killed, and resumes exactly."""
+"""The README's program is right on any number of ranks, and its longer form resumes exactly."""
 
+import json
 import re
 import shutil
 
+import numpy as np
 import pytest
 import torch
 from support.places import ROOT
 from support.processes import plain, torchrun, wait_until
 
-PROGRAM = re.search(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1]
+SHORTEST = re.search(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1]
+PROGRAM = (ROOT / "examples/resumable.py").read_text()
 
 # Runs it as it stands, noting each step's samples. Rank 0 stops for good at the step STOP.
 WATCHER = """
@@ -52,6 +55,24 @@ def take_steps(folder):
 def assert_five_epochs(steps):
     read = [i for step in steps for i in step]
     assert [sorted(read[i : i + 500]) for i in range(0, len(read), 500)] == [[*range(500)]] * 5
+
+
+@pytest.mark.parametrize("ranks", [1, 2])
+def test_the_shortest_reads_every_sample_once_in_each_epoch(tmp_path, ranks):
+    (tmp_path / "data").mkdir()
+    np.save(tmp_path / "data/x.npy", np.zeros((500, 8), "float32"))
+    np.save(tmp_path / "data/y.npy", np.arange(500))
+    setup = "import os, sys, torch\nsys.stdout = open(f\"out.{os.getenv('RANK')}\", 'w')\n"
+    setup += "torch.distributed.init_process_group()\n" * (ranks > 1)
+    (tmp_path / "train.py").write_text(setup + SHORTEST)
+    if ranks == 1:
+        plain("train.py", cwd=tmp_path).finish()
+    else:
+        torchrun("train.py", ranks, cwd=tmp_path).finish()
+
+    outputs = [re.findall(r"(?m)^\[.*?\]", one.read_text()) for one in tmp_path.glob("out.*")]
+    assert len(outputs) == ranks
+    assert_five_epochs(json.loads(part) for step in zip(*outputs, strict=True) for part in step)
 
 
 @pytest.mark.parametrize("ranks", [1, 2])

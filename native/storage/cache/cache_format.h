@@ -1,4 +1,4 @@
-// What a cache keeps on the disk. docs/storage.md describes it. To change any of it, even a hash,
+// What a cache keeps on the disk; see docs/stored-formats.md. To change any of it, even a hash,
 // is to make a new version, which gets a folder of its own.
 #pragma once
 

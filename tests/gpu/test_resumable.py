@@ -1,15 +1,14 @@
-"""The README's training loop, as it stands there."""
+"""The resumable training loop of the examples, as it stands there."""
 
-import re
 from pathlib import Path
 
 import numpy as np
 
-README = Path(__file__).parents[2] / "README.md"
+EXAMPLE = Path(__file__).parents[2] / "examples/resumable.py"
 
 
 def test_it_trains_on_the_gpu_through_cufile_and_resumes(cupy, tmp_path, monkeypatch, warned):
-    program = re.search(r"```python\n(.*?)```", README.read_text(), re.DOTALL)[1]
+    program = EXAMPLE.read_text()
     monkeypatch.chdir(tmp_path)
     # "auto" would not choose cuFile for such small samples, nor where it has no direct path.
     program = program.replace("seed=7", 'seed=7, gds="on"')
