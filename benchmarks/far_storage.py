@@ -21,7 +21,7 @@ OPEN_MS, REQUEST_MS = 1, 20
 Environment = dict[str, str]
 
 
-def _build(source: str, product: Path, *flags: str) -> Path:
+def compiled(source: str, product: Path, *flags: str) -> Path:
     path = Path(__file__).with_name(source)
     if not product.exists() or product.stat().st_mtime < path.stat().st_mtime:
         product.parent.mkdir(parents=True, exist_ok=True)
@@ -40,7 +40,7 @@ def plain() -> Environment:
 
 
 def slow_opens(build: Path, delay_ms: float = OPEN_MS, suffix: str = ".npy") -> Environment:
-    shim = _build("slow_open.cc", build / "slow_open.so", "-shared", "-fPIC", "-ldl")
+    shim = compiled("slow_open.cc", build / "slow_open.so", "-shared", "-fPIC", "-ldl")
     settings = {"SLOW_OPEN_MS": str(delay_ms), "SLOW_OPEN_SUFFIX": suffix}
     return plain() | settings | {"LD_PRELOAD": str(shim)}
 
@@ -48,7 +48,7 @@ def slow_opens(build: Path, delay_ms: float = OPEN_MS, suffix: str = ".npy") -> 
 @contextlib.contextmanager
 def slow_s3(build: Path, folder: Path, delay_ms: float = REQUEST_MS) -> Iterator[Environment]:
     """Runs the server, and gives the environment for its clients."""
-    command = [_build("s3_server.cc", build / "s3_server"), folder, BUCKET, str(delay_ms)]
+    command = [compiled("s3_server.cc", build / "s3_server"), folder, BUCKET, str(delay_ms)]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
         try:
             assert server.stdout is not None

@@ -1,4 +1,4 @@
-"""Parquet, Arrow, Zarr and HDF5 where they lie, against their own libraries and LitData."""
+"""Parquet, Arrow, Zarr and HDF5 where they lie: against bare decoders, cached, and opening."""
 
 from __future__ import annotations
 
@@ -8,42 +8,26 @@ import subprocess
 import sys
 import tempfile
 from functools import partial
-from itertools import product, starmap
 from pathlib import Path
-from typing import NamedTuple
 
 from .far_storage import BUCKET, slow_s3
 from .figures import Ratio, Result, markdown
 from .formats_data import LINKS, create
-from .formats_turn import LOADERS, ours, rival, sampled
+from .formats_turn import by_h5py, by_pyarrow, ours, sampled
 from .parts import Report, parse_arguments, report
 from .turns import Turn, take
 
-
-class Rival(NamedTuple):
-    title: str
-    name: str
-    #: The least that we should reach, as a multiple of it.
-    goal: float
-    forms: tuple[str, ...] = ("",)
-
-
-_FORMS = ("arrow", "numpy", "python")
-_BY_INDICES = Rival("`datasets` on Arrow, by batches of indices", "indices", 1, _FORMS)
-RACES = {
-    ("110 KB images in Parquet", "images", "parquet"): [
-        _BY_INDICES,
-        Rival("LitData on its own format", "litdata", 1),
-    ],
-    ("Documents in Snappy Parquet", "documents", "parquet"): [
-        Rival("pyarrow, with no shuffle", "pyarrow", 0.7),
-        Rival("`datasets`, streaming", "streaming", 4, _FORMS),
-    ],
-    ("The same from `save_to_disk`", "documents", "arrow"): [_BY_INDICES._replace(goal=3)],
-    ("32 KB rows in Zstd Zarr", "rows", "zarr"): [
-        Rival("TensorStore by whole chunks", "tensorstore", 0.85, ("4", "16"))
-    ],
-    ("The same in gzip HDF5", "rows", "h5"): [Rival("h5py by whole chunks", "h5py", 1.7)],
+FORMATS = {
+    ("images", "parquet"): "110 KB images in Parquet",
+    ("documents", "parquet"): "Documents in Snappy Parquet",
+    ("documents", "arrow"): "The same from `save_to_disk`",
+    ("rows", "zarr"): "32 KB rows in Zstd Zarr",
+    ("rows", "h5"): "32 KB rows in gzip HDF5",
+}
+#: Libraries that only decode, with the least that we should reach as a multiple of each.
+DECODERS = {
+    ("documents", "parquet"): ("pyarrow, with no shuffle", by_pyarrow, 0.7),
+    ("rows", "h5"): ("h5py by whole chunks", by_h5py, 1.7),
 }
 SHARE_OF_A_PACK, MOST_OPENING_SECONDS, MOST_REQUESTS = 0.8, 2, 2
 # The open blocks, what is decoded ahead of them, and the libraries.
@@ -54,40 +38,27 @@ def _result(turns: list[Turn], member: str = "rate") -> Result:
     return Result([getattr(turn, member) for turn in turns], {}, len(turns))
 
 
-def _rivals_turn(data: Path, kind: str, one: Rival, form: str, workers: int) -> Turn:
-    """A bare decoder's workers hand nothing over."""
-    processes = 1 if one.name in LOADERS else max(1, workers)
-    return take(rival, data, kind, one.name, form, workers, processes=processes)
-
-
 def _speed(data: Path, rounds: int) -> Report:
     lines, misses = [], []
-    for (title, kind, ending), rivals in RACES.items():
-        turn_of = partial(_rivals_turn, data, kind)
-        settings = [
-            max(product([one], one.forms, (0, 2)), key=lambda way: turn_of(*way).rate)
-            for one in rivals
-        ]
-        every = [
-            [take(ours, data, kind, ending), *starmap(turn_of, settings)] for _ in range(rounds)
-        ]
-        own, *others = (list(turns) for turns in zip(*every, strict=True))
+    for (kind, ending), (name, decoder, goal) in DECODERS.items():
+        title, theirs = FORMATS[kind, ending], partial(take, decoder, data, kind)
+        trials = {count: theirs(processes=count).rate for count in (1, 2)}
+        count = max(trials, key=trials.__getitem__)
+        every = [(take(ours, data, kind, ending), theirs(processes=count)) for _ in range(rounds)]
+        own, other = (list(turns) for turns in zip(*every, strict=True))
         first = f"{statistics.median(turn.first_batch for turn in own):.1f} s"
+        ratio = Ratio(_result(own), _result(other))
         cells = [title, str(_result(own)), str(_result(own, "whole_epoch")), first]
-        for (one, form, workers), turns in zip(settings, others, strict=True):
-            ratio = Ratio(_result(own), _result(turns))
-            how = ", ".join(filter(None, (form, f"{workers} workers")))
-            lines.append([*cells, f"{one.title} ({how})", str(_result(turns)), ratio.times()])
-            cells = [""] * len(cells)
-            if ratio.median < one.goal:
-                misses.append(f"{title}: {ratio.times()} {one.title}, not {one.goal}x")
+        lines.append([*cells, f"{name} ({count} at once)", str(_result(other)), ratio.times()])
+        if ratio.median < goal:
+            misses.append(f"{title}: {ratio.times()} {name}, not {goal}x")
     header = ["Data", "Samples a second", "Whole epoch", "First batch", "Rival", "Its rate", "Ours"]
     return markdown(header, lines), misses
 
 
 def _cache(data: Path, rounds: int) -> Report:
     lines, misses = [], []
-    for title, kind, ending in RACES:
+    for (kind, ending), title in FORMATS.items():
         with tempfile.TemporaryDirectory(dir=data) as cache:
             every = [
                 [take(sampled, data, kind, *way) for way in ((ending, cache), ("pack", None))]
@@ -102,7 +73,8 @@ def _cache(data: Path, rounds: int) -> Report:
 
 def _memory(data: Path, _rounds: int) -> Report:
     lines, misses = [], []
-    for title, kind, ending in (race for race in RACES if race[1:] in _DECODED):
+    for kind, ending in _DECODED:
+        title = FORMATS[kind, ending]
         peaks = [take(ours, data, kind, ending, n * LINKS[kind]).peak_memory for n in (1, 10)]
         lines.append([title, *(f"{peak / 1e9:.2f} GB" for peak in peaks)])
         if max(peaks) > MOST_MEMORY:

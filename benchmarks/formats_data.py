@@ -1,4 +1,4 @@
-"""The same samples in Parquet, Arrow, HDF5, Zarr, a pack and LitData's own format."""
+"""The same samples in Parquet, Arrow, HDF5, Zarr and a pack."""
 
 from __future__ import annotations
 
@@ -30,7 +30,6 @@ def _images() -> Iterator[dict[str, Any]]:
 
 def _write_images(folder: Path) -> None:
     import datasets
-    from litdata.streaming import Cache
 
     import dali_sampletrack as st
 
@@ -38,12 +37,6 @@ def _write_images(folder: Path) -> None:
     rows = [{**one, "image": {"bytes": one["image"], "path": None}} for one in _images()]
     _write_both(datasets.Dataset.from_list(rows, datasets.Features(features)), folder, None)
     st.pack(_images(), folder / "pack")
-    (folder / "litdata").mkdir()
-    cache = Cache(str(folder / "litdata"), chunk_bytes="64MB")
-    for number, sample in enumerate(_images()):
-        cache[number] = sample
-    cache.done()
-    cache.merge()
 
 
 def _write_both(dataset: Any, folder: Path, group_rows: int | None) -> None:

@@ -1,8 +1,6 @@
-"""The throughput figures as tables, as a chart, and against their targets."""
+"""The throughput figures as tables, and against their targets."""
 
 from __future__ import annotations
-
-from pathlib import Path
 
 from .contenders import (
     DEEP,
@@ -19,7 +17,7 @@ from .contenders import (
     TUNED_LIMIT,
 )
 from .figures import Goal, Ratio, Row, machine, markdown, settings_text
-from .workloads import THREADS, Workload
+from .workloads import Workload
 
 
 def _fastest(row: Row, names: tuple[str, ...]) -> str:
@@ -93,30 +91,3 @@ def misses(rows: dict[Workload, Row]) -> list[str]:
         for goal in _goals(workload, row)
         for miss in goal.misses(workload.title, row)
     ]
-
-
-def chart(rows: dict[Workload, Row], path: Path) -> None:
-    import matplotlib
-    from matplotlib.figure import Figure
-
-    matplotlib.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "", "font.size": 9})
-    names = [OURS, READER, *(peer for peer in PEERS if peer != DEEP)]
-    figure = Figure(figsize=(11, 5), layout="constrained")
-    panels = list(figure.subplots(2, 4, sharey=True).flat)
-    for panel, (workload, row) in zip(panels, rows.items(), strict=False):
-        stock = row[_fastest(row, (STOCK, DEEP))]
-        best = {**row, STOCK: stock}
-        ratios = [Ratio(best[name], stock).median if name in row else 0 for name in names]
-        colours = ["#2a7d4f", "#2a7d4f", "#555555", *["#b5b5b5"] * 6]
-        bars = panel.barh(names, ratios, color=colours)
-        panel.bar_label(bars, [f"{value:.1f}x" * bool(value) for value in ratios], padding=3)
-        panel.set_title(workload.title, loc="left", fontweight="bold")
-        panel.set(xticks=[], xlim=(0, max(ratios) * 1.22), ylim=(len(names) - 0.4, -0.6))
-        panel.spines[["top", "right", "bottom"]].set_visible(False)
-        panel.tick_params(length=0)
-    for panel in panels[len(rows) :]:
-        panel.set_axis_off()
-    figure.suptitle(
-        f"CPU throughput as a multiple of {STOCK} at its best setting, {THREADS} threads"
-    )
-    figure.savefig(path, metadata={"Date": None, "Creator": None})

@@ -1,4 +1,4 @@
-"""Packed sequences against LitData's and Megatron's, and the time that their indexes take."""
+"""The time and the memory that the indexes of packed sequences take."""
 
 from __future__ import annotations
 
@@ -7,38 +7,15 @@ import statistics
 import tempfile
 from pathlib import Path
 
-from .figures import Ratio, Result, markdown
+from .figures import markdown
 from .parts import Report, parse_arguments, report
-from .sequences_turn import create, litdata, megatron, ours, start
+from .sequences_turn import create, start
 from .turns import take
 
 PACKINGS = {"End to end": (True, None), "With `seed`": (True, 0), "Fitted": (False, None)}
-#: With the least that we should reach, as a multiple of each.
-RIVALS = {"LitData's `TokensLoader`": (litdata, 2), "Megatron's `GPTDataset`": (megatron, 25)}
 #: The documents to start with, by `split`.
 COUNTS = {True: 100_000_000, False: 10_000_000}
 MOST_FIRST_SECONDS, MOST_LATER_SECONDS, MOST_BYTES = 10, 1, 16
-
-
-def _speed(data: Path, rounds: int) -> Report:
-    turns = {title: (ours, *packing) for title, packing in PACKINGS.items()}
-    goals = {}
-    for title, (rival, goal) in RIVALS.items():
-        workers = max((0, 2), key=lambda count: take(rival, data, count).rate)
-        turns[name := f"{title}, {workers} workers"], goals[name] = (rival, workers), goal
-    every = [[take(run, data, *own).rate for run, *own in turns.values()] for _ in range(rounds)]
-    rates = {name: Result([*own], {}, rounds) for name, *own in zip(turns, *every, strict=True)}
-    lines, misses = [], []
-    for title in PACKINGS:
-        ratios = {name: Ratio(rates[title], rates[name]) for name in goals}
-        lines.append([title, str(rates[title]), *(ratio.times() for ratio in ratios.values())])
-        misses += [
-            f"{title}: {ratio.times()} {name}, not {goals[name]}x"
-            for name, ratio in ratios.items()
-            if ratio.median < goals[name]
-        ]
-    header = ["Packing", "Sequences a second", *(f"{name}: {rates[name]}" for name in goals)]
-    return markdown(header, lines), misses
 
 
 def _start(data: Path, rounds: int) -> Report:
@@ -61,13 +38,12 @@ def _start(data: Path, rounds: int) -> Report:
     return markdown(header, lines), misses
 
 
-PARTS = {"speed": _speed, "start": _start}
+PARTS = {"start": _start}
 
 
 def main() -> int:
     args = parse_arguments(__doc__, list(PARTS), "needs 5 GB")
     create(data := args.data.resolve() / "sequences", list(COUNTS.values()))
-    os.environ["XDG_CACHE_HOME"] = str(data / "cache")
     reports = (PARTS[name](data, args.rounds) for name in args.only)
     return report(args.out / "sequences.md", reports)
 

@@ -1,4 +1,4 @@
-"""Races every contender on arrays of one shape, warm and cold, and writes tables and a chart."""
+"""Races every contender on arrays of one shape, warm and cold, and writes tables."""
 
 from __future__ import annotations
 
@@ -124,8 +124,7 @@ def main() -> int:
         rows[workload] = _race(workload, args.data, effort)
         (args.out / "throughput.md").write_text(results.tables(rows))
         command.show(workload.title, rows[workload])
-    results.chart(rows, args.out / "throughput.svg")
-    print(f"\n{results.tables(rows)}\nWrote throughput.md and throughput.svg to {args.out}")
+    print(f"\n{results.tables(rows)}\nWrote throughput.md to {args.out}")
     return command.verdict(results.misses(rows))
 
 

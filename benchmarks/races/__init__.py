@@ -1,0 +1,1 @@
+"""The race against other readers: `python -m benchmarks.races`."""

@@ -1,0 +1,115 @@
+"""What the machine can do at best: threads that move the bytes, and hand nothing over.
+
+Warm, they copy samples in a shuffled order into a batch. Cold and from the bucket, they read
+shuffled blocks, and never look for the samples in them. Zstd chunks are decoded as well.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import mmap
+import os
+import queue
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..far_storage import compiled
+from .kinds import CHUNK_ROWS, ROW_VALUES
+from .rivals import spans
+from .stream import Batch, Job, Stream, key_of, object_store
+
+_RUN_BYTES = 32 << 20  # for one call, beside which Python's part is nothing
+
+
+def library(data: Path) -> Path:
+    return compiled("gather.cc", data / "gather.so", "-shared", "-fPIC")
+
+
+def _in_threads(
+    job: Job, threads: int, pieces: Sequence[Any], room: int, read: Callable[[Any, Any], int]
+) -> Stream:
+    """`read` takes a piece and its thread's buffer of `room` bytes, and counts the samples."""
+    order = np.random.default_rng(0).permutation(len(pieces)).tolist()
+    waiting = (pieces[at] for _ in job.epochs() for at in order)
+    lock, done = threading.Lock(), queue.SimpleQueue[Any]()
+
+    def work() -> None:
+        memory = mmap.mmap(-1, room + (2 << 20), flags=mmap.MAP_PRIVATE)
+        memory.madvise(mmap.MADV_HUGEPAGE)
+        whole = np.frombuffer(memory, np.uint8)
+        buffer = whole[-whole.ctypes.data % (2 << 20) :][:room]
+        try:
+            while True:
+                with lock:
+                    piece = next(waiting)
+                done.put(read(piece, buffer))
+        except Exception as error:
+            done.put(error)
+
+    def batches() -> Iterator[Batch]:
+        for _ in range(threads):
+            while isinstance(outcome := done.get(), int):
+                yield Batch(range(outcome))
+            if not isinstance(outcome, StopIteration):
+                raise outcome
+
+    for _ in range(threads):
+        threading.Thread(target=work, daemon=True).start()
+    return Stream(batches())
+
+
+def gather(job: Job, form: str, call: str) -> Stream:
+    path, places = spans(job.local(form))
+    copy = ctypes.CDLL(str(library(job.data))).gather
+    pointer, count = ctypes.c_void_p, ctypes.c_int64
+    copy.argtypes, copy.restype = [ctypes.c_int, pointer, pointer, count, count, pointer], bool
+    file = os.open(path, os.O_RDONLY)
+    mapped = mmap.mmap(file, 0, mmap.MAP_SHARED | mmap.MAP_POPULATE, mmap.PROT_READ)
+    shuffled = np.random.default_rng(0).permutation(places)
+
+    def read(run: Any, batch: Any) -> int:
+        start = np.frombuffer(mapped, np.uint8).ctypes.data if call == "mmap" else None
+        if not copy(file, start, run.ctypes.data, len(run), job.batch_size, batch.ctypes.data):
+            raise OSError(f"a read of {path} fell short")
+        return len(run)
+
+    runs = np.array_split(shuffled, len(mapped) // _RUN_BYTES)
+    return _in_threads(job, 2, runs, job.batch_size * int(places[:, 1].max()), read)
+
+
+def blocks(job: Job, form: str, threads: int, mib: int = 4, direct: bool = False) -> Stream:
+    first, places = spans(job.local(form))
+    paths, size = job.paths(form, "bin" if form == "megatron" else "pack/data.npy"), mib << 20
+    count = round(size / places[:, 1].mean())
+    store = object_store() if job.remote else None
+    files = [os.open(path, os.O_RDONLY | os.O_DIRECT * direct) for path in paths if not store]
+
+    def read(piece: tuple[int, int], buffer: Any) -> int:
+        number, start = piece
+        if store:
+            store.get_range(key_of(paths[number]), start=start, length=size)
+        else:
+            os.preadv(files[number], [buffer], start)
+        return count
+
+    starts = range(0, first.stat().st_size - size, size)
+    pieces = [(number, start) for number in range(len(paths)) for start in starts]
+    return _in_threads(job, threads, pieces, size, read)
+
+
+def decode(job: Job, form: str, threads: int) -> Stream:
+    from numcodecs import Zstd
+
+    store, codec = object_store() if job.remote else None, Zstd()
+
+    def read(path: str, rows: Any) -> int:
+        codec.decode(store.get(key_of(path)).bytes() if store else Path(path).read_bytes(), rows)
+        return CHUNK_ROWS
+
+    numbers = range(job.spec.part // CHUNK_ROWS)
+    chunks = [f"{path}/c/{number}/0" for path in job.paths(form) for number in numbers]
+    return _in_threads(job, threads, chunks, CHUNK_ROWS * ROW_VALUES * 4, read)

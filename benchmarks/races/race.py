@@ -1,0 +1,135 @@
+"""One row's race: trials choose the settings, a turn checks the bytes, and then all take turns."""
+
+from __future__ import annotations
+
+import shutil
+import time
+from dataclasses import dataclass, field, replace
+from functools import cache, partial
+from typing import Any
+
+from ..figures import Result, Settings, settings_text
+from . import data, turn
+from .contenders import IMPORTS, LIMIT, Contender, is_rival, library_of
+from .processes import Library, TurnError
+from .stream import Job
+
+
+@dataclass
+class Entry:
+    """All that is known of one contender in one row."""
+
+    settings: Settings = field(default_factory=dict)
+    #: Those that were tried at more than one value.
+    chosen: Settings = field(default_factory=dict)
+    shuffle: str = ""
+    trials: list[dict[str, Any]] = field(default_factory=list)
+    turns: list[dict[str, float]] = field(default_factory=list)
+    #: What the checked turn and the resumed one found.
+    checks: dict[str, Any] = field(default_factory=dict)
+    error: str = ""
+    seconds: float = 0  # that all of this took
+
+    def result(self, figure: str = "rate") -> Result:
+        return Result([one[figure] for one in self.turns], self.settings, len(self.turns))
+
+
+Row = dict[str, Entry]
+#: By kind and place.
+Rows = dict[str, dict[str, Row]]
+
+
+@cache
+def library(name: str) -> Library:
+    return Library(IMPORTS[name])
+
+
+@dataclass
+class _Runner:
+    job: Job
+    contender: Contender
+    entry: Entry
+    seconds: float
+
+    def _run(self, work: Any, settings: Settings, job: Job, *rest: Any) -> dict[str, Any]:
+        shutil.rmtree(job.scratch, ignore_errors=True)
+        job.scratch.mkdir()
+        files = data.files(job.data, job.kind, settings["form"])
+        (data.warm if job.linked else data.evict)(files)
+        bound = partial(work, partial(self.contender.open, **settings), job, *rest)
+        return library(library_of(self.contender.name)).run(bound, watched=work is turn.checked)
+
+    def _timed(self, settings: Settings, seconds: float) -> dict[str, float]:
+        return self._run(turn.timed, settings, self.job, seconds, is_rival(self.contender.name))
+
+    def _trial(self, settings: Settings) -> float:
+        trials = self.entry.trials
+        if not any(one["settings"] == settings for one in trials):
+            try:
+                found = self._timed(settings, self.seconds / 2)
+            except TurnError as error:
+                print(f"{self.contender.name} fails with {settings_text(settings)}: {error}")
+                found = {"rate": 0, "error": str(error).strip().splitlines()[-1]}
+            trials.append({"settings": settings, **found})
+        return next(one["rate"] for one in trials if one["settings"] == settings)
+
+    def prepare(self) -> None:
+        """Settings are tried one argument at a time, on top of the best so far."""
+        entry, choices = self.entry, self.contender.choices
+        varied = [name for name, values in choices.items() if len(values) > 1]
+        if entry.settings.keys() != choices.keys():
+            entry.trials, best = [], {name: values[0] for name, values in choices.items()}
+            for name in varied:
+                best = max(({**best, name: value} for value in choices[name]), key=self._trial)
+            entry.settings = best
+        entry.chosen = {name: entry.settings[name] for name in varied}
+        entry.shuffle = self.contender.shuffle_with(entry.settings)
+        if self.contender.name != LIMIT:
+            saved = self._run(turn.checked, entry.settings, self.job, self.seconds)
+            job = replace(self.job, state=saved.pop("state"))
+            resumed = self._run(turn.resumed, entry.settings, job)
+            is_exact = saved.pop("next") == resumed.pop("next", None)
+            entry.checks = {**saved, **resumed, "same_batch": is_exact}
+
+    def take_turn(self) -> None:
+        self.entry.turns.append(self._timed(self.entry.settings, self.seconds))
+
+    def attempt(self, step: Any) -> None:
+        """One contender's failure is a miss, and does not cost the others their figures."""
+        began = time.perf_counter()
+        try:
+            step(self)
+        except TurnError as error:
+            print(f"{self.contender.name} fails: {error}")
+            self.entry.error, self.entry.turns = str(error).strip().splitlines()[-1], []
+        self.entry.seconds += time.perf_counter() - began
+
+
+def best_rival(row: Row) -> str | None:
+    rivals = [name for name, entry in row.items() if is_rival(name) and entry.turns]
+    return max(rivals, key=lambda name: row[name].result().median, default=None)
+
+
+def race(job: Job, contenders: list[Contender], row: Row, rounds: int, seconds: float) -> None:
+    """It replaces the contenders' entries in `row`, but keeps the settings that those have.
+
+    A rival at under half the speed of the best rival takes only one turn.
+    """
+    runners = []
+    for one in contenders:
+        kept = row.get(one.name, Entry())
+        row[one.name] = Entry(kept.settings, trials=kept.trials)
+        runners.append(_Runner(job, one, row[one.name], seconds))
+        runners[-1].attempt(_Runner.prepare)
+    for number in range(rounds):
+        best = best_rival(row) if number else None
+        least = row[best].result().median / 2 if best else 0
+        for one in runners[:: (-1) ** number]:
+            if one.entry.error:
+                continue
+            if not (least and is_rival(one.contender.name) and one.entry.result().median < least):
+                one.attempt(_Runner.take_turn)
+    for one in (one for one in runners if one.entry.turns):
+        entry = one.entry
+        figures = f"{entry.result()}, {settings_text(entry.chosen)} ({entry.seconds:.0f} s)"
+        print(f"{job.kind}, {job.place}, {one.contender.name}: {figures}", flush=True)
