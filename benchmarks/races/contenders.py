@@ -164,7 +164,7 @@ def _rivals(kind: str, place: str) -> Iterator[Contender]:
 
 def _limit(kind: str, place: str) -> Contender:
     if kind == "rows":
-        threads = {"warm": 2, "cold": [8, 2], "s3": [32, 64]}[place]
+        threads = {"warm": 2, "cold": [8, 2], "s3": [64, 32]}[place]
         return _one(LIMIT, limits.decode, "chunks", form="zarr", threads=threads)
     limit = partial(_one, LIMIT, form="megatron" if kind == "sequences" else "pack")
     if place == "warm":

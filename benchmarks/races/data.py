@@ -217,12 +217,3 @@ def evict(paths: list[Path]) -> None:
     for path in paths:
         with path.open("rb") as file:
             os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
-
-
-def warm(paths: list[Path]) -> None:
-    """It copies nothing, so it costs little where they are cached already."""
-    with open(os.devnull, "wb") as nowhere:
-        for path in paths:
-            with path.open("rb") as file:
-                while os.sendfile(nowhere.fileno(), file.fileno(), None, 1 << 30):
-                    pass

@@ -106,10 +106,17 @@ def decode(job: Job, form: str, threads: int) -> Stream:
 
     store, codec = object_store() if job.remote else None, Zstd()
 
-    def read(path: str, rows: Any) -> int:
-        codec.decode(store.get(key_of(path)).bytes() if store else Path(path).read_bytes(), rows)
+    # Many threads may wait for the storage, but only as many decode as there are cores.
+    buffers = queue.SimpleQueue[Any]()
+    for _ in range(2):
+        buffers.put(np.empty((CHUNK_ROWS, ROW_VALUES), np.float32))
+
+    def read(path: str, _buffer: Any) -> int:
+        chunk = store.get(key_of(path)).bytes() if store else Path(path).read_bytes()
+        codec.decode(chunk, rows := buffers.get())
+        buffers.put(rows)
         return CHUNK_ROWS
 
     numbers = range(job.spec.part // CHUNK_ROWS)
     chunks = [f"{path}/c/{number}/0" for path in job.paths(form) for number in numbers]
-    return _in_threads(job, threads, chunks, CHUNK_ROWS * ROW_VALUES * 4, read)
+    return _in_threads(job, threads, chunks, 0, read)

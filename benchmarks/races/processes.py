@@ -100,6 +100,6 @@ class Library:
         context = multiprocessing.get_context("spawn")
         self._process = ProcessPoolExecutor(1, context, _import, (modules,))
 
-    def run(self, work: Callable[[], Any], watched: bool = False, seconds: float = 40) -> Any:
+    def run(self, work: Callable[[], Any], watched: bool = False, seconds: float = 30) -> Any:
         """If `watched`, `work` returns a dict, which gains the peak of its processes' memory."""
         return self._process.submit(_fork, work, watched, seconds).result()

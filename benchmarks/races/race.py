@@ -9,6 +9,7 @@ from functools import cache, partial
 from typing import Any
 
 from ..figures import Result, Settings, settings_text
+from ..workloads import read_through
 from . import data, turn
 from .contenders import IMPORTS, LIMIT, Contender, is_rival, library_of
 from .processes import Library, TurnError
@@ -55,7 +56,7 @@ class _Runner:
         shutil.rmtree(job.scratch, ignore_errors=True)
         job.scratch.mkdir()
         files = data.files(job.data, job.kind, settings["form"])
-        (data.warm if job.linked else data.evict)(files)
+        (read_through if job.linked else data.evict)(files)
         bound = partial(work, partial(self.contender.open, **settings), job, *rest)
         return library(library_of(self.contender.name)).run(bound, watched=work is turn.checked)
 
@@ -71,6 +72,8 @@ class _Runner:
                 print(f"{self.contender.name} fails with {settings_text(settings)}: {error}")
                 found = {"rate": 0, "error": str(error).strip().splitlines()[-1]}
             trials.append({"settings": settings, **found})
+            tried = f"{self.contender.name}, {settings_text(settings)}"
+            print(f"  Trial of {tried}: {found['rate']:,.0f}", flush=True)
         return next(one["rate"] for one in trials if one["settings"] == settings)
 
     def prepare(self) -> None:

@@ -81,6 +81,8 @@ def _by_indices(read: Callable[[Any], Any], order: Iterator[Any], workers: int) 
 def litdata(job: Job, form: str, workers: int, backend: str = "process", ahead: int = 2) -> Stream:
     import litdata
 
+    # It has no setting for an endpoint without TLS.
+    litdata.streaming.downloader._OBSTORE_CLIENT_OPTIONS["allow_http"] = True  # noqa: SLF001
     tokens = job.kind == "sequences"
     remote = {"cache_dir": str(job.scratch), "storage_options": boto_options()}
     dataset = litdata.StreamingDataset(
@@ -119,7 +121,10 @@ def mosaic(job: Job, form: str, workers: int, algorithm: str, ahead: int = 8) ->
         predownload=ahead * job.batch_size,
         shuffle=True,
         shuffle_algo=algorithm,
+        num_canonical_nodes=1,  # By default, py1s needs 64 shards for its first batch.
     )
+    # Or forked workers would share the connection that fetched the index.
+    dataset.streams[0]._downloader.clean_up()  # noqa: SLF001
     if job.state is not None:
         dataset.load_state_dict(job.state)
     options = {"collate_fn": _collate, "drop_last": True, **_workers(workers)}

@@ -42,9 +42,8 @@ def _cell(entry: Entry | None) -> str:
         first = _seconds(entry.result("first_batch").median)
         lines.append(f"{first}/{resume}/{checks['memory'] / 1e9:.1f}")
     chosen = [
-        value if isinstance(value, str) else f"{name}={value}"
+        value if isinstance(value, str) else "default" if value is None else f"{name}={value}"
         for name, value in entry.chosen.items()
-        if value is not None
     ]
     return "<br>".join([*lines, ", ".join(chosen)] if chosen else lines)
 
