@@ -33,7 +33,7 @@ def _arguments() -> argparse.Namespace:
     parser.add_argument("--data", type=Path, default=Path("benchmarks/data"), help="needs 20 GB")
     parser.add_argument("--out", type=Path, default=Path("build/bench"))
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--seconds", type=float, default=1.2, help="of each turn")
+    parser.add_argument("--seconds", type=float, default=1, help="of each turn")
     parser.add_argument(
         "--only",
         nargs="+",
@@ -113,7 +113,10 @@ def main() -> int:
     rows = _load(raw) if args.only and raw.exists() else {}
     with slow_s3(args.out, folder / "linked") as environment:
         os.environ.clear()
-        os.environ.update(environment)
+        # Mosaic and Zephon take the endpoint under another name.
+        os.environ.update(
+            environment, S3_ENDPOINT_URL=environment["AWS_ENDPOINT_URL"], AWS_ALLOW_HTTP="1"
+        )
         for (kind, place), some in entrants.items():
             row = rows.setdefault(kind, {}).setdefault(place, {})
             for one in some if args.trials else ():

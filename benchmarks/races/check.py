@@ -68,8 +68,8 @@ class Checker:
         strange = [one for one, number in zip(found, numbers, strict=True) if number < 0]
         if strange and not (job.kind == "sequences" and all(map(self._is_packed, strange))):
             raise RuntimeError("a batch's bytes are not the dataset's samples")
-        # The parts are alike, so a few may come twice.
-        if len(found) != job.batch_size or len(set(checksums)) < 0.7 * len(found):
+        # The parts are alike, so a reader that goes through several in step repeats samples.
+        if len(found) != job.batch_size or len(set(checksums)) < 0.2 * len(found):
             raise RuntimeError(f"a batch has {len(set(checksums))} samples in {len(found)} places")
         if (np.diff(numbers) == 1).all():
             raise RuntimeError("a batch is not shuffled")

@@ -123,12 +123,10 @@ def _rivals(kind: str, place: str) -> Iterator[Contender]:
         some = [8, 16] if remote else workers
         yield _one("dataloader", rivals.zarr_loader, "chunks", form="zarr", workers=some)
         return
-    further = {"ahead": [2, 8]} if remote else {"backend": ["process", "thread"]}
+    further = {"ahead": [2, 8]} if remote else {"backend": ["process", "thread"]} if warm else {}
     yield _one("litdata", rivals.litdata, "shards", form="litdata", workers=workers, **further)
     algorithm = "py1e" if warm else "py1s"
-    further = {"ahead": [8, 64]} if remote else {}
-    mosaic = partial(_one, "mosaic", rivals.mosaic, "", form="mds")
-    yield mosaic(workers=workers, algorithm=algorithm, **further)
+    yield _one("mosaic", rivals.mosaic, "", form="mds", workers=workers, algorithm=algorithm)
     forms = "mds" if kind == "sequences" else ["litdata", "mds"]
     further = {"ahead": [0, 4]} if remote else {}
     zephon = partial(_one, "zephon", rivals.zephon, "shards", form=forms)
@@ -143,7 +141,8 @@ def _rivals(kind: str, place: str) -> Iterator[Contender]:
         if warm:
             yield _one("megatron-positions", *megatron, form=flat, workers=workers, positions=True)
     if remote:
-        yield streaming(form="arrow" if kind == "sequences" else "parquet", workers=[2, 8])
+        form = "arrow" if kind == "sequences" else "parquet"
+        yield streaming(form=form, workers=[2, 8], shards=1)
         yield loader(workers=[2, 4], call="boto3")
         if kind == "images":  # It waits for each sample, so a batch of the others takes seconds.
             yield _one("dali", rivals.dali, "buffer", form="tar", mmap=False, buffer=64)
@@ -156,7 +155,7 @@ def _rivals(kind: str, place: str) -> Iterator[Contender]:
     yield _one(
         "grain", rivals.grain, "global", form="array_record", threads=threads, workers=[0, 2]
     )
-    yield _one("dali", rivals.dali, "buffer", form="tar", mmap=[True, False], queue=[2, 8])
+    yield _one("dali", rivals.dali, "buffer", form="tar", mmap=[True, False])
     if kind == "images":  # It compiles for seconds at each start, so it runs only in its own field.
         orders = "random" if warm else ["quasi_random", "random"]
         yield _one("ffcv", rivals.ffcv, "global", form="beton", order=orders, threads=2)

@@ -74,11 +74,14 @@ def _fork(work: Callable[[], Any], watched: bool, seconds: float) -> Any:
     theirs.close()
     own, tree, end = psutil.Process(), psutil.Process(child.pid), time.monotonic() + seconds
     try:
-        while not answers.poll(0.1 if watched else 1):
+        pause = 0.1
+        while not answers.poll(pause):
             if time.monotonic() > end:
                 raise TurnError(f"it took more than {seconds:.0f} s")
-            if watched:
+            if watched:  # It walks page tables, and may take a fortieth of one core for that.
+                began = time.process_time()
                 peak = max(peak, _memory([own, tree, *tree.children(recursive=True)]))
+                pause = max(0.1, 40 * (time.process_time() - began))
         if isinstance(answer := answers.recv(), TurnError):
             raise answer
         if watched:

@@ -1,4 +1,4 @@
-"""One row's race: trials choose the settings, a turn checks the bytes, and then all take turns."""
+"""One row's race: trials choose the settings, and then all take turns in alternating order."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ class Entry:
     shuffle: str = ""
     trials: list[dict[str, Any]] = field(default_factory=list)
     turns: list[dict[str, float]] = field(default_factory=list)
-    #: What the checked turn and the resumed one found.
+    #: What its first turn and the resumed one found.
     checks: dict[str, Any] = field(default_factory=dict)
     error: str = ""
     seconds: float = 0  # that all of this took
@@ -52,16 +52,20 @@ class _Runner:
     entry: Entry
     seconds: float
 
-    def _run(self, work: Any, settings: Settings, job: Job, *rest: Any) -> dict[str, Any]:
+    def _run(
+        self, work: Any, settings: Settings, *rest: Any, state: Any = None, watched: bool = False
+    ) -> dict[str, Any]:
+        job = replace(self.job, state=state)
         shutil.rmtree(job.scratch, ignore_errors=True)
         job.scratch.mkdir()
         files = data.files(job.data, job.kind, settings["form"])
         (read_through if job.linked else data.evict)(files)
         bound = partial(work, partial(self.contender.open, **settings), job, *rest)
-        return library(library_of(self.contender.name)).run(bound, watched=work is turn.checked)
+        return library(library_of(self.contender.name)).run(bound, watched)
 
-    def _timed(self, settings: Settings, seconds: float) -> dict[str, float]:
-        return self._run(turn.timed, settings, self.job, seconds, is_rival(self.contender.name))
+    def _timed(self, settings: Settings, seconds: float, saving: bool = False) -> dict[str, Any]:
+        rival = is_rival(self.contender.name)
+        return self._run(turn.timed, settings, seconds, rival, saving, watched=saving)
 
     def _trial(self, settings: Settings) -> float:
         trials = self.entry.trials
@@ -87,15 +91,22 @@ class _Runner:
             entry.settings = best
         entry.chosen = {name: entry.settings[name] for name in varied}
         entry.shuffle = self.contender.shuffle_with(entry.settings)
-        if self.contender.name != LIMIT:
-            saved = self._run(turn.checked, entry.settings, self.job, self.seconds)
-            job = replace(self.job, state=saved.pop("state"))
-            resumed = self._run(turn.resumed, entry.settings, job)
-            is_exact = saved.pop("next") == resumed.pop("next", None)
-            entry.checks = {**saved, **resumed, "same_batch": is_exact}
 
     def take_turn(self) -> None:
-        self.entry.turns.append(self._timed(self.entry.settings, self.seconds))
+        """The first is checked, has its memory watched, and is resumed."""
+        entry, is_cold = self.entry, self.job.place == "cold"
+        is_checked = not entry.turns and self.contender.name != LIMIT
+        saved = self._timed(entry.settings, self.seconds, saving=is_checked and not is_cold)
+        entry.turns.append({name: saved.pop(name) for name in ("rate", "first_batch")})
+        who = f"{self.job.kind}, {self.job.place}, {self.contender.name}"
+        print(f"{who}: {entry.turns[-1]['rate']:,.0f} a second", flush=True)
+        if not is_checked:
+            return
+        if is_cold:
+            saved = self._run(turn.halfway, entry.settings, self.seconds / 2, watched=True)
+        resumed = self._run(turn.resumed, entry.settings, state=saved.pop("state"))
+        is_exact = saved.pop("next") == resumed.pop("next", None)
+        entry.checks = {**saved, **resumed, "same_batch": is_exact}
 
     def attempt(self, step: Any) -> None:
         """One contender's failure is a miss, and does not cost the others their figures."""
@@ -132,7 +143,3 @@ def race(job: Job, contenders: list[Contender], row: Row, rounds: int, seconds: 
                 continue
             if not (least and is_rival(one.contender.name) and one.entry.result().median < least):
                 one.attempt(_Runner.take_turn)
-    for one in (one for one in runners if one.entry.turns):
-        entry = one.entry
-        figures = f"{entry.result()}, {settings_text(entry.chosen)} ({entry.seconds:.0f} s)"
-        print(f"{job.kind}, {job.place}, {one.contender.name}: {figures}", flush=True)

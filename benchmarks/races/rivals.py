@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import itertools
+import logging
 import multiprocessing
 import os
 from collections.abc import Callable, Iterator, Sequence
@@ -65,9 +66,9 @@ def _epochs(job: Job, loader: Any) -> Iterator[Any]:
 
 def _order(job: Job, count: int, size: int) -> Iterator[Any]:
     """Batches of `size` out of `count`. Its state is the number of samples taken."""
-    orders = (np.random.default_rng(epoch).permutation(count) for epoch in job.epochs())
+    first, skipped = divmod((job.state or 0) // job.batch_size, count // size)
+    orders = (np.random.default_rng(first + epoch).permutation(count) for epoch in job.epochs())
     batches = (order[: count // size * size].reshape(-1, size) for order in orders)
-    skipped = (job.state or 0) // job.batch_size
     return itertools.islice(itertools.chain.from_iterable(batches), skipped, None)
 
 
@@ -107,18 +108,16 @@ def litdata(job: Job, form: str, workers: int, backend: str = "process", ahead: 
     return Stream(batches, lambda _: loader.state_dict())
 
 
-def mosaic(job: Job, form: str, workers: int, algorithm: str, ahead: int = 8) -> Stream:
-    """`ahead` is in batches."""
+def mosaic(job: Job, form: str, workers: int, algorithm: str) -> Stream:
     from torch.utils.data import DataLoader
 
     from .mosaic import streaming
 
-    os.environ["S3_ENDPOINT_URL"] = boto_options()["endpoint_url"]
     dataset = streaming.StreamingDataset(
         remote=job.folder(form) if job.remote else None,
         local=str(job.scratch) if job.remote else job.folder(form),
         batch_size=job.batch_size,
-        predownload=ahead * job.batch_size,
+        predownload=job.spec.part if job.remote else None,
         shuffle=True,
         shuffle_algo=algorithm,
         num_canonical_nodes=1,  # By default, py1s needs 64 shards for its first batch.
@@ -181,6 +180,7 @@ def huggingface_streaming(job: Job, form: str, workers: int, shards: int = 10) -
     from torch.utils.data import IterableDataset
     from torchdata.stateful_dataloader import StatefulDataLoader
 
+    logging.getLogger("asyncio").disabled = True  # Workers report their parent's sessions.
     s3 = boto_options()
     remote = {"key": s3.pop("aws_access_key_id"), "secret": s3.pop("aws_secret_access_key")}
     dataset = datasets.load_dataset(
@@ -387,7 +387,7 @@ def zarr_loader(job: Job, form: str, workers: int) -> Stream:
     return Stream(_by_indices(read, _order(job, job.epoch // job.batch_size, 1), workers), _as_is)
 
 
-def dali(job: Job, form: str, mmap: bool = True, queue: int = 2, buffer: int = 1024) -> Stream:
+def dali(job: Job, form: str, mmap: bool = True, queue: int = 4, buffer: int = 1024) -> Stream:
     """fn.readers.webdataset, which is its fastest reader of these samples."""
     from nvidia.dali import Pipeline, fn
 

@@ -1,10 +1,11 @@
-"""The three things that a contender does, each in a new process.
+"""What a contender does in one new process.
 
 Clocks start after the imports, and before the dataset is opened.
 """
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator
 from time import perf_counter as now
 from typing import Any
@@ -14,6 +15,7 @@ from .stream import Batch, Job, Stream
 
 Opener = Callable[[Job], Stream]
 MOST_REPLAY_SECONDS = 2
+_STARTING_BATCHES, _CHECKED_BATCHES = 16, 8
 #: Some readers take seconds to close, and the process is killed after its turn.
 _NEVER_CLOSED: list[Stream] = []
 
@@ -35,48 +37,51 @@ def _take(batches: Iterator[Batch], seconds: float, most: float) -> tuple[int, f
     return samples, now() - began, True
 
 
-def timed(open: Opener, job: Job, seconds: float, is_rival: bool) -> dict[str, float]:
-    """Samples a second, and the seconds to the first batch.
+def _settle(batches: Iterator[Batch], job: Job, seconds: float, most: float) -> int:
+    """Until each worker has started and each block is open, and then until no lead is left."""
+    started, _, _ = _take(batches, 3 * seconds, _STARTING_BATCHES * job.batch_size)
+    return started + _take(batches, seconds / 3, most)[0]
 
-    Warm and from the bucket, a third of `seconds` passes first, so that what was read ahead is
-    gone. From the bucket the turn ends before the epoch's last quarter, which is mostly fetched
-    already.
+
+def _saved(stream: Stream, job: Job, taken: int) -> dict[str, Any]:
+    check = Checker(job)
+    for _ in range(0 if job.remote else _CHECKED_BATCHES - 1):
+        check(next(stream.batches))
+        taken += job.batch_size
+    state = stream.state(taken) if stream.state else None
+    return {"saved_at": taken, "state": state, "next": check(next(stream.batches))}
+
+
+def timed(open: Opener, job: Job, seconds: float, is_rival: bool, saving: bool) -> dict[str, Any]:
+    """Samples a second, and the seconds to the first batch. `saving` then checks and saves.
+
+    Warm and from the bucket, the clock starts once the reader has settled. Shards come from the
+    bucket in bursts, so there a turn is twice as long. It ends before the epoch's last quarter,
+    which is mostly fetched already.
 
     A cold turn is one epoch at most, and is timed from the opening, so that all that it reads is
     read on the clock. A rival that is not through in time is timed from its first batch, since
     its start would weigh too much.
     """
-    began = now()
-    batches = _opened(open, job).batches
-    first, first_batch = next(batches).size, now() - began
+    began, stream = now(), _opened(open, job)
+    taken, first_batch = next(stream.batches).size, now() - began
     if job.place == "cold":
-        samples, took, ended = _take(batches, 4 / 3 * seconds, job.epoch - first)
+        samples, took, ended = _take(stream.batches, 1.5 * seconds, job.epoch - taken)
         if ended or not is_rival:
-            samples, took = samples + first, took + first_batch
+            samples, took = samples + taken, took + first_batch
     else:
-        most = 0.75 * job.epoch if job.remote else float("inf")
-        drained, _, _ = _take(batches, seconds / 3, most / 2)
-        samples, took, _ = _take(batches, seconds, most - drained)
-    return {"rate": samples / took, "first_batch": first_batch}
+        most, seconds = (0.75 * job.epoch, 2 * seconds) if job.remote else (math.inf, seconds)
+        taken += _settle(stream.batches, job, seconds, most / 2)
+        samples, took, _ = _take(stream.batches, seconds, most - taken)
+    saved = _saved(stream, job, taken + samples) if saving else {}
+    return {"rate": samples / took, "first_batch": first_batch, **saved}
 
 
-def checked(open: Opener, job: Job, seconds: float) -> dict[str, Any]:
-    """Reads to the epoch's middle, or for `seconds`, checks batches on the way, and saves.
-
-    It is not timed, so this is the turn whose memory is watched.
-    """
-    check, stream = Checker(job), _opened(open, job)
-    check(batch := next(stream.batches))
-    began, steps = now(), 1
-    while steps * job.batch_size < job.epoch // 2 and now() - began < seconds:
-        batch, steps = next(stream.batches), steps + 1
-        if steps.bit_count() == 1:
-            check(batch)
-    if steps > 1:
-        check(batch)
-    taken = steps * job.batch_size
-    state = stream.state(taken) if stream.state else None
-    return {"saved_at": taken, "state": state, "next": check(next(stream.batches))}
+def halfway(open: Opener, job: Job, seconds: float) -> dict[str, Any]:
+    """Checks and saves in place of a cold turn, which may end with its epoch."""
+    stream = _opened(open, job)
+    taken = next(stream.batches).size + _take(stream.batches, seconds, job.epoch // 2)[0]
+    return _saved(stream, job, taken)
 
 
 def resumed(open: Opener, job: Job) -> dict[str, Any]:
