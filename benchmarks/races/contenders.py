@@ -108,69 +108,88 @@ def _ours(kind: str, place: str) -> Iterator[Contender]:
             yield _one(f"ours-{name}", packed, "", form="megatron", shuffle=shuffle)
         return
     batch = ["ragged", "pad"] if kind == "images" else ["pad", "ragged"]
-    yield _one(OURS, ours.reader, "", form="pack", **order, batch=batch)
+    yield _one(
+        OURS, ours.reader, "", form="pack", **order, batch=batch[0] if place == "s3" else batch
+    )
     yield _one("ours-parquet", ours.reader, "blocks", form="parquet", batch=batch[0])
     if (kind, place) == ("documents", "warm"):
         yield _one("ours-arrow", ours.reader, "global", form="arrow", batch=batch[0])
 
 
-def _rivals(kind: str, place: str) -> Iterator[Contender]:
-    remote, warm = place == "s3", place == "warm"
+def _rivals_on_rows(place: str) -> Iterator[Contender]:
+    ahead = {"warm": [16, 4], "cold": [16, 64], "s3": [64, 256]}[place]
+    yield _one("tensorstore", rivals.tensorstore, "chunks", form="zarr", ahead=ahead)
+    workers = {"warm": [0, 2], "cold": [2, 0, 8], "s3": [8, 4]}[place]
+    yield _one("dataloader", rivals.zarr_loader, "chunks", form="zarr", workers=workers)
+
+
+def _flat(kind: str) -> str:
+    return "megatron" if kind == "sequences" else "pack"
+
+
+def _local_rivals(kind: str, warm: bool) -> Iterator[Contender]:
     workers = [0, 2] if warm else [2, 0, 8]
-    if kind == "rows":
-        ahead = {"warm": [16, 4], "cold": [16, 64], "s3": [64, 256]}[place]
-        yield _one("tensorstore", rivals.tensorstore, "chunks", form="zarr", ahead=ahead)
-        some = [8, 16] if remote else workers
-        yield _one("dataloader", rivals.zarr_loader, "chunks", form="zarr", workers=some)
-        return
-    further = {"ahead": [2, 8]} if remote else {"backend": ["process", "thread"]} if warm else {}
+    further = {"backend": ["process", "thread"]} if warm else {}
     yield _one("litdata", rivals.litdata, "shards", form="litdata", workers=workers, **further)
     algorithm = "py1e" if warm else "py1s"
     yield _one("mosaic", rivals.mosaic, "", form="mds", workers=workers, algorithm=algorithm)
     forms = "mds" if kind == "sequences" else ["litdata", "mds"]
-    further = {"ahead": [0, 4]} if remote else {}
-    zephon = partial(_one, "zephon", rivals.zephon, "shards", form=forms)
-    yield zephon(runner=["inline", "threads"], **further)
-    yield _one("webdataset", rivals.webdataset, "buffer", form="tar", workers=workers)
-    flat = "megatron" if kind == "sequences" else "pack"
-    loader = partial(_one, "dataloader", rivals.data_loader, "global", form=flat)
-    streaming = partial(_one, "datasets-streaming", rivals.huggingface_streaming, "buffer")
-    if kind == "sequences":
-        megatron = (rivals.megatron, "global")
-        yield _one("megatron", *megatron, form=flat, workers=[32] if remote else workers)
-        if warm:
-            yield _one("megatron-positions", *megatron, form=flat, workers=workers, positions=True)
-    if remote:
-        form = "arrow" if kind == "sequences" else "parquet"
-        yield streaming(form=form, workers=[2, 8], shards=1)
-        yield loader(workers=[2, 4], call="boto3")
-        if kind == "images":  # It waits for each sample, so a batch of the others takes seconds.
-            yield _one("dali", rivals.dali, "buffer", form="tar", mmap=False, buffer=64)
-        return
-    if (kind, place) == ("documents", "warm"):
-        yield streaming(form="parquet", workers=workers)
-    yield loader(workers=workers, call=["mmap", "pread"])
+    yield _one("zephon", rivals.zephon, "shards", form=forms, runner=["inline", "threads"])
     yield _one("datasets", rivals.huggingface, "global", form="arrow", workers=workers)
-    threads = [0, 2] if warm else [16, 2]
-    yield _one(
-        "grain", rivals.grain, "global", form="array_record", threads=threads, workers=[0, 2]
-    )
+    if kind == "documents" and warm:
+        streaming = rivals.huggingface_streaming
+        yield _one("datasets-streaming", streaming, "buffer", form="parquet", workers=workers)
+    further = {"threads": [0, 2] if warm else [16, 0], "workers": [0, 2]}
+    yield _one("grain", rivals.grain, "global", form="array_record", **further)
+    yield _one("webdataset", rivals.webdataset, "buffer", form="tar", workers=workers)
+    if kind == "sequences":
+        yield _one("megatron", rivals.megatron, "global", form="megatron", workers=workers)
+    if kind == "sequences" and warm:
+        positions = partial(rivals.megatron, positions=True)
+        yield _one("megatron-positions", positions, "global", form="megatron", workers=workers)
+    further = {"workers": workers, "call": ["mmap", "pread"] if warm else ["pread", "mmap"]}
+    yield _one("dataloader", rivals.data_loader, "global", form=_flat(kind), **further)
     yield _one("dali", rivals.dali, "buffer", form="tar", mmap=[True, False])
-    if kind == "images":  # It compiles for seconds at each start, so it runs only in its own field.
+    if kind == "images":  # It compiles at each start, so it runs only on what it was made for.
         orders = "random" if warm else ["quasi_random", "random"]
         yield _one("ffcv", rivals.ffcv, "global", form="beton", order=orders, threads=2)
+
+
+def _remote_rivals(kind: str) -> Iterator[Contender]:
+    """Grain's ArrayRecord and FFCV cannot read S3."""
+    yield _one("litdata", rivals.litdata, "shards", form="litdata", workers=[0, 2, 8])
+    yield _one("mosaic", rivals.mosaic, "", form="mds", workers=[2, 8], algorithm="py1s")
+    form = "litdata" if kind == "documents" else "mds"
+    yield _one("zephon", rivals.zephon, "shards", form=form, runner="inline", ahead=[0, 2])
+    streaming = partial(rivals.huggingface_streaming, shards=1)
+    form = "arrow" if kind == "sequences" else "parquet"
+    yield _one("datasets-streaming", streaming, "buffer", form=form, workers=[0, 2])
+    yield _one("webdataset", rivals.webdataset, "buffer", form="tar", workers=[0, 2])
+    if kind == "sequences":
+        yield _one("megatron", rivals.megatron, "global", form="megatron", workers=32)
+    yield _one(
+        "dataloader", rivals.data_loader, "global", form=_flat(kind), workers=4, call="boto3"
+    )
+    if kind == "images":  # It waits for each sample in turn, which is hopeless for smaller ones.
+        yield _one("dali", rivals.dali, "buffer", form="tar", mmap=False, buffer=64)
+
+
+def _rivals(kind: str, place: str) -> Iterator[Contender]:
+    if kind == "rows":
+        return _rivals_on_rows(place)
+    return _remote_rivals(kind) if place == "s3" else _local_rivals(kind, place == "warm")
 
 
 def _limit(kind: str, place: str) -> Contender:
     if kind == "rows":
         threads = {"warm": 2, "cold": [8, 2], "s3": [64, 32]}[place]
         return _one(LIMIT, limits.decode, "chunks", form="zarr", threads=threads)
-    limit = partial(_one, LIMIT, form="megatron" if kind == "sequences" else "pack")
+    limit = partial(_one, LIMIT, form=_flat(kind))
     if place == "warm":
         return limit(limits.gather, "global", call=["mmap", "pread"])
     if place == "cold":
         return limit(limits.blocks, "blocks", threads=[8, 2], direct=[False, True])
-    return limit(limits.blocks, "blocks", threads=[32, 16], mib=[4, 16])
+    return limit(limits.blocks, "blocks", threads=32, mib=[4, 16])
 
 
 def contenders(kind: str, place: str) -> list[Contender]:

@@ -66,6 +66,22 @@ def _child(work: Callable[[], Any], answers: Connection) -> None:
     signal.pause()  # Its workers are still its children when they are all killed.
 
 
+def _end(root: psutil.Process) -> None:
+    """Returns once none of the tree can take time from the next turn, or write to its cache."""
+    tree = [root]
+    for process in tree:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            process.suspend()  # It could start another child meanwhile.
+            tree += process.children()
+    for process in tree:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            process.kill()
+    for process in tree:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            while process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1:
+                time.sleep(0.01)
+
+
 def _fork(work: Callable[[], Any], watched: bool, seconds: float) -> Any:
     answers, theirs = multiprocessing.Pipe(duplex=False)
     before, peak = set(_SHARED.iterdir()), 0
@@ -90,9 +106,7 @@ def _fork(work: Callable[[], Any], watched: bool, seconds: float) -> Any:
     except EOFError:
         raise TurnError("its process died") from None
     finally:
-        for process in [tree, *tree.children(recursive=True)]:
-            with contextlib.suppress(psutil.NoSuchProcess):
-                process.kill()
+        _end(tree)
         child.join()
         for left in set(_SHARED.iterdir()) - before:
             shutil.rmtree(left) if left.is_dir() else left.unlink(missing_ok=True)
@@ -103,6 +117,6 @@ class Library:
         context = multiprocessing.get_context("spawn")
         self._process = ProcessPoolExecutor(1, context, _import, (modules,))
 
-    def run(self, work: Callable[[], Any], watched: bool = False, seconds: float = 30) -> Any:
+    def run(self, work: Callable[[], Any], watched: bool = False, seconds: float = 60) -> Any:
         """If `watched`, `work` returns a dict, which gains the peak of its processes' memory."""
         return self._process.submit(_fork, work, watched, seconds).result()

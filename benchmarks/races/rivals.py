@@ -79,7 +79,7 @@ def _by_indices(read: Callable[[Any], Any], order: Iterator[Any], workers: int) 
     return iter(DataLoader(source, None, sampler=order, collate_fn=_as_is, num_workers=workers))
 
 
-def litdata(job: Job, form: str, workers: int, backend: str = "process", ahead: int = 2) -> Stream:
+def litdata(job: Job, form: str, workers: int, backend: str = "process") -> Stream:
     import litdata
 
     # It has no setting for an endpoint without TLS.
@@ -91,7 +91,6 @@ def litdata(job: Job, form: str, workers: int, backend: str = "process", ahead: 
         item_loader=litdata.TokensLoader(block_size=LENGTH) if tokens else None,
         shuffle=True,
         drop_last=True,
-        max_pre_download=ahead,
         max_cache_size="50GB",
         **(remote if job.remote else {}),
     )

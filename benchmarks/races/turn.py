@@ -14,7 +14,7 @@ from .check import Checker
 from .stream import Batch, Job, Stream
 
 Opener = Callable[[Job], Stream]
-MOST_REPLAY_SECONDS = 2
+MOST_REPLAY_SECONDS, _MOST_STARTING_SECONDS = 2, 4
 _STARTING_BATCHES, _CHECKED_BATCHES = 16, 8
 #: Some readers take seconds to close, and the process is killed after its turn.
 _NEVER_CLOSED: list[Stream] = []
@@ -39,7 +39,7 @@ def _take(batches: Iterator[Batch], seconds: float, most: float) -> tuple[int, f
 
 def _settle(batches: Iterator[Batch], job: Job, seconds: float, most: float) -> int:
     """Until each worker has started and each block is open, and then until no lead is left."""
-    started, _, _ = _take(batches, 3 * seconds, _STARTING_BATCHES * job.batch_size)
+    started, _, _ = _take(batches, _MOST_STARTING_SECONDS, _STARTING_BATCHES * job.batch_size)
     return started + _take(batches, seconds / 3, most)[0]
 
 
