@@ -96,7 +96,7 @@ def _ours(kind: str, place: str) -> Iterator[Contender]:
         return
     order = {
         "warm": {"shuffle": ["global", "blocks"]},
-        "cold": {"shuffle": ["blocks", "global"], **blocks},
+        "cold": {"shuffle": ["blocks", "global"], **blocks, "direct": [False, True]},
         "s3": {"shuffle": "blocks", **blocks},
     }[place]
     if kind == "sequences":
@@ -188,7 +188,7 @@ def _limit(kind: str, place: str) -> Contender:
     if place == "warm":
         return limit(limits.gather, "global", call=["mmap", "pread"])
     if place == "cold":
-        return limit(limits.blocks, "blocks", threads=[8, 2], direct=[False, True])
+        return limit(limits.blocks, "blocks", direct=[True, False], threads=[8, 2])
     return limit(limits.blocks, "blocks", threads=32, mib=[4, 16])
 
 

@@ -31,6 +31,7 @@ def reader(
     shuffle: str | bool = True,
     open_blocks: int | None = None,
     batch: str = "dense",
+    direct: bool = False,
     **packing: Any,
 ) -> Stream:
     """`batch` is the iterator's argument for samples that differ in length: pad or ragged."""
@@ -41,7 +42,7 @@ def reader(
     shared = {"batch_size": job.batch_size, "num_threads": 2, "seed": 0, "drop_last": True}
     name = dataset.field_names[0]
     joining = {} if batch == "dense" else {batch: [name]}
-    loader = st.Iterator(st.Reader(dataset, **shared, **order), **joining)
+    loader = st.Iterator(st.Reader(dataset, **shared, **order, use_o_direct=direct), **joining)
     if job.state is not None:
         loader.load_state_dict(job.state)
     batches = (

@@ -7,6 +7,7 @@ does nothing else but fork the turns, watch their memory and end them.
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import gc
 import importlib
 import multiprocessing
@@ -26,6 +27,7 @@ import psutil
 
 _INSIDE = "SAMPLETRACK_RACES_ISOLATED"
 _SHARED = Path("/dev/shm")
+_PR_SET_PDEATHSIG = 1
 
 
 class TurnError(Exception):
@@ -51,7 +53,12 @@ def _memory(processes: list[psutil.Process]) -> int:
     return total
 
 
+def _end_with_parent() -> None:
+    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+
+
 def _import(modules: tuple[str, ...]) -> None:
+    _end_with_parent()
     multiprocessing.set_start_method("fork", force=True)  # as in a program that was not spawned
     for module in modules:
         importlib.import_module(module)
@@ -59,6 +66,7 @@ def _import(modules: tuple[str, ...]) -> None:
 
 
 def _child(work: Callable[[], Any], answers: Connection) -> None:
+    _end_with_parent()
     try:
         answers.send(work())
     except Exception:

@@ -64,8 +64,9 @@ class _Runner:
         return library(library_of(self.contender.name)).run(bound, watched)
 
     def _timed(self, settings: Settings, seconds: float, saving: bool = False) -> dict[str, Any]:
-        rival = is_rival(self.contender.name)
-        return self._run(turn.timed, settings, seconds, rival, saving, watched=saving)
+        files = data.files(self.job.data, self.job.kind, settings["form"])
+        stored = sum(path.stat().st_size for path in files)
+        return self._run(turn.timed, settings, seconds, stored, saving, watched=saving)
 
     def _trial(self, settings: Settings) -> float:
         trials = self.entry.trials

@@ -137,7 +137,11 @@ def zephon(job: Job, form: str, runner: str, ahead: int = 0) -> Stream:
     from zephon.work import StaticMixtureWorkSource
 
     source = StaticMixtureWorkSource(
-        [Dataset.from_path("data", job.folder(form))], {"data": 1.0}, shuffle_within_shard=True
+        [Dataset.from_path("data", job.folder(form))],
+        {"data": 1.0},
+        chunk_size=4096,
+        shuffle_within_shard=True,
+        stop_after_passes=1000 if job.place == "warm" else 1,
     )
     pipeline = Pipeline(source).fetch(max_batch=job.batch_size)
     if ahead:

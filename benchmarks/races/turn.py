@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from time import perf_counter as now
 from typing import Any
 
@@ -37,6 +38,10 @@ def _take(batches: Iterator[Batch], seconds: float, most: float) -> tuple[int, f
     return samples, now() - began, True
 
 
+def _read_from_disks() -> int:
+    return int(Path("/proc/vmstat").read_text().partition("pgpgin ")[2].split()[0]) << 10
+
+
 def _settle(batches: Iterator[Batch], job: Job, seconds: float, most: float) -> int:
     """Until each worker has started and each block is open, and then until no lead is left."""
     started, _, _ = _take(batches, _MOST_STARTING_SECONDS, _STARTING_BATCHES * job.batch_size)
@@ -52,23 +57,26 @@ def _saved(stream: Stream, job: Job, taken: int) -> dict[str, Any]:
     return {"saved_at": taken, "state": state, "next": check(next(stream.batches))}
 
 
-def timed(open: Opener, job: Job, seconds: float, is_rival: bool, saving: bool) -> dict[str, Any]:
+def timed(open: Opener, job: Job, seconds: float, stored: int, saving: bool) -> dict[str, Any]:
     """Samples a second, and the seconds to the first batch. `saving` then checks and saves.
 
     Warm and from the bucket, the clock starts once the reader has settled. Shards come from the
     bucket in bursts, so there a turn is twice as long. It ends before the epoch's last quarter,
     which is mostly fetched already.
 
-    A cold turn is one epoch at most, and is timed from the opening, so that all that it reads is
-    read on the clock. A rival that is not through in time is timed from its first batch, since
-    its start would weigh too much.
+    A cold turn is one epoch at most, over files of `stored` bytes. It is timed from the opening,
+    so that all that it reads is read on the clock. That would be hard on a reader that starts
+    slowly, so it is also timed from the first batch, and the better figure counts. Then no
+    more samples count than were still on the disk at that batch.
     """
+    before = _read_from_disks()
     began, stream = now(), _opened(open, job)
     taken, first_batch = next(stream.batches).size, now() - began
     if job.place == "cold":
-        samples, took, ended = _take(stream.batches, 1.5 * seconds, job.epoch - taken)
-        if ended or not is_rival:
-            samples, took = samples + taken, took + first_batch
+        unread = job.epoch * (1 - (_read_from_disks() - before) / stored)
+        samples, took, _ = _take(stream.batches, 1.5 * seconds, job.epoch - taken)
+        timings = (samples + taken, took + first_batch), (min(samples, unread), took)
+        samples, took = max(timings, key=lambda timing: timing[0] / timing[1])
     else:
         most, seconds = (0.75 * job.epoch, 2 * seconds) if job.remote else (math.inf, seconds)
         taken += _settle(stream.batches, job, seconds, most / 2)
