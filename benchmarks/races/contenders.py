@@ -149,7 +149,7 @@ def _local_rivals(kind: str, warm: bool) -> Iterator[Contender]:
         yield _one("megatron-positions", positions, "global", form="megatron", workers=workers)
     further = {"workers": workers, "call": ["mmap", "pread"] if warm else ["pread", "mmap"]}
     yield _one("dataloader", rivals.data_loader, "global", form=_flat(kind), **further)
-    yield _one("dali", rivals.dali, "buffer", form="tar", mmap=[True, False])
+    yield _one("dali", rivals.dali, "buffer", form="tar", call=["mmap", "read"])
     if kind == "images":  # It compiles at each start, so it runs only on what it was made for.
         orders = "random" if warm else ["quasi_random", "random"]
         yield _one("ffcv", rivals.ffcv, "global", form="beton", order=orders, threads=2)
@@ -171,7 +171,7 @@ def _remote_rivals(kind: str) -> Iterator[Contender]:
         "dataloader", rivals.data_loader, "global", form=_flat(kind), workers=4, call="boto3"
     )
     if kind == "images":  # It waits for each sample in turn, which is hopeless for smaller ones.
-        yield _one("dali", rivals.dali, "buffer", form="tar", mmap=False, buffer=64)
+        yield _one("dali", rivals.dali, "buffer", form="tar", call="read", buffer=64)
 
 
 def _rivals(kind: str, place: str) -> Iterator[Contender]:

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import mmap
 import shutil
 import time
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from typing import Any
+
+import numpy as np
 
 from ..figures import Result, Settings, settings_text
 from ..workloads import read_through
@@ -45,6 +48,16 @@ def library(name: str) -> Library:
     return Library(IMPORTS[name])
 
 
+def _touch_free_memory() -> None:
+    """A virtual machine's host takes free memory back, and is slow to return it.
+
+    Otherwise a turn's rate would depend on how much the turn before it had freed.
+    """
+    with mmap.mmap(-1, 5 << 29, flags=mmap.MAP_PRIVATE) as memory:
+        memory.madvise(mmap.MADV_HUGEPAGE)
+        np.frombuffer(memory, np.uint8)[:: mmap.PAGESIZE] = 1
+
+
 @dataclass
 class _Runner:
     job: Job
@@ -60,6 +73,8 @@ class _Runner:
         job.scratch.mkdir()
         files = data.files(job.data, job.kind, settings["form"])
         (read_through if job.linked else data.evict)(files)
+        if job.place != "warm":
+            _touch_free_memory()
         bound = partial(work, partial(self.contender.open, **settings), job, *rest)
         return library(library_of(self.contender.name)).run(bound, watched)
 

@@ -390,8 +390,8 @@ def zarr_loader(job: Job, form: str, workers: int) -> Stream:
     return Stream(_by_indices(read, _order(job, job.epoch // job.batch_size, 1), workers), _as_is)
 
 
-def dali(job: Job, form: str, mmap: bool = True, queue: int = 4, buffer: int = 1024) -> Stream:
-    """fn.readers.webdataset, which is its fastest reader of these samples."""
+def dali(job: Job, form: str, call: str, buffer: int = 1024) -> Stream:
+    """fn.readers.webdataset, which was faster than fn.readers.file. `call` is mmap or read."""
     from nvidia.dali import Pipeline, fn
 
     labelled = job.kind == "images"
@@ -403,8 +403,8 @@ def dali(job: Job, form: str, mmap: bool = True, queue: int = 4, buffer: int = 1
             ext=["data", "label"] if labelled else ["data"],
             random_shuffle=True,
             initial_fill=buffer,
-            dont_use_mmap=not mmap,
-            prefetch_queue_depth=queue,
+            dont_use_mmap=call == "read",
+            prefetch_queue_depth=4,
         )
         pipeline.set_outputs(*outputs if labelled else [outputs])
     runs = (pipeline.run() for _ in itertools.count())

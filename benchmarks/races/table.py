@@ -14,7 +14,7 @@ from .race import Entry, Row, Rows, best_rival
 COLUMNS = ("warm", "cold", "s3")
 _LEGEND = """\
 A cell has samples a second; then seconds to the first batch, seconds to resume, and peak GB of \
-anonymous and shared memory; then the settings that won the trials. † resumes by reading half the \
+anonymous and shared memory; then the settings that won its trials. † resumes by reading half the \
 epoch again. A shuffle is *global*; or mixes many *blocks*; or takes *shards* in turn, each \
 shuffled; or draws from a *buffer*; or keeps *chunks* whole.
 """
@@ -42,8 +42,9 @@ def _cell(entry: Entry | None) -> str:
         first = _seconds(entry.result("first_batch").median)
         lines.append(f"{first}/{resume}/{checks['memory'] / 1e9:.1f}")
     chosen = [
-        value if isinstance(value, str) else "default" if value is None else f"{name}={value}"
+        value if isinstance(value, str) else name if value is True else f"{name}={value}"
         for name, value in entry.chosen.items()
+        if value is not None and value is not False
     ]
     return "<br>".join([*lines, ", ".join(chosen)] if chosen else lines)
 
