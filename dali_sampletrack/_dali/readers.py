@@ -111,6 +111,7 @@ def reader(
             only on the seed, the epoch and its position.
         independent: Says that its samples need not pair with those of the pipeline's other readers.
         use_o_direct: Reads past the page cache. It is an error where the file system refuses.
+            In the block order, the open blocks are then held in memory, as a bucket's are.
         dont_use_mmap: Never maps a file into memory, and so installs no `SIGBUS` handler.
         prefetch_queue_depth: The batches to read ahead. At least 2 are, and more from slow storage.
 

@@ -14,8 +14,11 @@ Wide time_of(const Schedule& schedule, Cursor cursor) {
   return static_cast<Wide>(cursor.epoch) * schedule.length() + cursor.position;
 }
 
-// A fetch from a bucket only starts its requests, but one into a cache waits for them.
-int fetching_threads(const Dataset& dataset) { return dataset.access().cache ? 32 : 4; }
+// A fetch from a bucket only starts its requests, but one into a cache or from a disk waits.
+int fetching_threads(const Dataset& dataset) {
+  if (dataset.access().cache) return 32;
+  return dataset.access().holds_direct ? 8 : 4;
+}
 
 }  // namespace
 

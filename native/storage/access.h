@@ -20,6 +20,8 @@ struct AccessOptions {
   // Whether the files were listed some time before.
   bool listing_is_old = false;
   bool holds_blocks = false;
+  // With that: local files bypass the page cache, whatever `caching` is.
+  bool holds_direct = false;
 };
 
 // The store as `access` sees it. `has_partners` says that a sample lies in several files.

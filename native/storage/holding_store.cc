@@ -57,9 +57,15 @@ std::unique_ptr<File> HoldingStore::open(const char* name, Caching caching) cons
   return std::make_unique<HoldingFile>(*this, name, caching);
 }
 
-std::shared_ptr<void> HoldingStore::hold(const char* name, std::span<const Range> ranges) const {
-  const std::shared_ptr<const File> file = source_->open(name, Caching::kCached);
+std::shared_ptr<const File> HoldingStore::fetch(const char* name,
+                                                std::span<const Range> ranges) const {
+  std::shared_ptr<const File> file = source_->open(name, Caching::kCached);
   file->prefetch(ranges);
+  return file;
+}
+
+std::shared_ptr<void> HoldingStore::hold(const char* name, std::span<const Range> ranges) const {
+  const std::shared_ptr<const File> file = fetch(name, ranges);
   if (file->bytes_in_memory() == 0) return nullptr;  // A cache has taken them.
   const std::scoped_lock lock(mutex_);
   const auto own = held_.try_emplace(name).first;
@@ -138,7 +144,7 @@ void HoldingStore::read(std::span<const Request> requests, Locality locality) co
     if (rest.empty()) continue;
     others.push_back({request.name, request.version, missing.emplace_back(std::move(rest))});
   }
-  if (!others.empty()) source_->read(others, locality);
+  if (!others.empty()) read_unheld(others, locality);
 }
 
 }  // namespace sampletrack

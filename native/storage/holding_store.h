@@ -34,7 +34,16 @@ class HoldingStore : public Store {
   }
   void forget(const char* name) const override { source_->forget(name); }
 
+ protected:
+  const Store& source() const { return *source_; }
+
  private:
+  // The file, once it has been asked for the ranges.
+  virtual std::shared_ptr<const File> fetch(const char* name, std::span<const Range> ranges) const;
+  virtual void read_unheld(std::span<const Request> requests, Locality locality) const {
+    source_->read(requests, locality);
+  }
+
   class HoldingFile;
   struct Held {
     int64_t end;

@@ -1,6 +1,9 @@
 """shuffle="blocks" is exact on any blocks, subset, ranks and batch size, and never changes."""
 
+import ctypes
 import json
+import mmap
+import os
 import tempfile
 from collections import Counter
 from pathlib import Path
@@ -291,3 +294,33 @@ def test_a_bad_file_is_masked():
 def test_refusals(options, message):
     with pytest.raises(ValueError, match=message):
         by_blocks(stacks(), **options)
+
+
+def cached_pages(path):
+    mapped = np.memmap(path, mode="r")
+    pages = np.zeros(-(-len(mapped) // mmap.PAGESIZE), np.uint8)
+    assert ctypes.CDLL(None).mincore(mapped.ctypes, ctypes.c_size_t(len(mapped)), pages.ctypes) == 0
+    return int((pages & 1).sum())
+
+
+@pytest.mark.parametrize("options", [{}, {"open_blocks": 2}, {"subset": range(0, 300, 7)}])
+def test_direct_reads_give_the_same_batches_and_leave_the_page_cache_alone(options):
+    rng = np.random.default_rng(0)
+    samples = [rng.integers(0, 99, rng.integers(0, 20_000)) for _ in range(300)]
+    st.pack(({"x": one} for one in samples), "pack")
+    dataset = st.Dataset("pack", fields=["x.npy"])
+
+    def loader(**more):
+        reader = st.Reader(dataset, batch_size=8, seed=0, shuffle="blocks", **options, **more)
+        return st.Iterator(reader, ragged=["x"])
+
+    expected = indices_in([[batch] for batch in loader()])
+    direct = loader(use_o_direct=True)
+    with open("pack/x.npy") as file:
+        os.fsync(file.fileno())
+        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+    before, batches = cached_pages("pack/x.npy"), list(direct)
+    assert indices_in([[batch] for batch in batches]) == expected
+    for batch in batches:
+        assert all(map(np.array_equal, batch["x"], (samples[i] for i in batch["index"])))
+    assert cached_pages("pack/x.npy") <= before

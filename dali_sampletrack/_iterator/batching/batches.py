@@ -216,7 +216,10 @@ def _samples(output: Output, shapes: NDArray[np.int64], copy: bool) -> list[Any]
         cupy().cuda.get_current_stream().synchronize()
     if len(pieces) == 1:
         edges = pairwise([0, *shapes.prod(axis=1).cumsum().tolist()])
-        pieces = [pieces[0].reshape(-1)[start:end] for start, end in edges]
+        flat = pieces[0].reshape(-1)
+        pieces = [flat[start:end] for start, end in edges]
+        if shapes.shape[1] == 1:
+            return pieces
     return [piece.reshape(shape) for piece, shape in zip(pieces, shapes.tolist(), strict=True)]
 
 

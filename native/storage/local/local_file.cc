@@ -41,6 +41,14 @@ void LocalFile::prefetch(std::span<const Range> ranges) const {
 }
 
 void LocalFile::read_direct(int64_t offset, Bytes out) const {
+  // Whole blocks need no second copy if they go to a block's edge.
+  while (std::ssize(out) >= kBlock &&
+         (offset | reinterpret_cast<intptr_t>(out.data())) % kBlock == 0) {
+    const int64_t count = fd_.read_some(offset, out.first(out.size() / kBlock * kBlock));
+    offset += count;
+    out = out.subspan(count);
+  }
+  if (out.empty()) return;
   struct alignas(kBlock) Bounce : std::array<std::byte, 1 << 20> {};
   thread_local const auto bounce = std::make_unique<Bounce>();
   while (!out.empty()) {
