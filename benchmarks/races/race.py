@@ -5,6 +5,7 @@ from __future__ import annotations
 import mmap
 import shutil
 import time
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from typing import Any
@@ -102,6 +103,10 @@ class _Runner:
         varied = [name for name, values in choices.items() if len(values) > 1]
         if entry.settings.keys() != choices.keys():
             entry.trials, best = [], {name: values[0] for name, values in choices.items()}
+            if varied and self.job.place == "warm":
+                # In a virtual machine, the first process to map pages that were just read is slow.
+                with suppress(TurnError):
+                    self._timed(best, self.seconds / 2)
             for name in varied:
                 best = max(({**best, name: value} for value in choices[name]), key=self._trial)
             entry.settings = best

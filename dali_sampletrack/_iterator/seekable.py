@@ -52,10 +52,14 @@ class SeekableProgress(Progress):
         )
         if sampler is not None:
             self._require_seekable("a sampler")
-            if (self._fills and self._drawer is not None) or self.place.started:
+            if self._fills and self._drawer is not None:
                 raise ValueError(
-                    "a sampler needs pad_last_batch=True or drop_last=True, and resumes through "
-                    "load_state_dict() rather than from a pipeline's checkpoint"
+                    "this sampler's next epoch is not known in time to fill a batch from it; leave "
+                    "out pad_last_batch=False, and for full batches pass drop_last=True"
+                )
+            if self.place.started:
+                raise ValueError(
+                    "a sampler resumes through load_state_dict(), not from a pipeline's checkpoint"
                 )
 
     def identity(self, source: BatchSource, first: native.Probe | None = None) -> dict[str, Any]:

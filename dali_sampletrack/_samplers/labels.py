@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections import defaultdict
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -49,9 +50,10 @@ def _coded(labels: Any, what: str) -> Coded:
         return coded[0].astype(str), coded[1]
     # An array of a pandas column's text would have an object for each sample.
     if hasattr(labels, "factorize") and labels.dtype.kind in "OU":
-        codes, found = labels.factorize()
-        if len(codes) and codes.min() >= 0:
-            return inputs.vector(found, what), codes
+        with suppress(TypeError):  # Lists can be sorted, but not hashed.
+            codes, found = labels.factorize()
+            if len(codes) and codes.min() >= 0:
+                return inputs.vector(found, what), codes
     array = inputs.vector(labels, what)
     if array.dtype.kind not in "biufSU":
         return _of_texts(array) or (array, np.arange(len(array)))

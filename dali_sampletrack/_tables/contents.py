@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import os
 import threading
 from collections.abc import Callable, Sequence
@@ -83,7 +84,10 @@ class Contents:
 
     def __getstate__(self) -> dict[str, Any]:
         settle(self, Use.EXPORT)
-        return {**vars(self), "reading": None, "of_sequences": (), "sources": frozenset()}
+        # A second owner keeps another thread's state_dict() from moving the staged entries.
+        with step_lock:
+            own = {**vars(self), "staging": copy.copy(self.staging)}
+        return {**own, "reading": None, "of_sequences": (), "sources": frozenset()}
 
     @property
     def has_staged(self) -> bool:
@@ -149,8 +153,8 @@ class Contents:
         """Returns a committed array that no state shares, nor will while the caller has it."""
         with step_lock:
             while buffers.is_shared(column := (columns := self.columns)[name]):
-                copy = buffers.full(column.shape, column, column.dtype)
-                replace = assigning(self, columns={**columns, name: copy})
+                own = buffers.full(column.shape, column, column.dtype)
+                replace = assigning(self, columns={**columns, name: own})
                 if self.columns is columns:
                     replace()
             return column

@@ -21,6 +21,7 @@ from .forms.pieces import Pieces
 from .forms.state import Snapshot, from_state, parse_header
 from .reading import Use, has_work, settle
 from .updates.gpu import to_host
+from .updates.log import Log
 from .updates.staging import Standing
 
 
@@ -38,14 +39,16 @@ def take(contents: Contents) -> Snapshot:
 
 def save(contents: Contents, path: str | os.PathLike[str], sources: Sources) -> None:
     """Replaces `path` in one step, so that it is at all times a whole file."""
+    log = contents.staging
     # The ranks meet first, so that one's disk can neither keep the others waiting nor fail them.
-    taken = take(contents) if is_joint(contents) and process_group() else None
-    in_pieces = partial(_snapshot, contents, contents.staging.in_pieces, _pieces)
+    # Writing with no copy holds other threads' steps back, which only a wide table is worth.
+    if not isinstance(log, Log) or (is_joint(contents) and process_group()):
+        taken = take(contents)
+        with output.replacing(path, sources) as out:
+            return file.write(taken, out)
+    in_pieces = partial(_snapshot, contents, log.in_pieces, _pieces)
     with output.replacing(path, sources) as out:
-        if taken:
-            file.write(taken, out)
-        else:
-            contents.read(lambda xp: file.write(in_pieces(xp), out))
+        return contents.read(lambda xp: file.write(in_pieces(xp), out))
 
 
 def _snapshot(

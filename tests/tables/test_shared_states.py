@@ -4,7 +4,9 @@ import copy
 import io
 import pickle
 import sys
+import threading
 import tracemalloc
+import zipfile
 
 import numpy as np
 import pytest
@@ -150,6 +152,40 @@ def test_a_file_is_what_numpy_would_write(tmp_path):
     with np.load(tmp_path / "t.npz") as arrays:
         np.savez(stream := io.BytesIO(), **arrays)
     assert (tmp_path / "t.npz").read_bytes() == stream.getvalue()
+
+
+def test_a_copy_that_another_thread_makes_during_state_dict_is_whole(monkeypatch):
+    table, index = st.SampleTable(50, 2, device="cpu"), np.arange(40)[::-1]
+    table.update(index, np.c_[index, index], index % 3 > 0)
+    getstate, copies = log.Page.__getstate__, []
+    copying, taken = threading.Event(), threading.Event()
+
+    def paused(page):
+        copying.set()
+        taken.wait()
+        return getstate(page)
+
+    monkeypatch.setattr(log.Page, "__getstate__", paused)
+    thread = threading.Thread(target=lambda: copies.append(copy.deepcopy(table)))
+    thread.start()
+    copying.wait()
+    order = table._contents.staging.page.index.tolist()
+    table.state_dict()
+    has_moved = table._contents.staging.page.index.tolist() != order
+    taken.set()
+    thread.join()
+    copies[0].commit()
+    assert not has_moved
+    assert copies[0][index[index % 3 > 0]][:, 0].tolist() == index[index % 3 > 0].tolist()
+
+
+def test_a_file_that_claims_more_than_it_can_hold_is_refused_at_once(tmp_path):
+    st.SampleTable(5).save(path := tmp_path / "t.npz")
+    with zipfile.ZipFile(path, "a") as archive:
+        archive.getinfo("values.npy").file_size = 1 << 40
+        archive.comment = b"so that it is written"
+    with pytest.raises(ValueError, match=r"t\.npz: .*values\.npy claims more bytes"):
+        st.SampleTable.load(path)
 
 
 def test_damage_late_in_a_long_array_is_found(tmp_path):

@@ -20,6 +20,7 @@ from .pieces import PIECE_BYTES, Pieces, flat_bytes
 from .state import Snapshot, parse_header
 
 _STAGED = "staged_"
+_MOST_DEFLATED = 1032  # times
 
 # What zipfile raises for one kind of damage or another.
 _ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError)
@@ -60,6 +61,10 @@ def reading(path: str | os.PathLike[str]) -> Iterator[Snapshot]:
             archive = zipfile.ZipFile(file)
             if "header.npy" not in archive.namelist():
                 raise ValueError("there is no header.npy in it; a table's save() writes one")
+            held = os.fstat(file.fileno()).st_size
+            for one in archive.infolist():
+                if one.file_size > held * (_MOST_DEFLATED if one.compress_type else 1):
+                    raise ValueError(f"{one.filename} claims more bytes than the file can hold")
             arrays = {
                 name.removesuffix(".npy"): _array(archive, name) for name in archive.namelist()
             }

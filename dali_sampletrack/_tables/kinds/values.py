@@ -122,7 +122,12 @@ class SampleTable(Table):
     one value and 16 bytes. At 1.25 entries for each sample, those of each are merged into one,
     which rounds their mean once more. On a GPU, an `update` that grows or merges the list waits for
     the device; it grows twice in the first epoch. A wide table thus stays within three times its
-    size, and a state is a copy of the values and the staged ones besides.
+    size.
+
+    A checkpoint need not add to that. `save` writes a piece at a time, while other threads' updates
+    wait. On the host, a state shares the table's memory until the table changes, so
+    `copy.deepcopy` it before you edit its bytes. It is a copy after repeats or a restore in that
+    epoch, on several ranks, and while you hold `array`.
 
     A commit passes through host memory and writes in place, so Ctrl-C waits for it. If another rank
     dies meanwhile, some samples may have their new values already.

@@ -232,6 +232,7 @@ class Log(Staging):
         return Entries(samples, counts, buffers.share(page.values))
 
     def in_pieces(self, xp: Any, standing: Standing) -> tuple[dict[str, Any], int]:
+        """As `copy_out` where there is no other rank, but as `Pieces`."""
         meeting = self.meet(standing, commit=False)
         merged = partial(self._merged, meeting, self._by_part(), self.carried)
         count = sum(len(entries.samples) for entries in merged(False))

@@ -179,10 +179,6 @@ class Staging:
             rows[:, part] = to_host(merged(part))
         return dict(zip(self._layout.rows, rows, strict=True)), non_finite
 
-    def in_pieces(self, xp: Any, standing: Standing) -> tuple[dict[str, Any], int]:
-        """As `copy_out` where there is no other rank. The arrays may be `Pieces`."""
-        return self.copy_out(xp, standing)
-
     def carried_from(self, snapshot: Snapshot) -> Any:
         """Returns what a table that is restored from `snapshot` carries."""
         if not snapshot.staged:

@@ -170,6 +170,12 @@ void Descriptor::prefetch(int64_t offset, int64_t count) const {
   if (fd_ >= 0 && count > 0) ::posix_fadvise(fd_, offset, count, POSIX_FADV_WILLNEED);
 }
 
+bool Descriptor::is_cached(int64_t offset) const {
+  char byte = 0;
+  const iovec part{&byte, 1};
+  return ::preadv2(fd_, &part, 1, offset, RWF_NOWAIT) == 1;
+}
+
 Folder::Folder(const std::string& path)
     : fd_(::open(path.empty() ? "." : path.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC)) {
   if (!fd_) throw DataError(path, ": cannot open the folder: ", errno_text(errno));

@@ -64,6 +64,20 @@ void LocalStore::read(std::span<const Request> requests, Locality locality) cons
   }
 }
 
+// A hint walks every page of its range, which is dear when they are all there already.
+std::shared_ptr<void> LocalStore::hold(const char* name, std::span<const Range> ranges) const {
+  constexpr int64_t kProbes = 4;
+  constexpr int64_t kShortestProbed = 1 << 20;
+  if (ranges.size() == 1 && ranges[0].count >= kShortestProbed) {
+    const Descriptor fd = root_.open(name);
+    const int64_t step = ranges[0].count / kProbes;
+    int64_t found = 0;
+    while (found < kProbes && fd.is_cached(ranges[0].offset + step / 2 + found * step)) found++;
+    if (found == kProbes) return nullptr;
+  }
+  return Store::hold(name, ranges);
+}
+
 // Opening a few files and then reading them is quicker than alternating.
 void LocalStore::read_opened(std::span<const Request> requests) const {
   constexpr size_t kGroup = 16;

@@ -24,6 +24,7 @@ class LocalStore : public Store {
   std::string address() const override;
   bool has(const std::string& name) const override { return root_.has(name); }
   void read(std::span<const Request> requests, Locality locality) const override;
+  std::shared_ptr<void> hold(const char* name, std::span<const Range> ranges) const override;
   void forget(const char* name) const override;
   void prepare_thread() const override;
 

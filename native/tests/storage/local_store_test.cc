@@ -1,6 +1,10 @@
 // The local store against the contract, and what it alone does.
 #include "storage/local/local_store.h"
 
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+
+#include <ctime>
 #include <fstream>
 #include <thread>
 
@@ -34,6 +38,21 @@ bool is_mapped(const std::string& path) {
     if (line.find(path) != std::string::npos) return true;
   }
   return false;
+}
+
+TEST(LocalStore, OnlyAnOldFileOnABlockDeviceIsAtRest) {
+  const Scratch folder;
+  folder.write("new", "x");
+  const LocalStore store(folder.path());
+  EXPECT_FALSE(store.version("new").value_or(Version{.tag = "", .is_at_rest = true}).is_at_rest);
+  for (const char* path : {"/bin/sh", "/proc/version"}) {
+    struct stat status{};
+    ASSERT_EQ(::stat(path, &status), 0);
+    const bool is_old = status.st_ctime + 70 < std::time(nullptr);
+    if (!is_old && major(status.st_dev) != 0) continue;
+    EXPECT_EQ(store.version(path).value_or(Version()).is_at_rest, major(status.st_dev) != 0)
+        << path;
+  }
 }
 
 TEST(LocalStore, OnlyResidentRangesAreMappedAndADeletedFileIsLetGo) {
