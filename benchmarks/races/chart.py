@@ -53,7 +53,8 @@ def chart(rows: Rows, path: Path) -> None:
     style = {"svg.fonttype": "none", "svg.hashsalt": "", "font.size": 9.5, "text.color": _INK}
     matplotlib.rcParams.update(style)
     kinds = [kind for kind in KINDS if kind in rows]
-    heights = [max(1, *(len(_rates(row)) for row in rows[kind].values())) for kind in kinds]
+    # The last line is for the limit's label.
+    heights = [1 + max(1, *(len(_rates(row)) for row in rows[kind].values())) for kind in kinds]
     figure = Figure(figsize=(9.5, 0.4 + sum(0.19 * n + 0.6 for n in heights)), layout="constrained")
     figure.suptitle("Shuffled samples a second on two cores, each reader at its best", size=12)
     bands = figure.subfigures(len(kinds), squeeze=False, height_ratios=[n + 3 for n in heights])

@@ -22,8 +22,14 @@ _UNCONVERTED = {
 
 
 def results(row: Row) -> dict[str, Result]:
-    """A contender that took one turn is compared with each of the others' turns."""
+    """A contender that took one turn is compared with each of the others' turns.
+
+    A rival that beats the bare loop shows the limit to be at least its own rate.
+    """
     found = {name: entry.result() for name, entry in row.items() if entry.turns}
+    if LIMIT in found:
+        bounds = (found[name] for name in found if name == LIMIT or is_rival(name))
+        found[LIMIT] = max(bounds, key=lambda one: one.median)
     rounds = max((one.rounds for one in found.values()), default=0)
     return {
         name: Result((one.rates * rounds)[:rounds], one.settings, rounds)
