@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from .contenders import LIMIT, OURS, TITLES, is_rival, library_of
+from .goals import results
 from .kinds import KINDS
 from .race import Row, Rows
 from .table import COLUMNS
@@ -36,7 +37,7 @@ def _panel(axes: Any, row: Row, height: int) -> None:
     bars = axes.barh(names, list(rates.values()), 0.72, color=colours)
     ground = {"facecolor": "white", "edgecolor": "none", "pad": 0.5}
     axes.bar_label(bars, [*map(_short, rates.values())], padding=3, color=_INK, bbox=ground)
-    limit = row[LIMIT].result().median if LIMIT in row and row[LIMIT].turns else 0
+    limit = found[LIMIT].median if LIMIT in (found := results(row)) else 0
     if limit:
         axes.axvline(limit, color=_INK, linestyle=":", linewidth=1)
         words = {"xytext": (-3, 0), "textcoords": "offset points", "ha": "right", "va": "center"}

@@ -117,7 +117,7 @@ def _ours(kind: str, place: str) -> Iterator[Contender]:
 
 
 def _rivals_on_rows(place: str) -> Iterator[Contender]:
-    ahead = {"warm": [16, 4], "cold": [16, 64], "s3": [64, 256]}[place]
+    ahead = {"warm": [16, 4, 64], "cold": [16, 64], "s3": [64, 256]}[place]
     yield _one("tensorstore", rivals.tensorstore, "chunks", form="zarr", ahead=ahead)
     workers = {"warm": [0, 2], "cold": [2, 0, 8], "s3": [8, 4]}[place]
     yield _one("dataloader", rivals.zarr_loader, "chunks", form="zarr", workers=workers)
@@ -136,9 +136,10 @@ def _local_rivals(kind: str, warm: bool) -> Iterator[Contender]:
     forms = "mds" if kind == "sequences" else ["litdata", "mds"]
     yield _one("zephon", rivals.zephon, "shards", form=forms, runner=["inline", "threads"])
     yield _one("datasets", rivals.huggingface, "global", form="arrow", workers=workers)
-    if kind == "documents" and warm:
+    if kind == "documents" or not warm:
+        forms = "parquet" if warm else "arrow" if kind == "sequences" else ["arrow", "parquet"]
         streaming = rivals.huggingface_streaming
-        yield _one("datasets-streaming", streaming, "buffer", form="parquet", workers=workers)
+        yield _one("datasets-streaming", streaming, "buffer", form=forms, workers=workers)
     further = {"threads": [0, 2] if warm else [16, 0], "workers": [0, 2]}
     yield _one("grain", rivals.grain, "global", form="array_record", **further)
     yield _one("webdataset", rivals.webdataset, "buffer", form="tar", workers=workers)
@@ -157,7 +158,8 @@ def _local_rivals(kind: str, warm: bool) -> Iterator[Contender]:
 
 def _remote_rivals(kind: str) -> Iterator[Contender]:
     """Grain's ArrayRecord and FFCV cannot read S3."""
-    yield _one("litdata", rivals.litdata, "shards", form="litdata", workers=[0, 2, 8])
+    further = {"ahead": [8, 2, 16], "cache": ["disk", "shm"], "workers": [0, 2, 8]}
+    yield _one("litdata", rivals.litdata, "shards", form="litdata", **further)
     yield _one("mosaic", rivals.mosaic, "", form="mds", workers=[2, 8], algorithm="py1s")
     form = "litdata" if kind == "documents" else "mds"
     yield _one("zephon", rivals.zephon, "shards", form=form, runner="inline", ahead=[0, 2])

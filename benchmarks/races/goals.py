@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ..figures import Goal, Result
-from .contenders import LIMIT, OURS, is_rival
+from .contenders import LIMIT, OURS, is_rival, library_of
 from .race import Row, Rows
 
 SHARE_OF_LIMIT = 0.8
@@ -42,6 +42,9 @@ def misses(rows: Rows) -> Iterator[str]:
         for place, row in places.items():
             title, found = f"{kind}, {place}", results(row)
             yield from (f"{title}: {name}: {one.error}" for name, one in row.items() if one.error)
+            for name in (name for name in found if library_of(name) == OURS):
+                if not row[name].checks["same_batch"]:
+                    yield f"{title}: {name} resumed at another batch"
             goals = [Goal(OURS, name, 1) for name in filter(is_rival, found)]
             goals.append(Goal(OURS, LIMIT, SHARE_OF_LIMIT))
             goals += _UNCONVERTED.get(kind, []) if place == "warm" else []

@@ -79,13 +79,21 @@ def _by_indices(read: Callable[[Any], Any], order: Iterator[Any], workers: int) 
     return iter(DataLoader(source, None, sampler=order, collate_fn=_as_is, num_workers=workers))
 
 
-def litdata(job: Job, form: str, workers: int, backend: str = "process") -> Stream:
+def litdata(
+    job: Job, form: str, workers: int, backend: str = "process", ahead: int = 2, cache: str = "disk"
+) -> Stream:
+    """`ahead` is in shards."""
     import litdata
 
     # It has no setting for an endpoint without TLS.
     litdata.streaming.downloader._OBSTORE_CLIENT_OPTIONS["allow_http"] = True  # noqa: SLF001
     tokens = job.kind == "sequences"
-    remote = {"cache_dir": str(job.scratch), "storage_options": boto_options()}
+    folder = job.scratch if cache == "disk" else "/dev/shm/litdata"
+    remote = {
+        "cache_dir": str(folder),
+        "storage_options": boto_options(),
+        "max_pre_download": ahead,
+    }
     dataset = litdata.StreamingDataset(
         job.folder(form),
         item_loader=litdata.TokensLoader(block_size=LENGTH) if tokens else None,

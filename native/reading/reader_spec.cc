@@ -190,7 +190,9 @@ ReaderOptions ReaderSpec::options() const {
   resolve(options.data, options.access);
   options.open_blocks = open_blocks_of(*this, options.data.parts);
   options.access.holds_blocks = options.open_blocks.has_value();
-  options.access.holds_direct = use_o_direct && options.open_blocks && !options.access.cache;
+  const auto is_remote = [](const Part& part) { return part.catalog->store().is_remote(); };
+  options.access.holds_direct = use_o_direct && options.open_blocks && !options.access.cache &&
+                                std::ranges::none_of(options.data.parts, is_remote);
   if (options.access.holds_direct) options.access.caching = Caching::kCached;
   const auto fewest = std::ranges::min_element(options.data.parts, {}, &Part::stored_field_count);
   if (options.region || crop) {

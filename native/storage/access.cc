@@ -13,7 +13,7 @@ std::shared_ptr<const Store> accessed(const std::shared_ptr<const Store>& store,
     if (!access.holds_blocks || !store->is_remote()) return source;
     return std::make_shared<HoldingStore>(std::move(source));
   };
-  if (access.holds_direct && !store->is_remote()) return std::make_shared<DirectStore>(store);
+  if (access.holds_direct) return std::make_shared<DirectStore>(store);
   if (!access.cache) return holding(store);
   CacheOptions options = *access.cache;
   options.follows_changes &= !has_partners;

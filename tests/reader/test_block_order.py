@@ -324,3 +324,14 @@ def test_direct_reads_give_the_same_batches_and_leave_the_page_cache_alone(optio
     for batch in batches:
         assert all(map(np.array_equal, batch["x"], (samples[i] for i in batch["index"])))
     assert cached_pages("pack/x.npy") <= before
+
+
+def test_direct_reads_mask_a_file_that_is_cut_short_after_it_was_listed():
+    dataset = stacks([30, 20])
+    reader = st.Reader(
+        dataset, batch_size=8, seed=0, shuffle="blocks", use_o_direct=True, on_error="mask"
+    )
+    os.truncate(max(Path("data").iterdir()), 130)
+    with pytest.warns(UserWarning, match="masked"):
+        read = [i for batch in st.Iterator(reader) for i in batch["index"][batch["valid"]]]
+    assert sorted(read) == [*range(30)]

@@ -9,7 +9,7 @@ namespace sampletrack {
 
 class DirectStore final : public HoldingStore {
  public:
-  using HoldingStore::HoldingStore;
+  explicit DirectStore(std::shared_ptr<const Store> source);
 
   std::unique_ptr<File> open(const char* name, Caching /*caching*/) const override {
     return HoldingStore::open(name, Caching::kDirect);
@@ -19,7 +19,7 @@ class DirectStore final : public HoldingStore {
   std::shared_ptr<const File> fetch(const char* name, std::span<const Range> ranges) const override;
   void read_unheld(std::span<const Request> requests, Locality locality) const override;
 
-  mutable BufferPool buffers_{64};
+  std::shared_ptr<BufferPool> buffers_;
 };
 
 }  // namespace sampletrack
