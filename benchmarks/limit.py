@@ -37,6 +37,14 @@ def build(data: Path) -> None:
     )
 
 
+def on_huge_pages(size: int) -> Any:
+    """So many bytes, from a huge page's start, as the reader's own buffers are."""
+    memory = mmap.mmap(-1, size + (4 << 20), flags=mmap.MAP_PRIVATE)
+    memory.madvise(mmap.MADV_HUGEPAGE)
+    whole = np.frombuffer(memory, np.uint8)
+    return whole[-whole.ctypes.data % (2 << 20) :][:size]
+
+
 class _Loop:
     """The samples are in the order in which they are read. `job` has the other members."""
 
@@ -45,10 +53,7 @@ class _Loop:
         self._folder, self._files, self._given = folder, files, job
         self._names = (ctypes.c_char_p * len(files))(*files)
         size = THREADS * job["batch_size"] * len(job["shifts"]) * job["span_bytes"]
-        memory = mmap.mmap(-1, size + (4 << 20), flags=mmap.MAP_PRIVATE)
-        memory.madvise(mmap.MADV_HUGEPAGE)
-        whole = np.frombuffer(memory, np.uint8)
-        self._output = whole[-whole.ctypes.data % (2 << 20) :][:size]
+        self._output = on_huge_pages(size)
         self._output.fill(0)
         self._job = _Job(
             os.fsencode(folder),

@@ -18,6 +18,7 @@ from typing import Any
 import numpy as np
 
 from ..far_storage import compiled
+from ..limit import on_huge_pages
 from .kinds import CHUNK_ROWS, ROW_VALUES
 from .rivals import spans
 from .stream import Batch, Job, Stream, key_of, object_store
@@ -38,10 +39,7 @@ def _in_threads(
     lock, done = threading.Lock(), queue.SimpleQueue[Any]()
 
     def work() -> None:
-        memory = mmap.mmap(-1, room + (2 << 20), flags=mmap.MAP_PRIVATE)
-        memory.madvise(mmap.MADV_HUGEPAGE)
-        whole = np.frombuffer(memory, np.uint8)
-        buffer = whole[-whole.ctypes.data % (2 << 20) :][:room]
+        buffer = on_huge_pages(room)
         try:
             while True:
                 with lock:
