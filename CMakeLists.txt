@@ -63,6 +63,8 @@ add_library(sampletrack SHARED ${sources})
 target_include_directories(sampletrack PUBLIC native)
 target_include_directories(sampletrack SYSTEM PRIVATE ${CUDA_INCLUDES})
 target_compile_options(sampletrack PRIVATE -Wall -Wextra -fno-semantic-interposition)
+# Or it would call the binding's copies of templates, which are compiled for size.
+target_link_options(sampletrack PRIVATE LINKER:-Bsymbolic-functions)
 # The samplers' draws must have the same bits whether or not a machine can fuse multiplications.
 target_compile_options(sampletrack PRIVATE -ffp-contract=off)
 target_link_libraries(sampletrack PUBLIC Threads::Threads PRIVATE ${zlib} ${CMAKE_DL_LIBS})

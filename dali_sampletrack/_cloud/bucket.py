@@ -7,6 +7,7 @@ import os
 import random
 import time
 from collections.abc import Awaitable, Callable
+from contextlib import nullcontext
 from typing import Any, TypeVar
 
 from .connection import Clients, Connection
@@ -18,6 +19,8 @@ T = TypeVar("T")
 
 # A server that has never answered is more likely misnamed than busy.
 _FIRST_CONTACT_SECONDS = 10
+# More would only share the link, so that the first blocks came as late as the last.
+_LARGE_BYTES, _MOST_LARGE_IN_FLIGHT = 2 << 20, 64
 _TIME_LIMIT = "SAMPLETRACK_CLOUD_TIMEOUT"
 
 
@@ -55,6 +58,7 @@ class Bucket:
         self._limit = time_limit()
         self._connection = Connection(scheme, name, self._limit)
         self._places = asyncio.Semaphore(MOST_IN_FLIGHT)
+        self._large_places = asyncio.Semaphore(_MOST_LARGE_IN_FLIGHT)
         self._has_answered = False
         #: When a request last succeeded.
         self.heard_at = 0.0
@@ -70,7 +74,8 @@ class Bucket:
                     raise
             return await clients.plain.get(key, offset, length)
 
-        return await self.persist(ask, missing=Answer(Status.MISSING))
+        async with self._large_places if length > _LARGE_BYTES else nullcontext():
+            return await self.persist(ask, missing=Answer(Status.MISSING))
 
     async def persist(
         self, ask: Callable[[Clients], Awaitable[T]], *, missing: T | None = None

@@ -13,6 +13,7 @@ from contextlib import suppress
 
 from .bucket import Bucket
 from .faults import Denial, Refusal
+from .heap import keep_freed_memory, return_freed_memory
 from .listing import list_all, list_folder
 from .wire import PIPE_DESCRIPTOR, UNFIT_KEY, Answer, Kind, Query, Status, Wire
 
@@ -49,6 +50,8 @@ class _Server:
     async def watch(self) -> None:
         while True:
             await asyncio.sleep(0.25)
+            if not self._open:
+                return_freed_memory()
             if (now := time.monotonic()) > self._hurry_until or not self._open:
                 continue
             oldest = min(came for _, came in self._open.values())
@@ -128,4 +131,5 @@ def main() -> None:
     # A program that gives credentials must not read the queries.
     own = socket.socket(fileno=os.dup(0))
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    keep_freed_memory()
     asyncio.run(_run(own))

@@ -9,6 +9,7 @@ import struct
 import numpy as np
 
 from .._base.binding import native
+from .._base.overlap import overlapped
 from .._base.signatures import NPY_MAGIC, SIGNATURES, TELLING_BYTES, ZIP_MAGIC, why_not
 from .._base.store import Store, listed
 from .._lists.files import extension_of
@@ -57,13 +58,18 @@ def find_values(store: Store, field: native.FieldFiles, dtype: np.dtype, job: Jo
     known = dict(zip(names, seen, strict=False))
     others = [name for name in doubtful if name not in known]
     known.update(zip(others, store.glimpses(others, TELLING_BYTES), strict=True))
-    starts = {}
-    for name in doubtful:
+
+    def start_of(name: str) -> int | ValueError:
         try:
-            starts[name] = _values_start(store, name, *known[name], dtype)
+            return _values_start(store, name, *known[name], dtype)
         except ValueError as error:
-            job.report(f"{name}: {error}")
-            starts[name] = _LEFT_OUT
+            return error
+
+    starts = {}
+    for name, start in zip(doubtful, overlapped(start_of, doubtful), strict=True):
+        if isinstance(start, ValueError):
+            job.report(f"{name}: {start}")
+        starts[name] = _LEFT_OUT if isinstance(start, ValueError) else start
     field.set_bare_starts([starts.get(name, _HAS_HEADER) for name in names])
 
 

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import itertools
-from collections import defaultdict
 from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from .._base.binding import native
 from . import blocks, inputs
 
 #: Some labels, among which there may be repeats, and each sample's place in them.
@@ -62,14 +61,8 @@ def _coded(labels: Any, what: str) -> Coded:
 
 def _of_texts(labels: Any) -> Coded | None:
     """None unless all are strings."""
-    if not isinstance(labels[0], str):
-        return None
-    seen: dict[Any, int] = defaultdict(itertools.count().__next__)
-    try:
-        codes = np.fromiter(map(seen.__getitem__, labels), _type_for(len(labels)), len(labels))
-    except TypeError:
-        return None
-    return (np.array([*seen], object), codes) if all(isinstance(one, str) for one in seen) else None
+    found = native.number_texts(labels, codes := np.empty(len(labels), np.uint32))
+    return (np.array(found, object), codes) if found else None
 
 
 def _of_bytes(array: NDArray[Any]) -> Coded:

@@ -1,8 +1,7 @@
 // Bytes in memory that something else keeps.
 #pragma once
 
-#include <algorithm>
-
+#include "base/copy.h"
 #include "base/source.h"
 
 namespace sampletrack {
@@ -15,7 +14,7 @@ class BorrowedSource : public Source {
   const std::byte* data() const override { return bytes_.data(); }
   void read(int64_t offset, Bytes out) const override {
     require(offset, std::ssize(out));
-    std::ranges::copy(bytes_.subspan(offset, out.size()), out.begin());
+    copy_to_batch(out.data(), bytes_.data() + offset, std::ssize(out));
   }
 
  private:

@@ -90,7 +90,12 @@ struct BufferPool::Shelf {
   void put(std::shared_ptr<Block> block) {
     const std::scoped_lock lock(fork_safe_mutex(this));
     idle.push_front(std::move(block));
-    if (idle.size() > most_idle) idle.pop_back();
+    constexpr int64_t kFewBytes = 12 << 20;
+    int64_t bytes = 0;
+    for (size_t i = 0; i < idle.size(); i++) {
+      bytes += idle[i]->capacity();
+      if (i >= most_idle && bytes > kFewBytes) idle.resize(i);
+    }
   }
 };
 

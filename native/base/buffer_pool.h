@@ -12,6 +12,7 @@ using Buffer = std::shared_ptr<std::byte>;
 
 class BufferPool {
  public:
+  // More than `most_idle` are kept while they are small.
   // With `has_slack`, a buffer is made a little larger, so that later ones of varying size fit it.
   explicit BufferPool(size_t most_idle = 8, bool has_slack = true);
   Buffer take(int64_t bytes);

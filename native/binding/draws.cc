@@ -13,9 +13,32 @@ std::span<T> span_of(const Vector<T>& vector) {
   return {vector.data(), vector.size()};
 }
 
+// Returns the distinct texts as they first appear, and writes each label's place among them.
+std::optional<nb::list> number_texts(const nb::iterable& labels, const Vector<uint32_t>& out) {
+  constexpr size_t kRecent = 1 << 13;
+  const nb::dict places;
+  // Labels are usually a few objects, many times over.
+  std::vector<std::pair<nb::object, uint32_t>> recent(kRecent);
+  std::span<uint32_t> left = span_of(out);
+  for (const nb::handle label : labels) {
+    auto& [known, place] = recent[reinterpret_cast<uintptr_t>(label.ptr()) / 16 % kRecent];
+    if (!known.is(label)) {
+      if (!nb::isinstance<nb::str>(label)) return std::nullopt;
+      PyObject* found = PyDict_GetItem(places.ptr(), label.ptr());
+      place = found != nullptr ? PyLong_AsSize_t(found) : places.size();
+      if (found == nullptr) places[label] = place;
+      known = nb::borrow(label);
+    }
+    if (left.empty()) return std::nullopt;
+    std::exchange(left, left.subspan(1))[0] = place;
+  }
+  return left.empty() ? std::optional(places.keys()) : std::nullopt;
+}
+
 }  // namespace
 
 void bind_draws(nb::module_& module) {
+  module.def("number_texts", &number_texts, "labels"_a, "out"_a.noconvert());
   module.def(
       "log_in_place", [](const Vector<double>& values) { portable_log(span_of(values)); },
       "values"_a.noconvert(), Unlocked());

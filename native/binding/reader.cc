@@ -82,13 +82,15 @@ void bind_selections(nb::module_& module) {
             const auto time = [](int64_t each, Place place) {
               return static_cast<Wide>(place.first) * each + place.second;
             };
-            Blend blend{std::make_shared<Subset>(runs_of(starts, counts), size),
-                        std::move(group_starts),
-                        std::move(weights),
-                        std::move(names),
-                        length,
-                        seed,
-                        time(length, start)};
+            Blend blend{
+                counts ? std::make_shared<Subset>(runs_of(starts, counts), size)
+                       : std::make_shared<Subset>(std::span(starts.data(), starts.size()), size),
+                std::move(group_starts),
+                std::move(weights),
+                std::move(names),
+                length,
+                seed,
+                time(length, start)};
             const Wide end = before ? time(before->length(), cut) : 0;
             std::construct_at(self, std::move(blend), Handover{std::move(before), end});
           },

@@ -1,7 +1,7 @@
 #include "dataset/field.h"
 
 #include <algorithm>
-#include <numeric>
+#include <ranges>
 #include <utility>
 
 #include "base/paths.h"
@@ -126,20 +126,14 @@ Sample Field::locate(int64_t index, bool refresh) const {
 
 template <typename Visit>
 bool Field::for_each_piece(std::span<const int64_t> indices, const Visit& visit) const {
-  std::vector<size_t> slots(indices.size());
-  std::iota(slots.begin(), slots.end(), 0);
-  std::ranges::sort(slots, {}, [indices](size_t slot) { return indices[slot]; });
   std::vector<int64_t> own;
-  for (std::span<const size_t> rest = slots; !rest.empty(); rest = rest.subspan(own.size())) {
-    const int64_t piece = samples_.group_of(indices[rest[0]]);
+  own.reserve(indices.size());
+  return samples_.for_each_group(indices, [&](int64_t piece, auto members) {
     own.clear();
-    for (const size_t slot : rest) {
-      if (indices[slot] >= samples_.first(piece + 1)) break;
-      own.push_back(indices[slot] - samples_.first(piece));
-    }
-    if (!visit(*pieces_[piece].source, own, rest.first(own.size()))) return false;
-  }
-  return true;
+    for (const Starts::Member& one : members) own.push_back(one.within);
+    return visit(*pieces_[piece].source, own,
+                 members | std::views::transform(&Starts::Member::slot));
+  });
 }
 
 bool Field::plan(std::span<const int64_t> indices, bool with_data, HeldFiles& held) const {
@@ -178,6 +172,7 @@ bool Field::read_uniform(std::span<const int64_t> indices, std::span<std::byte* 
                          bool warm) const {
   if (!is_joined()) return first().fast_reads().read_uniform(indices, out, warm);
   std::vector<std::byte*> places;
+  places.reserve(indices.size());
   return for_each_piece(indices, [&](const FieldSource& source, const auto& own, auto slots) {
     places.clear();
     for (const size_t slot : slots) places.push_back(out[slot]);
@@ -206,6 +201,7 @@ bool Field::read_measured(std::span<const int64_t> indices, std::span<const Meas
                           bool warm) const {
   if (!is_joined()) return first().fast_reads().read_measured(indices, samples, warm);
   std::vector<Measured> measured;
+  measured.reserve(indices.size());
   return for_each_piece(indices, [&](const FieldSource& source, const auto& own, auto slots) {
     measured.clear();
     for (const size_t slot : slots) measured.push_back(samples[slot]);

@@ -19,6 +19,7 @@
 #include "formats/field_files.h"
 #include "formats/file_survey.h"
 #include "formats/sample.h"
+#include "formats/starts.h"
 #include "storage/access.h"
 #include "storage/held_files.h"
 
@@ -34,32 +35,6 @@ struct FieldContext {
   std::optional<std::string> file_list;  // that named the files
   bool rooted;                           // relative names start from a folder that the user gave
   int64_t first_document = 0;            // of sequences: how many the parts before this one have
-};
-
-// Numbers the things in some groups, such as the samples in files, running on from group to group.
-class Starts {
- public:
-  explicit Starts(int64_t groups_of_one) : size_(groups_of_one) {}
-  // Each group's first number, and then the total.
-  explicit Starts(std::vector<int64_t> starts) : size_(starts.back()), starts_(std::move(starts)) {}
-  static Starts of_counts(const std::vector<int64_t>& counts) {
-    std::vector<int64_t> starts{0};
-    for (const int64_t count : counts) starts.push_back(starts.back() + count);
-    return Starts(std::move(starts));
-  }
-
-  int64_t size() const { return size_; }
-  bool is_one_each() const { return starts_.empty(); }
-  int64_t first(int64_t group) const { return is_one_each() ? group : starts_[group]; }
-  int64_t count(int64_t group) const { return first(group + 1) - first(group); }
-  int64_t group_of(int64_t number) const {
-    if (starts_.size() <= 2) return is_one_each() ? number : 0;
-    return std::ranges::upper_bound(starts_, number) - starts_.begin() - 1;
-  }
-
- private:
-  int64_t size_;
-  std::vector<int64_t> starts_;
 };
 
 // Any thread may call any method. A DataError holds the cause alone, and blame() adds the sample.

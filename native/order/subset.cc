@@ -10,8 +10,8 @@ namespace sampletrack {
 namespace {
 
 // Joins those that adjoin. Copying a Run whole would stall on its two stores, at every run.
-template <typename Visitor>
-void for_each_longest(const Runs& runs, const Visitor& visit) {
+template <typename Each, typename Visitor>
+void for_each_longest(const Each& runs, const Visitor& visit) {
   int64_t start = 0;
   int64_t count = 0;
   runs([&](Run run) {
@@ -69,7 +69,17 @@ Runs runs_of_text(std::string_view text) {
   };
 }
 
-Subset::Subset(const Runs& runs, int64_t dataset_size) {
+Subset::Subset(const Runs& runs, int64_t dataset_size) { fill(runs, dataset_size); }
+
+Subset::Subset(std::span<const int64_t> indices, int64_t dataset_size) {
+  const auto runs = [indices](const auto& visit) {
+    for (const int64_t index : indices) visit(Run{index, 1});
+  };
+  fill(runs, dataset_size);
+}
+
+template <typename Each>
+void Subset::fill(const Each& runs, int64_t dataset_size) {
   int64_t count = 0;
   Hash hash;
   for_each_longest(runs, [&](Run run) {

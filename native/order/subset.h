@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -27,6 +28,8 @@ class Subset {
  public:
   // Throws ArgumentError unless there are some, and they are distinct and in [0, dataset_size).
   Subset(const Runs& runs, int64_t dataset_size);
+  // The same, without a call for each.
+  Subset(std::span<const int64_t> indices, int64_t dataset_size);
 
   int64_t size() const { return size_; }
   int64_t operator[](int64_t position) const;
@@ -45,6 +48,8 @@ class Subset {
  private:
   Subset() = default;
 
+  template <typename Each>
+  void fill(const Each& runs, int64_t dataset_size);
   void require_distinct(int64_t runs, int64_t dataset_size) const;
 
   // Where runs are short, a list of indices is about as small and needs no search.

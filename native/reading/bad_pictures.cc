@@ -1,5 +1,6 @@
 #include "reading/bad_pictures.h"
 
+#include "base/blocks.h"
 #include "formats/pictures.h"
 #include "reading/sample_reader.h"
 
@@ -69,7 +70,9 @@ void find_bad_pictures(const Field& field, std::span<const int64_t> indices, con
     if (deferred != column.deferred.end() && deferred->slot == slot) {
       ++deferred;
     } else {
-      __builtin_prefetch(at);
+      constexpr int64_t kUsualHeader = 12 * kCacheLine;
+      for (int64_t i = 0; i < std::min(size, kUsualHeader); i += kCacheLine)
+        __builtin_prefetch(at + i);
       __builtin_prefetch(at + std::max<int64_t>(size - 1, 0));
       samples.emplace_back(
           slot, std::string_view(std::exchange(at, at + std::max(size, column.pitch)), size));

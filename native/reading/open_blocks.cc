@@ -20,13 +20,19 @@ int fetching_threads(const Dataset& dataset) {
   return dataset.access().holds_direct ? 8 : 4;
 }
 
+// Each block that is fetched ahead needs fresh pages, and a local disk is kept busy by a few.
+int64_t usual_bytes_ahead(const Dataset& dataset) {
+  const bool is_direct = dataset.access().holds_direct && !is_remote(dataset.field(0));
+  return std::min<int64_t>((is_direct ? 64 : 256) << 20, memory_limit() / 8);
+}
+
 }  // namespace
 
 OpenBlocks::OpenBlocks(const Dataset& dataset, const BatchReader& batches)
     : dataset_(dataset),
       batches_(batches),
-      most_bytes_ahead_(static_cast<int64_t>(bytes_from_environment(
-          "SAMPLETRACK_READ_AHEAD", std::min<int64_t>(256 << 20, memory_limit() / 8)))),
+      most_bytes_ahead_(static_cast<int64_t>(
+          bytes_from_environment("SAMPLETRACK_READ_AHEAD", usual_bytes_ahead(dataset)))),
       fetchers_(fetching_threads(dataset)) {}
 
 std::vector<OpenBlocks::Fetch> OpenBlocks::prepare(const Schedule& schedule, Cursor cursor) {

@@ -58,7 +58,11 @@ Reader::Reader(const ReaderOptions& options)
       path_counts_(dataset_.field_count()),
       open_blocks_(schedule_options_.blocks ? std::make_unique<OpenBlocks>(dataset_, batch_reader_)
                                             : nullptr),
-      apart_(options.threads, [this] { dataset_.prepare_thread(); }),
+      apart_(options.threads,
+             [this] {
+               ThreadPool::never_preempt();
+               dataset_.prepare_thread();
+             }),
       sharing_(1, [this] { dataset_.prepare_thread(); }) {}
 
 void Reader::require_own_process() const {
@@ -180,9 +184,9 @@ bool Reader::is_ready(std::chrono::milliseconds patience) {
   note_start();
   if (ahead_.empty()) start_batch({});
   // Waking the caller costs about as much as reading a small batch, so it is woken for several.
-  constexpr int64_t kMostAhead = 8;
   constexpr int64_t kMostBytes = 8 << 20;
-  const int64_t small = std::min(kMostAhead, kMostBytes / pace_.batch_bytes(kMostBytes));
+  const int64_t most = pace_.gait().prefetches ? 8 : 32;
+  const int64_t small = std::min(most, kMostBytes / pace_.batch_bytes(kMostBytes));
   read_ahead(1);
   // Not into the next epoch, before which a program may rewrite its data.
   while (std::ssize(ahead_) < small && planned_.epoch == cursor_.epoch && cursor_.position > 0) {

@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "base/copy.h"
 #include "base/hash.h"
 
 namespace sampletrack {
@@ -122,7 +123,7 @@ std::vector<Range> HoldingStore::copy_at_hand(const Request& request) const {
     if (range.count == 0) continue;
     const Held* held = find(own->second, version, range);
     if (held != nullptr && held->bytes != nullptr) {
-      std::memcpy(range.out, held->bytes + (range.offset - held->start), range.count);
+      copy_to_batch(range.out, held->bytes + (range.offset - held->start), range.count);
     } else {
       rest.push_back(range);
     }

@@ -87,11 +87,15 @@ constexpr int64_t kSmallGap = 32 << 10;
 // Sorted, cut off at `size`, and joined where at most `gap` bytes lie between them.
 std::vector<Range> merged(std::span<const Range> ranges, int64_t size, int64_t gap);
 
+// What is to be parsed should stay in the processor's cache.
+enum class Purpose : uint8_t { kForABatch, kToParse };
+
 // Ranges of one file, in any order.
 struct Request {
   const char* name = nullptr;
   const Version* version = nullptr;  // that they must come from; null for any one version
   std::span<const Range> ranges;
+  Purpose purpose = Purpose::kForABatch;
 };
 
 // Where some of a file's bytes lie in its descriptor, which has `limit` bytes.

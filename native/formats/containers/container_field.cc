@@ -99,7 +99,8 @@ bool ContainerField::measure(std::span<const int64_t> indices, std::span<Measure
 }
 
 void ContainerField::read_extents(std::span<const int64_t> indices,
-                                  std::span<const Measured> samples, bool warm) const {
+                                  std::span<const Measured> samples, bool warm,
+                                  Purpose purpose) const {
   std::vector<size_t> slots(indices.size());
   std::iota(slots.begin(), slots.end(), 0);
   std::ranges::sort(slots, {}, [indices](size_t slot) { return indices[slot]; });
@@ -110,7 +111,7 @@ void ContainerField::read_extents(std::span<const int64_t> indices,
     ranges[i] = {extent(indices[slots[i]]).offset, sample.bytes, sample.out};
     const char* name = files.names[starts.group_of(indices[slots[i]])];
     if (requests.empty() || requests.back().name != name) {
-      requests.push_back({name, &sample.version, {&ranges[i], 0}});
+      requests.push_back({name, &sample.version, {&ranges[i], 0}, purpose});
     }
     requests.back().ranges = {requests.back().ranges.data(), &ranges[i] + 1};
   }

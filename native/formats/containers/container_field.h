@@ -44,8 +44,8 @@ class ContainerField : public FieldSource, protected FastReads {
   Sample in_its_file(int64_t index, bool refresh) const;
 
   // Fills each measured sample from the start of its extent, with one request for each file.
-  void read_extents(std::span<const int64_t> indices, std::span<const Measured> samples,
-                    bool warm) const;
+  void read_extents(std::span<const int64_t> indices, std::span<const Measured> samples, bool warm,
+                    Purpose purpose = Purpose::kForABatch) const;
 
  private:
   std::optional<Exemplar> probe(int64_t file) const override;

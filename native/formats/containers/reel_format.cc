@@ -44,11 +44,14 @@ class ReelField final : public RowSource, FastReads {
  private:
   int64_t item() const { return reel_->element.size; }
 
+  const int64_t* bounds_of(int64_t index) const {
+    const int64_t file = starts.group_of(index);
+    return &files.reel.bounds.values[reel_->documents.first(file) + index - starts.first(file)];
+  }
+
   // On the reel.
   Range range_of(int64_t index) const {
-    const int64_t file = starts.group_of(index);
-    const auto bounds =
-        files.reel.bounds.values.subspan(reel_->documents.first(file) + index - starts.first(file));
+    const int64_t* bounds = bounds_of(index);
     if (bounds[0] < 0 || bounds[1] < bounds[0] || bounds[1] > reel_->offsets.size() / item()) {
       throw DataError("its kept index is damaged; delete dali-sampletrack/indexes in ~/.cache");
     }
@@ -164,6 +167,7 @@ class ReelField final : public RowSource, FastReads {
   bool is_measurable() const override { return true; }
 
   bool measure(std::span<const int64_t> indices, std::span<Measured> samples) const override {
+    for (const int64_t index : indices) __builtin_prefetch(bounds_of(index));
     for (size_t i = 0; i < indices.size(); i++) samples[i].bytes = range_of(indices[i]).count;
     return true;
   }
@@ -183,6 +187,7 @@ class ReelField final : public RowSource, FastReads {
   bool read_slices(std::span<const Slice> slices, bool warm) const override {
     std::vector<Range> ranges;
     ranges.reserve(slices.size());
+    for (const Slice& slice : slices) __builtin_prefetch(bounds_of(slice.index));
     for (const auto& [index, whole, own] : slices) {
       const Range range = range_of(index);
       if (range.count != whole) return false;

@@ -48,11 +48,11 @@ void NpyStacks::add_to_fingerprint(Hash& hash) const {
 
 Sample NpyStacks::find(int64_t index, bool refresh) const {
   const Row at = place(index);
-  OpenStack open = cache_.get(at.file, refresh);
-  auto near = cache_.with_neighbours(at.file, open, at.row);
+  OpenStack open = cache_.get(at.group, refresh);
+  auto near = cache_.with_neighbours(at.group, open, at.within);
   Sample sample;
-  sample.view = near ? std::move(near->view) : open.layout->sample(at.row);
-  sample.name = files.names[at.file];
+  sample.view = near ? std::move(near->view) : open.layout->sample(at.within);
+  sample.name = files.names[at.group];
   sample.version = open.layout->version();
   sample.bytes = std::move(near ? near->bytes : open.bytes);
   sample.index = std::move(open.layout);
@@ -69,15 +69,7 @@ bool NpyStacks::for_each_stack(std::span<const int64_t> indices, const Visit& vi
   const auto slots = std::views::iota(int64_t{0}, std::ssize(indices));
   const auto in_only_file = [indices](int64_t slot) { return Row{0, indices[slot], slot}; };
   if (listed_.size() == 1) return visit(0, slots | std::views::transform(in_only_file));
-  std::vector<Row> rows(indices.size());
-  for (const int64_t slot : slots) (rows[slot] = place(indices[slot])).slot = slot;
-  std::ranges::stable_sort(rows, {}, &Row::file);
-  for (auto first = rows.begin(); first != rows.end();) {
-    const auto last = std::ranges::upper_bound(first, rows.end(), first->file, {}, &Row::file);
-    if (!visit(first->file, std::span<const Row>(first, last))) return false;
-    first = last;
-  }
-  return true;
+  return starts.for_each_group(indices, visit);
 }
 
 bool NpyStacks::is_uniform() const {
@@ -121,7 +113,7 @@ bool NpyStacks::read_uniform(std::span<const int64_t> indices, std::span<std::by
     if (!layout.is_uniform() || layout.plain_sample()->shape != files.usual().view.shape)
       return false;
     const size_t first = ranges.size();
-    for (const Row& row : rows) append(layout.range_of(row.row), out[row.slot], ranges, first);
+    for (const Row& row : rows) append(layout.range_of(row.within), out[row.slot], ranges, first);
     return true;
   });
 }
@@ -130,7 +122,7 @@ bool NpyStacks::measure(std::span<const int64_t> indices, std::span<Measured> sa
   return for_each_stack(indices, [&](int64_t file, auto rows) {
     const auto layout = cache_.layout(file);
     if (!has_plain_rows(*layout)) return false;
-    for (const Row& row : rows) samples[row.slot].bytes = layout->range_of(row.row).count;
+    for (const Row& row : rows) samples[row.slot].bytes = layout->range_of(row.within).count;
     return true;
   });
 }
@@ -141,9 +133,9 @@ bool NpyStacks::read_measured(std::span<const int64_t> indices, std::span<const 
     const size_t first = ranges.size();
     for (const Row& row : rows) {
       const Measured& sample = samples[row.slot];
-      const Range range = layout.range_of(row.row);
+      const Range range = layout.range_of(row.within);
       if (range.count != sample.bytes) return false;
-      layout.write_shape(row.row, sample.shape);
+      layout.write_shape(row.within, sample.shape);
       append(range, sample.out, ranges, first);
     }
     return true;
@@ -157,7 +149,7 @@ bool NpyStacks::read_slices(std::span<const Slice> slices, bool warm) const {
     const size_t first = ranges.size();
     for (const Row& row : rows) {
       const auto& [index, whole, own] = slices[row.slot];
-      const Range range = layout.range_of(row.row);
+      const Range range = layout.range_of(row.within);
       if (range.count != whole) return false;
       append({range.offset + own.offset, own.count}, own.out, ranges, first);
     }
@@ -172,9 +164,9 @@ bool NpyStacks::plan(std::span<const int64_t> indices, bool with_data, HeldFiles
     const auto layout = cache_.layout(file);
     if (layout->is_deflated()) return true;
     if (!layout->has_ranges()) return false;
-    Range run = layout->range_of((*rows.begin()).row);
+    Range run = layout->range_of((*rows.begin()).within);
     for (const Row& row : rows) {
-      const Range next = layout->range_of(row.row);
+      const Range next = layout->range_of(row.within);
       if (next.offset < run.offset || next.offset > run.end()) {
         held.expect(context.store, files.names[file], std::exchange(run, next));
       }
@@ -187,9 +179,9 @@ bool NpyStacks::plan(std::span<const int64_t> indices, bool with_data, HeldFiles
 
 int64_t NpyStacks::stored_bytes(int64_t first, int64_t last) const {
   const Row at = place(first);
-  const StackLayout& layout = *listed_[at.file];
+  const StackLayout& layout = *listed_[at.group];
   if (!layout.has_ranges()) return (last - first) * layout.sample(0).bytes();
-  return layout.range_of(at.row + last - first - 1).end() - layout.range_of(at.row).offset;
+  return layout.range_of(at.within + last - first - 1).end() - layout.range_of(at.within).offset;
 }
 
 std::unique_ptr<FileSurvey> NpyStacks::survey(int64_t file) const {

@@ -34,11 +34,7 @@ class NpyStacks : public RowSource, FastReads {
                      bool warm) const override;
 
  private:
-  struct Row {
-    int64_t file = 0;
-    int64_t row = 0;  // or window
-    int64_t slot = 0;
-  };
+  using Row = Starts::Member;  // of a file; or a window
 
   Sample find(int64_t index, bool refresh) const override;
   std::optional<Exemplar> probe(int64_t file) const override;

@@ -67,6 +67,34 @@ SAMPLETRACK_WIDE uint32_t extend_by_words(uint64_t crc, std::string_view& bytes)
   bytes.remove_prefix(at);
   return static_cast<uint32_t>(crc);
 }
+
+// Carry-less products move four lanes of 64 bytes on by their own length, onto the bytes there.
+// What is left of them in the end has the checksum of all that they have passed.
+__attribute__((target("avx512f,vpclmulqdq"))) uint32_t extend_by_lanes(uint32_t crc,
+                                                                       std::string_view& bytes) {
+  constexpr size_t kLanes = 4;
+  constexpr size_t kStride = kLanes * sizeof(__m512i);
+  if (bytes.size() < 2 * kStride) return crc;
+  // x to the power of the stride's bits, plus 31 and less 33.
+  constexpr int64_t kLow = after_zeros(1, kStride);
+  constexpr int64_t kHigh = after_zeros(1, kStride - 8);
+  const __m512i factors = _mm512_set4_epi64(kHigh, kLow, kHigh, kLow);
+  __m512i lanes[kLanes];  // NOLINT(*-avoid-c-arrays): std::array would drop its attributes.
+  std::memcpy(lanes, bytes.data(), kStride);
+  lanes[0][0] ^= crc;
+  for (bytes.remove_prefix(kStride); bytes.size() >= kStride; bytes.remove_prefix(kStride)) {
+#pragma GCC unroll 4
+    for (size_t i = 0; i < kLanes; i++) {
+      lanes[i] = _mm512_clmulepi64_epi128(lanes[i], factors, 0x00) ^
+                 _mm512_clmulepi64_epi128(lanes[i], factors, 0x11) ^
+                 _mm512_loadu_si512(&bytes[i * sizeof(__m512i)]);
+    }
+  }
+  std::array<char, kStride> left{};
+  std::memcpy(left.data(), lanes, kStride);
+  std::string_view all(left.data(), kStride);
+  return extend_by_words(0, all);
+}
 #endif
 
 }  // namespace
@@ -74,6 +102,9 @@ SAMPLETRACK_WIDE uint32_t extend_by_words(uint64_t crc, std::string_view& bytes)
 uint32_t crc32c(std::string_view bytes) {
   uint32_t crc = ~0U;
 #ifdef __x86_64__
+  if (__builtin_cpu_supports("avx512vbmi2") && __builtin_cpu_supports("vpclmulqdq")) {
+    crc = extend_by_lanes(crc, bytes);
+  }
   if (has_wide_vectors()) crc = extend_by_words(crc, bytes);
 #endif
   return ~extend_bytewise(crc, bytes);

@@ -90,7 +90,7 @@ class RecordsField final : public ContainerField {
     Range range = extent(index);
     auto bytes = std::make_unique_for_overwrite<std::byte[]>(range.count);
     range.out = bytes.get();
-    const Request request{place.name, &place.version, {&range, 1}};
+    const Request request{place.name, &place.version, {&range, 1}, Purpose::kToParse};
     read_held(context.store, {&request, 1},
               warm ? locality(*this, true, records_.placed.stored_bytes()) : Locality::kUnknown);
     const auto record = std::make_shared<MemorySource>(std::move(bytes), range.count);
@@ -120,7 +120,7 @@ class RecordsField final : public ContainerField {
       ContainerField::measure(run.indices, samples);
       std::byte* out = run.buffer.get();
       for (Measured& sample : samples) sample.out = std::exchange(out, out + sample.bytes);
-      read_extents(run.indices, samples, true);
+      read_extents(run.indices, samples, true, Purpose::kToParse);
     } catch (const DataError&) {
       return;  // Reading each alone finds the one at fault.
     }
@@ -180,7 +180,7 @@ Format format_of_records(ParseRecord parse) {
 
 Sample copied_sample(const DType& dtype, std::string_view bytes) {
   auto copy = std::make_unique_for_overwrite<std::byte[]>(bytes.size());
-  std::ranges::copy(std::as_bytes(std::span(bytes)), copy.get());
+  bytes.copy(reinterpret_cast<char*>(copy.get()), bytes.size());
   return Sample::in_memory(View::flat(dtype, std::ssize(bytes) / dtype.size, 0),
                            std::make_shared<MemorySource>(std::move(copy), std::ssize(bytes)));
 }

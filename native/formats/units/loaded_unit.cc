@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/copy.h"
 #include "storage/held_files.h"
 
 namespace sampletrack {
@@ -45,7 +46,7 @@ int64_t LoadedUnit::bytes_in_memory() const {
 
 void LoadedUnit::read(int64_t offset, Bytes out) const {
   require(offset, std::ssize(out));
-  UnitReads reads(false);
+  UnitReads reads(false, false);
   reads.add(*this, {offset, std::ssize(out), out.data()});
   reads.finish(Locality::kUnknown);
 }
@@ -59,20 +60,26 @@ void UnitReads::add(const LoadedUnit& unit, const Range& range) {
     kept_ = &*unit.kept;
     kept_->place(range, in_cache_);
   } else {
-    std::memcpy(range.out, unit.data() + range.offset, range.count);
+    copy_to_batch(range.out, unit.data() + range.offset, range.count);
   }
 }
 
 void UnitReads::read_kept() {
-  if (kept_ != nullptr) std::exchange(kept_, nullptr)->read(in_cache_, may_map_);
+  if (kept_ != nullptr) std::exchange(kept_, nullptr)->read(in_cache_, may_map_, warm_);
   in_cache_.clear();
 }
 
 void UnitReads::finish(Locality locality) {
   read_kept();
   if (in_files_.empty()) return;
-  std::ranges::sort(in_files_, {},
-                    [](const auto& one) { return std::pair(one.first->name, one.second.offset); });
+  // In memory, a file's ranges may come in any order.
+  const auto name_of = [](const auto& one) { return one.first->name; };
+  if (locality != Locality::kResident) {
+    std::ranges::sort(in_files_, {},
+                      [&](const auto& one) { return std::pair(name_of(one), one.second.offset); });
+  } else if (!std::ranges::is_sorted(in_files_, {}, name_of)) {
+    std::ranges::sort(in_files_, {}, name_of);
+  }
   std::vector<Range> ranges;
   ranges.reserve(in_files_.size());  // The requests point into it.
   std::vector<Request> requests;

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/buffer_pool.h"
+#include "base/copy.h"
 #include "base/fork.h"
 #include "base/thread_pool.h"
 #include "formats/zstd.h"
@@ -37,7 +38,7 @@ void move_to_own_memory(Decoded& decoded) {
   const std::span<const std::byte> values = decoded.values;
   if (decoded.places.empty() || values.empty() || values.size() > kLargestMoved) return;
   const Buffer buffer = per_process<Decoders>().values.take(std::ssize(values));
-  std::memcpy(buffer.get(), values.data(), values.size());
+  copy_past_cache(buffer.get(), values.data(), std::ssize(values));
   decoded.values = {buffer.get(), values.size()};
   decoded.owner = buffer;
 }

@@ -16,19 +16,27 @@ constexpr int64_t kLongestFill = 16 << 20;
 
 }  // namespace
 
-bool place_in_log(ChunkLog& log, const CachedStore::Pin& pin, Range range,
+bool place_in_log(ChunkLog& log, const CachedStore::Pin& pin, std::span<const Range> ranges,
                   std::vector<Range>& places) {
-  if (range.offset < 0 || range.end() > pin.version.size) return false;
-  while (range.count > 0) {
-    const auto start = log.find(pin.key.with(range.offset / kChunkBytes));
-    if (!start) return false;
-    const int64_t within = range.offset % kChunkBytes;
-    const int64_t count = std::min(range.count, kChunkBytes - within);
-    places.push_back({*start + within, count, range.out});
-    range = {range.offset + count, range.count - count,
-             range.out != nullptr ? range.out + count : nullptr};
+  const auto fits = [&pin](const Range& one) {
+    return one.offset >= 0 && one.end() <= pin.version.size;
+  };
+  if (!std::ranges::all_of(ranges, fits)) return false;
+  std::vector<CacheKey> chunks;
+  chunks.reserve(ranges.size());
+  for (Range range : ranges) {
+    while (range.count > 0) {
+      const int64_t within = range.offset % kChunkBytes;
+      const int64_t count = std::min(range.count, kChunkBytes - within);
+      chunks.push_back(pin.key.with(range.offset / kChunkBytes));
+      places.push_back({within, count, range.out});
+      range = {range.offset + count, range.count - count,
+               range.out != nullptr ? range.out + count : nullptr};
+    }
   }
-  return true;
+  if (log.add_offsets(chunks, std::span(places).last(chunks.size()))) return true;
+  places.resize(places.size() - chunks.size());
+  return false;
 }
 
 CachedFile::CachedFile(const CachedStore& store, const char* name, CachedStore::Pin pin,
@@ -46,7 +54,7 @@ int64_t CachedFile::chunk_bytes(int64_t chunk) const {
 
 bool CachedFile::place(Range range, std::vector<Range>& places) const {
   places.clear();
-  return log_ && place_in_log(*log_, pin_, range, places);
+  return log_ && place_in_log(*log_, pin_, {&range, 1}, places);
 }
 
 // To compare all of a large file would take as long as it took to cache it.

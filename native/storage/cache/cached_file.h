@@ -11,8 +11,8 @@
 
 namespace sampletrack {
 
-// Appends where the range's parts lie in the data file. Returns whether all of them are there.
-bool place_in_log(ChunkLog& log, const CachedStore::Pin& pin, Range range,
+// Appends where the ranges' parts lie in the data file, if all of them are there.
+bool place_in_log(ChunkLog& log, const CachedStore::Pin& pin, std::span<const Range> ranges,
                   std::vector<Range>& places);
 
 class CachedFile : public File {

@@ -67,7 +67,7 @@ bool CachedStore::has_locally(const char* name, const Range& range) const {
   const auto log = cache_->log();
   const auto pinned = pin(name);
   std::vector<Range> places;
-  return log && pinned && place_in_log(*log, *pinned, range, places);
+  return log && pinned && place_in_log(*log, *pinned, {&range, 1}, places);
 }
 
 std::vector<Request> CachedStore::place_known(const ChunkLog& log,
@@ -85,7 +85,7 @@ std::vector<Request> CachedStore::place_known(const ChunkLog& log,
   std::vector<Request> others;
   for (size_t i = 0; i < keys.size(); i++) {
     const Pin* pin = pins[i];
-    const auto& [name, version, ranges] = requests[i];
+    const auto& [name, version, ranges, purpose] = requests[i];
     const auto fits = [pin](const Range& one) {
       return one.offset >= 0 && one.end() <= pin->version.size;
     };
@@ -113,23 +113,20 @@ bool CachedStore::place(ChunkLog& log, const Request& request, std::vector<Range
       found->second.log = log.number();
     }
   }
-  return std::ranges::all_of(request.ranges, [&](const Range& range) {
-    return place_in_log(log, *pinned, range, places);
-  });
+  return place_in_log(log, *pinned, request.ranges, places);
 }
 
 // All that is at hand is copied at once, with no system call for each small file.
-void CachedStore::read(std::span<const Request> requests, Locality /*locality*/) const {
+void CachedStore::read(std::span<const Request> requests, Locality locality) const {
   const auto log = cache_->log();
   std::vector<Range> places;
   places.reserve(2 * requests.size());
-  const auto is_small = [](const Range& place) { return place.count <= kLargestMappedPlace; };
   std::vector<Request> others;
   if (log) {
     others = place_known(*log, requests, places);
     std::erase_if(others, [&](const Request& request) { return place(*log, request, places); });
   }
-  if (!log || !log->read(places, options_.may_map && std::ranges::all_of(places, is_small))) {
+  if (!log || !log->read(places, options_.may_map, locality == Locality::kResident)) {
     others.assign(requests.begin(), requests.end());
   }
   for (const Request& request : others) {

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "base/blocks.h"
+#include "storage/limits.h"
 
 namespace sampletrack {
 namespace {
@@ -81,9 +82,25 @@ std::optional<int64_t> ChunkLog::find(const CacheKey& key) {
   return entry.trusted || verify(key, entry) ? std::optional(entry.offset) : std::nullopt;
 }
 
+// Under one lock, the processor overlaps the searches' misses of its own cache.
+bool ChunkLog::add_offsets(std::span<const CacheKey> chunks, std::span<Range> places) {
+  size_t done = 0;
+  for (const std::shared_lock lock(mutex_); done < chunks.size() && !damaged_; done++) {
+    const auto found = entries_.find(chunks[done]);
+    if (found == entries_.end() || !found->second.trusted) break;
+    places[done].offset += found->second.offset;
+  }
+  for (; done < chunks.size(); done++) {
+    const auto offset = find(chunks[done]);
+    if (!offset) return false;
+    places[done].offset += *offset;
+  }
+  return true;
+}
+
 bool ChunkLog::verify(const CacheKey& key, const Entry& entry) {
   const auto bytes = std::make_unique_for_overwrite<std::byte[]>(entry.count);
-  const bool sound = read({{{entry.offset, entry.count, bytes.get()}}}, false) &&
+  const bool sound = read({{{entry.offset, entry.count, bytes.get()}}}) &&
                      chunk_checksum(Bytes(bytes.get(), entry.count)) == entry.checksum;
   const std::scoped_lock lock(mutex_);
   const auto found = entries_.find(key);
@@ -157,8 +174,12 @@ std::shared_ptr<const MappedFile> ChunkLog::mapping() {
   }
 }
 
-bool ChunkLog::read(std::span<const Range> ranges, bool mapped) {
+bool ChunkLog::read(std::span<const Range> ranges, bool may_map, bool warm) {
   if (damaged_) return false;
+  // A mapping would fetch a long range from the disk page by page.
+  const auto is_short = [](const Range& one) { return one.count <= 32 << 10; };
+  const bool mapped = may_map && ((warm && data_bytes_ <= memory_limit() / 2) ||
+                                  std::ranges::all_of(ranges, is_short));
   const auto memory = mapped && MappedFile::is_guarded() ? mapping() : nullptr;
   try {
     if (!memory) {

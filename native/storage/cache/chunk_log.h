@@ -16,9 +16,6 @@
 
 namespace sampletrack {
 
-// A larger range is quicker read than copied from a mapping.
-constexpr int64_t kLargestMappedPlace = 32 << 10;
-
 // Any thread may call any method.
 class ChunkLog {
  public:
@@ -44,13 +41,16 @@ class ChunkLog {
 
   // The chunk's offset in the data file.
   std::optional<int64_t> find(const CacheKey& key);
+  // Moves each place on by its chunk's offset. Returns whether it has all of those.
+  bool add_offsets(std::span<const CacheKey> chunks, std::span<Range> places);
   // Takes in what other processes have added.
   void catch_up();
   // Adds those that it lacks, as far as there is room. Throws std::system_error.
   void add(std::span<const Chunk> chunks, int64_t limit);
 
-  // Fills the ranges of the data file, unless it is damaged.
-  bool read(std::span<const Range> ranges, bool mapped);
+  // Fills the ranges of the data file, unless it is damaged. `warm` says that the last reads were
+  // all at hand.
+  bool read(std::span<const Range> ranges, bool may_map = false, bool warm = false);
 
  private:
   struct Entry {

@@ -30,9 +30,8 @@ void Derived::Kept::place(Range range, std::vector<Range>& places) const {
   }
 }
 
-void Derived::Kept::read(std::span<const Range> places, bool may_map) const {
-  const auto is_small = [](const Range& one) { return one.count <= kLargestMappedPlace; };
-  if (log->read(places, may_map && std::ranges::all_of(places, is_small))) return;
+void Derived::Kept::read(std::span<const Range> places, bool may_map, bool warm) const {
+  if (log->read(places, may_map, warm)) return;
   throw DataError("the cache has lost it");
 }
 
@@ -49,7 +48,7 @@ std::optional<Derived::Kept> Derived::find(const Key& key) const {
   const CacheKey own = key_of_result(address_, key);
   const auto read = [&](int64_t chunk, Bytes out) {
     const auto at = kept.log->find(own.with(chunk));
-    return at && kept.log->read({{Range{*at, std::ssize(out), out.data()}}}, false);
+    return at && kept.log->read({{Range{*at, std::ssize(out), out.data()}}});
   };
   kept.log->catch_up();
   std::array<int64_t, 2> sizes{};

@@ -1,8 +1,10 @@
 #include "storage/local/copy_ranges.h"
 
+#include <algorithm>
 #include <cstring>
 
 #include "base/blocks.h"
+#include "base/copy.h"
 #include "base/wide.h"
 
 namespace sampletrack {
@@ -59,14 +61,19 @@ SAMPLETRACK_WIDE void copy_wide(const std::byte* data, std::span<const Range> ra
 
 }  // namespace
 
-void copy_ranges(const std::byte* data, std::span<const Range> ranges) {
-  // The processor finds the lines of a long range by itself.
-  constexpr int64_t kLong = 32 << 10;
-  for (; !ranges.empty() && ranges[0].count >= kLong; ranges = ranges.subspan(1)) {
-    std::memcpy(ranges[0].out, data + ranges[0].offset, ranges[0].count);
+void copy_ranges(const std::byte* data, std::span<const Range> ranges, Purpose purpose) {
+  const auto is_long = [](const Range& range) { return range.count >= kLongCopy; };
+  while (!ranges.empty()) {
+    const std::span short_ones(ranges.begin(), std::ranges::find_if(ranges, is_long));
+    if (!short_ones.empty()) {
+      has_wide_vectors() ? copy_wide(data, short_ones) : copy_by_lines(data, short_ones);
+    } else if (purpose == Purpose::kForABatch) {
+      copy_past_cache(ranges[0].out, data + ranges[0].offset, ranges[0].count);
+    } else {
+      std::memcpy(ranges[0].out, data + ranges[0].offset, ranges[0].count);
+    }
+    ranges = ranges.subspan(std::max<size_t>(short_ones.size(), 1));
   }
-  if (has_wide_vectors()) return copy_wide(data, ranges);
-  copy_by_lines(data, ranges);
 }
 
 }  // namespace sampletrack

@@ -97,7 +97,7 @@ bool LocalStore::read_mapped(const Request& request) const {
   const auto file = request.version != nullptr ? mapping(request.name, *request.version) : nullptr;
   if (!file) return false;
   try {
-    file->read_ranges(request.ranges);
+    file->read_ranges(request.ranges, request.purpose);
     require_same(version(request.name), *request.version);
   } catch (const DataError&) {
     forget(request.name);

@@ -125,7 +125,7 @@ void MappedFile::read(int64_t offset, Bytes out) const {
   read_ranges({{{offset, std::ssize(out), out.data()}}});
 }
 
-void MappedFile::read_ranges(std::span<const Range> ranges) const {
+void MappedFile::read_ranges(std::span<const Range> ranges, Purpose purpose) const {
   for (const Range& range : ranges) {
     if (range.offset < 0 || range.count < 0 || range.count > size_ - range.offset) {
       require(range.offset, range.count);
@@ -140,7 +140,7 @@ void MappedFile::read_ranges(std::span<const Range> ranges) const {
   }
   entry.jump.store(&landing, std::memory_order_relaxed);
   std::atomic_signal_fence(std::memory_order_seq_cst);
-  copy_ranges(data_, ranges);
+  copy_ranges(data_, ranges, purpose);
   std::atomic_signal_fence(std::memory_order_seq_cst);
   entry.jump.store(nullptr, std::memory_order_relaxed);
 }

@@ -23,7 +23,7 @@ class MappedFile final : public Source {
 
   int64_t size() const override { return size_; }
   void read(int64_t offset, Bytes out) const override;
-  void read_ranges(std::span<const Range> ranges) const;
+  void read_ranges(std::span<const Range> ranges, Purpose purpose = Purpose::kForABatch) const;
 
  private:
   int64_t size_;
