@@ -28,6 +28,8 @@ DEEP = "fn.readers.numpy, deeper queue"
 LIMIT = "C++ loop"
 TUNED_LIMIT = "Tuned C++ loop"
 PEERS = (STOCK, DEEP, DECODER, EXTERNAL, MEMMAP, TAKE, TORCH, GRAIN)
+#: More batches than `st.Reader` reads ahead, which it does furthest when they are small and warm.
+MOST_AHEAD = 36
 
 GRAIN_SETTINGS = [
     {"workers": workers, "threads": threads}

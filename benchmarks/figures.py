@@ -67,8 +67,12 @@ class Goal:
     name: str
     against: str
     least: float
+    #: One that will do in its place, where the machine may be what stands in the way.
+    or_else: Goal | None = None
 
     def misses(self, title: str, row: Row) -> list[str]:
+        if self.or_else and not self.or_else.misses(title, row):
+            return []
         ratio = Ratio(row[self.name], row[self.against])
         miss = f"{title}: {self.name} is {ratio.times()} {self.against}, not {self.least:g}x"
         return [miss] * (ratio.median < self.least)

@@ -74,7 +74,8 @@ def _goals(workload: Workload, row: Row) -> list[Goal]:
     goals = []
     for name, peer in ((name, peer) for name in (OURS, READER) for peer in PEERS if peer in row):
         if peer in (STOCK, DEEP):
-            goals.append(Goal(name, peer, workload.target_of(name == READER)))
+            near = Goal(name, LIMIT, 0.9) if workload.is_bound_by_memory else None
+            goals.append(Goal(name, peer, workload.target_of(name == READER), near))
         elif not workload.rows or peer not in (MEMMAP, TAKE, TORCH):
             goals.append(Goal(name, peer, 1))
         elif name == READER:  # DALI's own cost for each sample puts these beyond any pipeline.

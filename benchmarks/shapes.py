@@ -12,8 +12,9 @@ import numpy as np
 
 from . import command, limit, shape_data
 from . import shape_contenders as streams
-from .contenders import GRAIN, GRAIN_SETTINGS, LIMIT, MEMMAP, OURS, READER, STOCK, TAKE
+from .contenders import GRAIN, GRAIN_SETTINGS, LIMIT, MEMMAP, MOST_AHEAD, OURS, READER, STOCK, TAKE
 from .figures import Goal, Ratio, Row, Settings, machine, markdown, settings_text
+from .inflate_limit import InflateLimit
 from .race import Contender, Track, race, rate_of
 from .shape_data import Data, checksum
 
@@ -50,9 +51,8 @@ class Race:
     fields: int = 1
     #: Decoding takes so long that a turn must be longer, and an epoch would be too long.
     is_slow: bool = False
-    #: Whether a bare loop runs too. Memory's bandwidth may then be the limit, and getting near
-    #: that meets the goals.
-    has_limit: bool = False
+    #: A bare loop, from the folder and the batch size.
+    loop: Callable[[Path, int], Any] | None = None
 
 
 def _ours(opener: streams.Opener) -> Entry:
@@ -87,8 +87,8 @@ RACES = {
         shape_data.ENCODED,
         64,
         [_ours(streams.photos), Entry(FILE, streams.stock_file, _DALI)],
-        [Goal(OURS, FILE, 2.5)],
-        has_limit=True,
+        [Goal(OURS, FILE, 2.5, _NEAR_LIMIT)],
+        loop=limit.PhotoLimit,
     ),
     "decoded": Race(
         "The same, decoded and resized",
@@ -103,8 +103,8 @@ RACES = {
         shape_data.TARS,
         64,
         [_ours(streams.tars), Entry(WEBDATASET, streams.stock_webdataset, _DALI)],
-        [Goal(OURS, WEBDATASET, 2)],
-        has_limit=True,
+        [Goal(OURS, WEBDATASET, 2, _NEAR_LIMIT)],
+        loop=limit.PhotoLimit,
         fields=2,
     ),
     "padded": Race(
@@ -123,7 +123,8 @@ RACES = {
         shape_data.DEFLATED,
         64,
         [_ours(streams.archives), Entry(LOAD, streams.np_load), _reader(streams.archives)],
-        [Goal(OURS, LOAD, 7)],
+        [Goal(OURS, LOAD, 7, _NEAR_LIMIT)],
+        loop=InflateLimit,
     ),
     "cached": Race(
         "3 KB files of varying shape, from cache=",
@@ -164,6 +165,7 @@ class _Stream:
         self._race, self._sums = race, np.load(shape_data.sums_of(folder))
         self._batches = entry.stream(folder, race.batch_size, **settings)
         self._drained = 3 if race.is_slow else settings.get("prefetch_queue_depth", 4) + 6
+        self._drained = MOST_AHEAD if entry.name == READER else self._drained
         # An epoch fills whatever it keeps: a cache, headers, or a mapping's page tables.
         keeps = (
             entry.name not in (STOCK, TWO_STOCK, LOAD, GRAIN)
@@ -197,7 +199,7 @@ def _table(rows: dict[str, Row]) -> str:
     header += [OURS, READER, "Target"]
     lines = []
     for key, row in rows.items():
-        for goal in [*RACES[key].goals, *[_NEAR_LIMIT] * RACES[key].has_limit]:
+        for goal in (one for own in RACES[key].goals for one in (own, own.or_else) if one):
             peer = row[goal.against]
             ours = [
                 Ratio(row[name], peer).times() if name in row else "" for name in (OURS, READER)
@@ -224,15 +226,13 @@ def main() -> int:
             for entry in one.entries
             for settings in entry.settings
         ]
-        if one.has_limit:
+        if one.loop:
             limit.build(args.data)
-            bare = partial(limit.PhotoLimit, folder, one.batch_size)
-            contenders.append(Contender(LIMIT, {}, bare))
+            contenders.append(Contender(LIMIT, {}, partial(one.loop, folder, one.batch_size)))
         shape_data.warm(folder)
         rows[key] = race(contenders, Track(before_round=partial(shape_data.warm, folder)), effort)
         command.show(one.title, rows[key])
-        if not one.has_limit or _NEAR_LIMIT.misses(one.title, rows[key]):
-            misses += [miss for goal in one.goals for miss in goal.misses(one.title, rows[key])]
+        misses += [miss for goal in one.goals for miss in goal.misses(one.title, rows[key])]
         (args.out / "shapes.md").write_text(_table(rows))
     print(f"\n{_table(rows)}")
     return command.verdict(misses)

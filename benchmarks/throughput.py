@@ -21,6 +21,7 @@ from .contenders import (
     GRAIN,
     LIMIT,
     MEMMAP,
+    MOST_AHEAD,
     OURS,
     READER,
     STREAMS,
@@ -49,7 +50,7 @@ class _Stream:
         cached = "cache_header_information" in settings
         self._has_cache = not workload.cold and (ours or mapped or cached)
         # Our reader goes further ahead when it has to wait, or its batches are small.
-        self._depth = 16 if ours else _prefetch_depth(settings)
+        self._depth = (16 if workload.cold else MOST_AHEAD) if ours else _prefetch_depth(settings)
         self._open = lambda: STREAMS[name](workload, data, **settings)
         self._batches: Iterator[Any] = self._open()
 

@@ -44,6 +44,10 @@ class Workload:
     def target_of(self, without_dali: bool) -> float:
         return self.target if without_dali else self.pipeline_target or self.target
 
+    @property
+    def is_bound_by_memory(self) -> bool:
+        return not self.cold and np.empty(self.shape, self.dtype).nbytes > 100_000
+
     def names(self) -> list[str]:
         return [f"{index:06d}.npy" for index in range(self.count)]
 

@@ -17,6 +17,8 @@ from typing import Any
 
 import numpy as np
 
+from dali_sampletrack._cloud.heap import keep_freed_memory
+
 from ..far_storage import compiled
 from ..limit import on_huge_pages
 from .kinds import CHUNK_ROWS, ROW_VALUES
@@ -28,6 +30,13 @@ _RUN_BYTES = 32 << 20  # for one call, beside which Python's part is nothing
 
 def library(data: Path) -> Path:
     return compiled("gather.cc", data / "gather.so", "-shared", "-fPIC")
+
+
+def _bucket(job: Job) -> Any:
+    if not job.remote:
+        return None
+    keep_freed_memory()  # as our own client does
+    return object_store()
 
 
 def _in_threads(
@@ -83,7 +92,7 @@ def blocks(job: Job, form: str, threads: int, mib: int = 4, direct: bool = False
     first, places = spans(job.local(form))
     paths, size = job.paths(form, "bin" if form == "megatron" else "pack/data.npy"), mib << 20
     count = round(size / places[:, 1].mean())
-    store = object_store() if job.remote else None
+    store = _bucket(job)
     files = [os.open(path, os.O_RDONLY | os.O_DIRECT * direct) for path in paths if not store]
 
     def read(piece: tuple[int, int], buffer: Any) -> int:
@@ -102,7 +111,7 @@ def blocks(job: Job, form: str, threads: int, mib: int = 4, direct: bool = False
 def decode(job: Job, form: str, threads: int) -> Stream:
     from numcodecs import Zstd
 
-    store, codec = object_store() if job.remote else None, Zstd()
+    store, codec = _bucket(job), Zstd()
 
     # Many threads may wait for the storage, but only as many decode as there are cores.
     buffers = queue.SimpleQueue[Any]()

@@ -1,13 +1,12 @@
 #include "storage/holding_store.h"
 
 #include <algorithm>
-#include <cstring>
 #include <mutex>
 #include <utility>
 #include <vector>
 
-#include "base/copy.h"
 #include "base/hash.h"
+#include "storage/copy_ranges.h"
 
 namespace sampletrack {
 
@@ -119,15 +118,19 @@ std::vector<Range> HoldingStore::copy_at_hand(const Request& request) const {
   const auto own = held_.find(std::string_view(request.name));
   if (own == held_.end()) return {request.ranges.begin(), request.ranges.end()};
   std::vector<Range> rest;
+  std::vector<Range> found;
+  found.reserve(request.ranges.size());
   for (const Range& range : request.ranges) {
     if (range.count == 0) continue;
     const Held* held = find(own->second, version, range);
     if (held != nullptr && held->bytes != nullptr) {
-      copy_to_batch(range.out, held->bytes + (range.offset - held->start), range.count);
+      const std::byte* from = held->bytes + (range.offset - held->start);
+      found.push_back({reinterpret_cast<intptr_t>(from), range.count, range.out});
     } else {
       rest.push_back(range);
     }
   }
+  copy_ranges(0, found, request.purpose);
   return rest;
 }
 
@@ -143,7 +146,8 @@ void HoldingStore::read(std::span<const Request> requests, Locality locality) co
     std::erase_if(rest,
                   [&](const Range& one) { return read_held(request.name, *request.version, one); });
     if (rest.empty()) continue;
-    others.push_back({request.name, request.version, missing.emplace_back(std::move(rest))});
+    others.push_back(
+        {request.name, request.version, missing.emplace_back(std::move(rest)), request.purpose});
   }
   if (!others.empty()) read_unheld(others, locality);
 }

@@ -11,7 +11,7 @@
 #include <csignal>
 
 #include "base/blocks.h"
-#include "storage/local/copy_ranges.h"
+#include "storage/copy_ranges.h"
 
 namespace sampletrack {
 namespace {
@@ -140,7 +140,7 @@ void MappedFile::read_ranges(std::span<const Range> ranges, Purpose purpose) con
   }
   entry.jump.store(&landing, std::memory_order_relaxed);
   std::atomic_signal_fence(std::memory_order_seq_cst);
-  copy_ranges(data_, ranges, purpose);
+  copy_ranges(reinterpret_cast<intptr_t>(data_), ranges, purpose);
   std::atomic_signal_fence(std::memory_order_seq_cst);
   entry.jump.store(nullptr, std::memory_order_relaxed);
 }
