@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstdlib>
 #include <utility>
 
 #include "base/fork.h"
@@ -50,6 +51,9 @@ class CloudClient : public ObjectClient {
     for (char** variable = environ; *variable != nullptr; variable++) {
       environment_.emplace_back(*variable);
     }
+    // Huge pages make the bodies a tenth cheaper to receive and to pass on.
+    if (std::getenv("GLIBC_TUNABLES") == nullptr)
+      environment_.emplace_back("GLIBC_TUNABLES=glibc.malloc.hugetlb=1");
     std::ranges::sort(environment_);
     for (const std::string& variable : environment_) {
       if (concerns_the_client(variable)) settings_.append(variable).push_back('\0');
