@@ -12,14 +12,14 @@ import numpy as np
 
 from . import command, limit, shape_data
 from . import shape_contenders as streams
-from .contenders import GRAIN, GRAIN_SETTINGS, LIMIT, MEMMAP, MOST_AHEAD, OURS, READER, STOCK, TAKE
+from .contenders import GRAIN, GRAIN_SETTINGS, MEMMAP, MOST_AHEAD, OURS, READER, STOCK, TAKE
 from .figures import Goal, Ratio, Row, Settings, machine, markdown, settings_text
 from .inflate_limit import InflateLimit
 from .race import Contender, Track, race, rate_of
 from .shape_data import Data, checksum
 
 FILE, WEBDATASET, LOAD = "fn.readers.file", "fn.readers.webdataset", "np.load"
-TWO_STOCK, BARE = f"two {STOCK}", "our bare pipeline"
+TWO_STOCK, BARE, LIMIT = f"two {STOCK}", "our bare pipeline", "the bare loop"
 
 _UNMAPPED = {"dont_use_mmap": True}
 _DALI: list[Settings] = [

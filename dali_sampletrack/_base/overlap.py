@@ -17,7 +17,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 _THREADS = 32
-_SHORTEST_WAIT, _REQUEST_WAIT = 200e-6, 0.015
+_SHORTEST_WAIT = 200e-6
 
 
 def overlapped(
@@ -38,7 +38,7 @@ def overlapped(
         slow_calls = slow_calls + 1 if is_slow else 0
         yield result
         # Threads take turns at the GIL, which is slower where there is nothing to wait for.
-        if slow_calls >= 3 or (is_slow and waiting > _REQUEST_WAIT):
+        if slow_calls >= 3 or (is_slow and waiting > 0.1):
             yield from _on_threads(make, left, most_ahead, most_ahead(result))
         del result
 

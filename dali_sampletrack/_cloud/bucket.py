@@ -67,15 +67,15 @@ class Bucket:
 
     async def get(self, key: str, offset: int, length: int) -> Answer:
         async def ask(clients: Clients) -> Answer:
-            try:
-                return await _get(clients.reading, key, offset, length)
-            except Exception as error:
-                if clients.plain is None or not diagnose(error).is_odd:
-                    raise
-            return await clients.plain.get(key, offset, length)
+            async with self._large_places if length > _LARGE_BYTES else nullcontext():
+                try:
+                    return await _get(clients.reading, key, offset, length)
+                except Exception as error:
+                    if clients.plain is None or not diagnose(error).is_odd:
+                        raise
+                return await clients.plain.get(key, offset, length)
 
-        async with self._large_places if length > _LARGE_BYTES else nullcontext():
-            return await self.persist(ask, missing=Answer(Status.MISSING))
+        return await self.persist(ask, missing=Answer(Status.MISSING))
 
     async def persist(
         self, ask: Callable[[Clients], Awaitable[T]], *, missing: T | None = None

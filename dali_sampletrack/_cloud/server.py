@@ -29,6 +29,7 @@ class _Server:
         #: The queries that have yet to be answered, and when each came.
         self._open: dict[int, tuple[asyncio.Task[None], float]] = {}
         self._hurry_until = 0.0
+        self._has_worked = False
 
     def receive(self) -> None:
         try:
@@ -50,7 +51,8 @@ class _Server:
     async def watch(self) -> None:
         while True:
             await asyncio.sleep(0.25)
-            if not self._open:
+            if self._has_worked and not self._open:
+                self._has_worked = False
                 return_freed_memory()
             if (now := time.monotonic()) > self._hurry_until or not self._open:
                 continue
@@ -72,6 +74,7 @@ class _Server:
             os._exit(0)
 
     async def _serve(self, query: Query) -> None:
+        self._has_worked = True
         try:
             answer = await self._answer(query)
         except Denial as denial:

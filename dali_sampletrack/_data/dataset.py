@@ -223,8 +223,9 @@ class Dataset:
         """The features of `tf.train.Example` records, as `fn.readers.tfrecord` gives them.
 
         A record with a wrong checksum, or with several strings in a feature, is a bad sample. A
-        file that is cut or compressed is an error. A feature called "label" or "image/class/label"
-        gives `dataset.labels`, which reads every record.
+        file that is cut or compressed is an error, as is a damaged length in one with no index. A
+        feature called "label" or "image/class/label" gives `dataset.labels`, which reads every
+        record.
 
         Args:
             paths: The files. One may be a folder, a pattern, or "train-{000..127}.tfrecord".
@@ -259,7 +260,7 @@ class Dataset:
 
         An exception makes a bad sample after four tries, but a worker's death is never masked.
         Ctrl-C fails a sample that is not made 3 seconds later, since a pipeline would wait for it.
-        A slow source is read ahead by up to 512 samples.
+        A source is read ahead by up to 512 samples, or by 32 batches if they come to 8 MiB at most.
 
         `labels` is None, and the fingerprint covers only the length and the fields' names. A pickle
         holds the source. A serialized pipeline cannot, so it runs only beside its dataset.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -45,6 +46,7 @@ def classes(labels: Any, what: str) -> Classes:
 
 
 def _coded(labels: Any, what: str) -> Coded:
+    labels = list(labels) if isinstance(labels, Iterator) else labels
     if isinstance(labels, (list, tuple)) and labels and (coded := _of_texts(labels)):
         return coded[0].astype(str), coded[1]
     # An array of a pandas column's text would have an object for each sample.
@@ -54,9 +56,22 @@ def _coded(labels: Any, what: str) -> Coded:
             if len(codes) and codes.min() >= 0:
                 return inputs.vector(found, what), codes
     array = inputs.vector(labels, what)
-    if array.dtype.kind not in "biufSU":
-        return _of_texts(array) or (array, np.arange(len(array)))
-    return _of_bytes(array)
+    is_plain = array.dtype.kind in "biufSU"
+    if not is_plain and (coded := _of_texts(array)):
+        return coded
+    if not is_plain or (array.dtype.kind in "SU" and isinstance(labels, (list, tuple))):
+        _require_none_missing(labels if is_plain else array, what)
+    return _of_bytes(array) if is_plain else (array, np.arange(len(array)))
+
+
+def _require_none_missing(labels: Any, what: str) -> None:
+    """Among texts, NumPy would make a class called "nan" of them."""
+    for at, one in enumerate(labels):
+        if one is None or (isinstance(one, (float, np.floating)) and np.isnan(one)):
+            raise TypeError(
+                f"{what} must be all numbers or all strings, but entry {at} is {one}; give that "
+                "sample a label"
+            )
 
 
 def _of_texts(labels: Any) -> Coded | None:

@@ -1,5 +1,9 @@
 #include "base/copy.h"
 
+#ifdef __x86_64__
+#include <immintrin.h>
+#endif
+
 #include <algorithm>
 
 #include "base/blocks.h"

@@ -1,7 +1,6 @@
 #include "base/thread_pool.h"
 
 #include <pthread.h>
-#include <sched.h>
 
 #include <algorithm>
 #include <exception>
@@ -34,11 +33,6 @@ ThreadPool::ThreadPool(int threads, const std::function<void()>& prepare) : size
     stop();
     throw;
   }
-}
-
-void ThreadPool::never_preempt() {
-  const sched_param none{};
-  if (::sched_getscheduler(0) == SCHED_OTHER) ::sched_setscheduler(0, SCHED_BATCH, &none);
 }
 
 ThreadPool::~ThreadPool() { stop(); }

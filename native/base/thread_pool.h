@@ -23,9 +23,6 @@ class ThreadPool {
   // Drops the jobs that have not started. In the others, allow_interrupt() throws.
   ~ThreadPool();
 
-  // The calling thread will wait for a core when it is woken, and not take the waker's at once.
-  static void never_preempt();
-
   // How many threads work at once.
   int size() const { return size_; }
   // Whether one would have nothing to do but help with a loop that began now.

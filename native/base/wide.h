@@ -2,7 +2,6 @@
 #pragma once
 
 #ifdef __x86_64__
-#include <immintrin.h>
 #define SAMPLETRACK_WIDE __attribute__((target("avx2")))
 #else
 #define SAMPLETRACK_WIDE

@@ -24,9 +24,12 @@ std::optional<nb::list> number_texts(const nb::iterable& labels, const Vector<ui
     auto& [known, place] = recent[reinterpret_cast<uintptr_t>(label.ptr()) / 16 % kRecent];
     if (!known.is(label)) {
       if (!nb::isinstance<nb::str>(label)) return std::nullopt;
-      PyObject* found = PyDict_GetItem(places.ptr(), label.ptr());
+      // A subclass, such as an enum, may hash and print as something other than its text.
+      const nb::object own = nb::steal(PyUnicode_FromObject(label.ptr()));
+      if (!own) throw nb::python_error();
+      PyObject* found = PyDict_GetItem(places.ptr(), own.ptr());
       place = found != nullptr ? PyLong_AsSize_t(found) : places.size();
-      if (found == nullptr) places[label] = place;
+      if (found == nullptr) places[own] = place;
       known = nb::borrow(label);
     }
     if (left.empty()) return std::nullopt;

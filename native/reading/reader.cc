@@ -58,11 +58,7 @@ Reader::Reader(const ReaderOptions& options)
       path_counts_(dataset_.field_count()),
       open_blocks_(schedule_options_.blocks ? std::make_unique<OpenBlocks>(dataset_, batch_reader_)
                                             : nullptr),
-      apart_(options.threads,
-             [this] {
-               ThreadPool::never_preempt();
-               dataset_.prepare_thread();
-             }),
+      apart_(options.threads, [this] { dataset_.prepare_thread(); }),
       sharing_(1, [this] { dataset_.prepare_thread(); }) {}
 
 void Reader::require_own_process() const {

@@ -36,7 +36,7 @@ class Derived {
     // Appends where a range of the body lies, for read().
     void place(Range range, std::vector<Range>& places) const;
     // Throws DataError if the cache has lost them.
-    void read(std::span<const Range> places, bool may_map, bool warm) const;
+    void read(std::span<const Range> places, bool may_map) const;
     bool is_lost() const;
   };
 

@@ -3,6 +3,7 @@
 import json
 import os
 import pickle
+import resource
 import shutil
 import warnings
 from pathlib import Path
@@ -161,6 +162,22 @@ def test_a_cache_keeps_blocks_decoded(decodes):
     assert not decodes and bytes_read() - before < X[:8].nbytes
     write_parquet("data/a.parquet", TABLE[::-1], row_group_size=8)
     assert_holds(st.Dataset.from_parquet("data/a.parquet"), X[::-1], LABELS[::-1], cache="cache")
+
+
+@pytest.mark.parametrize("values", [1 << 12, 1 << 14])
+def test_a_cache_on_the_disk_is_not_read_page_by_page(values):
+    rows = np.arange(COUNT).repeat(values).reshape(COUNT, -1)
+    with h5py.File("a.h5", "w") as file:
+        file.create_dataset("x", data=rows, chunks=(8, values), compression="gzip")
+    dataset = st.Dataset(".", fields=["a.h5:x"])
+    assert_holds(dataset, rows, cache="cache")
+    for path in Path("cache").rglob("data*"):
+        with path.open("rb") as file:
+            os.fsync(file.fileno())
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+    before = resource.getrusage(resource.RUSAGE_SELF).ru_majflt
+    assert_holds(dataset, rows, cache="cache")
+    assert resource.getrusage(resource.RUSAGE_SELF).ru_majflt - before < rows.nbytes / 4096 / 2
 
 
 def test_a_rank_decodes_only_its_own_blocks(decodes):

@@ -1,5 +1,6 @@
 """Shares in every run of positions, and no repeat until a group is used up."""
 
+import enum
 import hashlib
 import pickle
 from fractions import Fraction
@@ -201,3 +202,18 @@ def test_a_stand_in_is_of_a_group_that_has_a_share(tmp_path):
     sampler = st.MixtureSampler(np.arange(12) // 6, [0, 1])
     loader = loader_of(dataset, global_batch=1, sampler=sampler, on_error="mask")
     assert {int(batch["index"][0]) for (batch,) in loader} == {11}
+
+
+@pytest.mark.parametrize("kind", [list, tuple, iter, lambda labels: np.array(labels, object)])
+def test_labels_that_are_enums_go_by_their_text(kind):
+    pet = enum.Enum("Pet", {"DOG": "dog", "CAT": "cat"}, type=str)
+    sampler = st.MixtureSampler(kind([pet.DOG, pet.CAT, "dog"]), {pet.CAT: 1, "dog": 3})
+    assert sampler.group_of([0, 1, 2]).tolist() == ["dog", "cat", "dog"]
+
+
+@pytest.mark.parametrize("sampler", [st.MixtureSampler, st.BalancedSampler])
+@pytest.mark.parametrize("kind", [list, tuple, pd.Series, lambda labels: np.array(labels, object)])
+@pytest.mark.parametrize("other", [float("nan"), None])
+def test_a_missing_label_among_texts_is_no_class(sampler, kind, other):
+    with pytest.raises(TypeError, match=r"all strings, but entry 2 is (nan|None);"):
+        sampler(kind(["cat", "dog", other, "cat"]))

@@ -1,5 +1,9 @@
 #include "formats/records/crc32c.h"
 
+#ifdef __x86_64__
+#include <immintrin.h>
+#endif
+
 #include <array>
 #include <cstring>
 
@@ -102,7 +106,7 @@ __attribute__((target("avx512f,vpclmulqdq"))) uint32_t extend_by_lanes(uint32_t 
 uint32_t crc32c(std::string_view bytes) {
   uint32_t crc = ~0U;
 #ifdef __x86_64__
-  if (__builtin_cpu_supports("avx512vbmi2") && __builtin_cpu_supports("vpclmulqdq")) {
+  if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("vpclmulqdq")) {
     crc = extend_by_lanes(crc, bytes);
   }
   if (has_wide_vectors()) crc = extend_by_words(crc, bytes);

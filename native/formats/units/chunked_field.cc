@@ -231,7 +231,7 @@ class ChunkedField final : public UnitField {
                           std::min(grid.chunk[0], grid.shape[0] - (row - within)) * each});
       }
     }
-    UnitReads reads(context.access.may_map, warm);
+    UnitReads reads(context.access.may_map);
     std::vector<OpenUnits::Slot> elsewhere;
     open_->for_each(numbers, false, [&](size_t i, const OpenUnits::Slot& slot) {
       const LoadedUnit& unit = *slot->peek();

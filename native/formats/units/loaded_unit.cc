@@ -46,7 +46,7 @@ int64_t LoadedUnit::bytes_in_memory() const {
 
 void LoadedUnit::read(int64_t offset, Bytes out) const {
   require(offset, std::ssize(out));
-  UnitReads reads(false, false);
+  UnitReads reads(false);
   reads.add(*this, {offset, std::ssize(out), out.data()});
   reads.finish(Locality::kUnknown);
 }
@@ -65,7 +65,7 @@ void UnitReads::add(const LoadedUnit& unit, const Range& range) {
 }
 
 void UnitReads::read_kept() {
-  if (kept_ != nullptr) std::exchange(kept_, nullptr)->read(in_cache_, may_map_, warm_);
+  if (kept_ != nullptr) std::exchange(kept_, nullptr)->read(in_cache_, may_map_);
   in_cache_.clear();
 }
 

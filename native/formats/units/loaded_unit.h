@@ -41,7 +41,7 @@ class LoadedUnit : public Source {
 // Reads ranges of many units together, with one request for each file.
 class UnitReads {
  public:
-  UnitReads(bool may_map, bool warm) : may_map_(may_map), warm_(warm) {}
+  explicit UnitReads(bool may_map) : may_map_(may_map) {}
 
   // Unless it is in memory, the unit must live until finish().
   void add(const LoadedUnit& unit, const Range& range);
@@ -51,7 +51,6 @@ class UnitReads {
   void read_kept();
 
   bool may_map_;
-  bool warm_;
   std::vector<std::pair<const LoadedUnit*, Range>> in_files_;
   const Derived::Kept* kept_ = nullptr;
   std::vector<Range> in_cache_;

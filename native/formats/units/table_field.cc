@@ -188,7 +188,7 @@ class TableField final : public UnitField {
 
   bool read_uniform(std::span<const int64_t> indices, std::span<std::byte* const> out,
                     bool warm) const override {
-    UnitReads reads(context.access.may_map, warm);
+    UnitReads reads(context.access.may_map);
     std::vector<OpenUnits::Slot> elsewhere;
     for_each_place(indices, false, [&](size_t i, const auto& slot, Place place) {
       reads.add(*slot->peek(), {*place, element_.size, out[i]});
@@ -207,7 +207,7 @@ class TableField final : public UnitField {
 
   bool read_measured(std::span<const int64_t> /*indices*/, std::span<const Measured> samples,
                      bool warm) const override {
-    UnitReads reads(context.access.may_map, warm);
+    UnitReads reads(context.access.may_map);
     for (const Measured& sample : samples) {
       if (&sample != &samples.back()) expect_start_of(*(&sample + 1));
       reads.add(unit_of(sample), {*sample.place, sample.bytes, sample.out});
@@ -221,7 +221,7 @@ class TableField final : public UnitField {
   bool read_slices(std::span<const Slice> slices, bool warm) const override {
     std::vector<int64_t> indices(slices.size());
     std::ranges::transform(slices, indices.begin(), &Slice::index);
-    UnitReads reads(context.access.may_map, warm);
+    UnitReads reads(context.access.may_map);
     std::vector<OpenUnits::Slot> elsewhere;
     bool fit = true;
     for_each_place(indices, false, [&](size_t i, const auto& slot, Place place) {

@@ -117,7 +117,8 @@ bool CachedStore::place(ChunkLog& log, const Request& request, std::vector<Range
 }
 
 // All that is at hand is copied at once, with no system call for each small file.
-void CachedStore::read(std::span<const Request> requests, Locality locality) const {
+void CachedStore::read(std::span<const Request> requests, Locality /*locality*/) const {
+  if (requests.empty()) return;
   const auto log = cache_->log();
   std::vector<Range> places;
   places.reserve(2 * requests.size());
@@ -126,7 +127,7 @@ void CachedStore::read(std::span<const Request> requests, Locality locality) con
     others = place_known(*log, requests, places);
     std::erase_if(others, [&](const Request& request) { return place(*log, request, places); });
   }
-  if (!log || !log->read(places, options_.may_map, locality == Locality::kResident)) {
+  if (!log || !log->read(places, options_.may_map, requests[0].purpose)) {
     others.assign(requests.begin(), requests.end());
   }
   for (const Request& request : others) {

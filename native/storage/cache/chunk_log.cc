@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "base/blocks.h"
+#include "base/copy.h"
 #include "storage/limits.h"
 
 namespace sampletrack {
@@ -174,12 +175,21 @@ std::shared_ptr<const MappedFile> ChunkLog::mapping() {
   }
 }
 
-bool ChunkLog::read(std::span<const Range> ranges, bool may_map, bool warm) {
+// A mapping would fetch them from the disk page by page. To ask about each short range would cost
+// more than copying it.
+bool ChunkLog::seem_at_hand(std::span<const Range> ranges) const {
+  constexpr int64_t kShortestAsked = 4 * kBlock;
+  return std::ranges::all_of(ranges, [&](const Range& one) {
+    if (one.count < kShortestAsked && &one != ranges.data()) return true;
+    const bool is_long = one.count > kLongCopy;
+    if (is_long && data_bytes_ > memory_limit() / 2) return false;
+    return files_.data.is_cached(one.offset + one.count / 2).value_or(!is_long);
+  });
+}
+
+bool ChunkLog::read(std::span<const Range> ranges, bool may_map, Purpose purpose) {
   if (damaged_) return false;
-  // A mapping would fetch a long range from the disk page by page.
-  const auto is_short = [](const Range& one) { return one.count <= 32 << 10; };
-  const bool mapped = may_map && ((warm && data_bytes_ <= memory_limit() / 2) ||
-                                  std::ranges::all_of(ranges, is_short));
+  const bool mapped = may_map && seem_at_hand(ranges);
   const auto memory = mapped && MappedFile::is_guarded() ? mapping() : nullptr;
   try {
     if (!memory) {
@@ -187,7 +197,7 @@ bool ChunkLog::read(std::span<const Range> ranges, bool may_map, bool warm) {
       return true;
     }
     const int64_t needed = data_bytes_;
-    memory->read_ranges(ranges);
+    memory->read_ranges(ranges, purpose);
     // The lost end of a file's last page reads as zeros.
     if (size_of(files_.data) >= needed) return true;
   } catch (const DataError&) {  // NOLINT(bugprone-empty-catch): the source has the bytes too.

@@ -48,9 +48,9 @@ class ChunkLog {
   // Adds those that it lacks, as far as there is room. Throws std::system_error.
   void add(std::span<const Chunk> chunks, int64_t limit);
 
-  // Fills the ranges of the data file, unless it is damaged. `warm` says that the last reads were
-  // all at hand.
-  bool read(std::span<const Range> ranges, bool may_map = false, bool warm = false);
+  // Fills the ranges of the data file, unless it is damaged.
+  bool read(std::span<const Range> ranges, bool may_map = false,
+            Purpose purpose = Purpose::kForABatch);
 
  private:
   struct Entry {
@@ -65,6 +65,7 @@ class ChunkLog {
   void enter(std::span<const IndexRecord> records);
   bool verify(const CacheKey& key, const Entry& entry);
   void require_free_space(int64_t bytes) const;
+  bool seem_at_hand(std::span<const Range> ranges) const;
   std::shared_ptr<const MappedFile> mapping();
   void give_up();
 

@@ -30,8 +30,8 @@ void Derived::Kept::place(Range range, std::vector<Range>& places) const {
   }
 }
 
-void Derived::Kept::read(std::span<const Range> places, bool may_map, bool warm) const {
-  if (log->read(places, may_map, warm)) return;
+void Derived::Kept::read(std::span<const Range> places, bool may_map) const {
+  if (log->read(places, may_map)) return;
   throw DataError("the cache has lost it");
 }
 

@@ -170,10 +170,11 @@ void Descriptor::prefetch(int64_t offset, int64_t count) const {
   if (fd_ >= 0 && count > 0) ::posix_fadvise(fd_, offset, count, POSIX_FADV_WILLNEED);
 }
 
-bool Descriptor::is_cached(int64_t offset) const {
+std::optional<bool> Descriptor::is_cached(int64_t offset) const {
   char byte = 0;
   const iovec part{&byte, 1};
-  return ::preadv2(fd_, &part, 1, offset, RWF_NOWAIT) == 1;
+  const ssize_t count = ::preadv2(fd_, &part, 1, offset, RWF_NOWAIT);
+  return count >= 0 || errno == EAGAIN ? std::optional(count == 1) : std::nullopt;
 }
 
 Folder::Folder(const std::string& path)

@@ -47,8 +47,8 @@ class Descriptor {
 
   // Starts reading the range into the page cache.
   void prefetch(int64_t offset, int64_t count) const;
-  // Whether that byte is in the page cache. It is false where the file system cannot say.
-  bool is_cached(int64_t offset) const;
+  // Whether that byte is in the page cache. It is empty where the file system cannot say.
+  std::optional<bool> is_cached(int64_t offset) const;
 
  private:
   int fd_ = -1;

@@ -72,7 +72,9 @@ std::shared_ptr<void> LocalStore::hold(const char* name, std::span<const Range> 
     const Descriptor fd = root_.open(name);
     const int64_t step = ranges[0].count / kProbes;
     int64_t found = 0;
-    while (found < kProbes && fd.is_cached(ranges[0].offset + step / 2 + found * step)) found++;
+    while (found < kProbes &&
+           fd.is_cached(ranges[0].offset + step / 2 + found * step).value_or(false))
+      found++;
     if (found == kProbes) return nullptr;
   }
   return Store::hold(name, ranges);

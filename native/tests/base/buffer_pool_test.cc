@@ -31,6 +31,18 @@ TEST(BufferPool, BuffersAreAlignedAndOutliveTheirPool) {
   }
 }
 
+TEST(BufferPool, KeepsMoreIdleBuffersOnlyWhileTheyAreSmall) {
+  for (const auto& [size, expected] : {std::pair(256 << 10, 32), std::pair(4 << 20, 8)}) {
+    BufferPool pool;
+    std::vector<Buffer> all(32);
+    for (Buffer& buffer : all) *(buffer = pool.take(size)) = std::byte{1};
+    std::ranges::fill(all, nullptr);
+    int reused = 0;
+    for (Buffer& buffer : all) reused += std::to_integer<int>(*(buffer = pool.take(size)));
+    EXPECT_EQ(reused, expected);
+  }
+}
+
 constexpr uintptr_t kHugePage = 2 << 20;
 
 TEST(BufferPool, KeptBuffersFillTheHugePagesThatTheyTouch) {

@@ -41,6 +41,28 @@ class ShrunkFile : public testing::Test {
   std::unique_ptr<MappedFile> mapped_;
 };
 
+TEST_F(ShrunkFile, LongAndShortRangesAreCopiedUntilOnePassesTheEnd) {
+  constexpr int64_t kLong = 40001;
+  const std::string kept = noise(2 * kLong, 1);
+  data_.write("x", kept);
+  ASSERT_TRUE(MappedFile::is_guarded());
+  for (const Purpose purpose : {Purpose::kForABatch, Purpose::kToParse}) {
+    std::string bytes(3 * kLong + 200, '\0');
+    std::vector<Range> ranges;
+    std::string expected;
+    for (const int64_t count : {int64_t{70}, kLong, kLong, int64_t{130}, kLong}) {
+      const int64_t offset = 7 * std::ssize(ranges);
+      ranges.push_back({offset, count, reinterpret_cast<std::byte*>(&bytes[expected.size()])});
+      expected += kept.substr(offset, count);
+    }
+    mapped_->read_ranges(ranges, purpose);
+    EXPECT_EQ(bytes, expected);
+    ranges.back().offset = 2 * kLong - 100;
+    EXPECT_EQ(error_of([&] { mapped_->read_ranges(ranges, purpose); }),
+              "it shrank while it was being read");
+  }
+}
+
 TEST_F(ShrunkFile, ThreadsThatFaultTogetherEachGetTheirOwnError) {
   std::latch together(8);
   std::array<std::jthread, 8> threads;
