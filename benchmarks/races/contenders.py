@@ -90,13 +90,13 @@ def _one(name: str, open: Callable[..., Stream], shuffle: str, /, **choices: Any
 
 
 def _ours(kind: str, place: str) -> Iterator[Contender]:
-    blocks = {"open_blocks": [None, 64]}
+    blocks = {"open_blocks": [64, None]}
     if kind == "rows":
         yield _one(OURS, ours.reader, "blocks", form="zarr", **blocks)
         return
     order = {
         "warm": {"shuffle": ["global", "blocks"]},
-        "cold": {"shuffle": ["blocks", "global"], **blocks, "direct": [False, True]},
+        "cold": {"shuffle": ["blocks", "global"], **blocks, "direct": [True, False]},
         "s3": {"shuffle": "blocks", **blocks},
     }[place]
     if kind == "sequences":
