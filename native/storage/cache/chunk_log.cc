@@ -175,16 +175,18 @@ std::shared_ptr<const MappedFile> ChunkLog::mapping() {
   }
 }
 
-// A mapping would fetch them from the disk page by page. To ask about each short range would cost
-// more than copying it.
+// A mapping would fetch them from the disk page by page. Asking costs as much as a short copy, so
+// a few stand for all.
 bool ChunkLog::seem_at_hand(std::span<const Range> ranges) const {
-  constexpr int64_t kShortestAsked = 4 * kBlock;
-  return std::ranges::all_of(ranges, [&](const Range& one) {
-    if (one.count < kShortestAsked && &one != ranges.data()) return true;
-    const bool is_long = one.count > kLongCopy;
-    if (is_long && data_bytes_ > memory_limit() / 2) return false;
-    return files_.data.is_cached(one.offset + one.count / 2).value_or(!is_long);
-  });
+  constexpr size_t kMostAsked = 8;
+  const bool has_long =
+      std::ranges::any_of(ranges, [](const Range& one) { return one.count > kLongCopy; });
+  if (has_long && data_bytes_ > memory_limit() / 2) return false;
+  for (size_t i = 0; i < ranges.size(); i += (ranges.size() - 1) / kMostAsked + 1) {
+    const auto answer = files_.data.is_cached(ranges[i].offset + ranges[i].count / 2);
+    if (!answer.value_or(!has_long)) return false;
+  }
+  return true;
 }
 
 bool ChunkLog::read(std::span<const Range> ranges, bool may_map, Purpose purpose) {
