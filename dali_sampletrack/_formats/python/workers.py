@@ -25,7 +25,7 @@ import numpy as np
 from ..._base.binding import native
 from ..units import Decoded
 from . import calls
-from .items import Kind, Route
+from .items import Kind, Misjudged, Route
 from .seeding import Seeds
 from .slots import Slot
 
@@ -34,6 +34,7 @@ _forking = threading.Lock()
 # In a worker.
 _source: Any = None
 _seeds: Seeds
+_gave_up_at = 0.0
 _slot_at = functools.cache(Slot)
 
 
@@ -87,7 +88,8 @@ class Workers:
         if os.getpid() != self._process:  # The pool is the parent's.
             return self._here.pack(kinds, wanted)
         what = f"the samples {wanted[:40:2]}{' and more' * (len(wanted) > 40)}"
-        return _packed(self._free, lambda slot: self._call(what, _pack, kinds, wanted, slot.path))
+        asked = kinds, wanted, time.monotonic()
+        return _packed(self._free, lambda slot: self._call(what, _pack, *asked, slot.path))
 
     def _call(self, what: str, function: Callable[..., T], *arguments: Any) -> T:
         try:
@@ -165,7 +167,9 @@ def _hurry(*_: Any) -> None:
     sample = calls.in_progress
 
     def give_up(*_: Any) -> None:
+        global _gave_up_at
         if sample is not None and sample is calls.in_progress:
+            _gave_up_at = time.monotonic()
             raise KeyboardInterrupt
 
     signal.signal(signal.SIGRTMIN, give_up)
@@ -183,5 +187,9 @@ def _find_kinds(least: int) -> dict[Route, Kind] | tuple[int, str]:
     return calls.find_kinds(_source, least)
 
 
-def _pack(kinds: dict[Route, Kind], wanted: list[int], path: str) -> calls.Packed:
+def _pack(kinds: dict[Route, Kind], wanted: list[int], asked_at: float, path: str) -> calls.Packed:
+    # Batches come in any order, so the one that DALI waits for may be behind the one that stuck.
+    if asked_at < _gave_up_at:
+        title = f"{type(_source).__name__}[{wanted[0]}]"
+        raise Misjudged(f"{title}: it was waiting to be made at a KeyboardInterrupt")
     return calls.pack(_source, kinds, wanted, _slot_at(path), _seeds)
