@@ -164,8 +164,10 @@ class _Stream:
     def __init__(self, race: Race, folder: Path, entry: Entry, settings: Settings) -> None:
         self._race, self._sums = race, np.load(shape_data.sums_of(folder))
         self._batches = entry.stream(folder, race.batch_size, **settings)
-        self._drained = 3 if race.is_slow else settings.get("prefetch_queue_depth", 4) + 6
-        self._drained = MOST_AHEAD if entry.name == READER else self._drained
+        if entry.name == READER:
+            self._drained = MOST_AHEAD
+        else:
+            self._drained = 3 if race.is_slow else settings.get("prefetch_queue_depth", 4) + 6
         # An epoch fills whatever it keeps: a cache, headers, or a mapping's page tables.
         keeps = (
             entry.name not in (STOCK, TWO_STOCK, LOAD, GRAIN)

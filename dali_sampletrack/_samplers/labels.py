@@ -56,12 +56,14 @@ def _coded(labels: Any, what: str) -> Coded:
             if len(codes) and codes.min() >= 0:
                 return inputs.vector(found, what), codes
     array = inputs.vector(labels, what)
-    is_plain = array.dtype.kind in "biufSU"
-    if not is_plain and (coded := _of_texts(array)):
-        return coded
-    if not is_plain or (array.dtype.kind in "SU" and isinstance(labels, (list, tuple))):
-        _require_none_missing(labels if is_plain else array, what)
-    return _of_bytes(array) if is_plain else (array, np.arange(len(array)))
+    if array.dtype.kind not in "biufSU":
+        if coded := _of_texts(array):
+            return coded
+        _require_none_missing(array, what)
+        return array, np.arange(len(array))
+    if array.dtype.kind in "SU" and isinstance(labels, (list, tuple)):
+        _require_none_missing(labels, what)
+    return _of_bytes(array)
 
 
 def _require_none_missing(labels: Any, what: str) -> None:
