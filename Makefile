@@ -29,7 +29,7 @@ SLOW_TESTS := tests/cloud tests/cli/test_doctor.py tests/language/test_real_part
 
 .PHONY: demo test test-slow test-quick lint lint-quick test-native test-asan test-tsan test-cloud \
         test-gpu-double test-gpu test-gpu-without-dali bench format clean install \
-        install-with-tests googletest fashion-mnist libdeflate docs
+        install-with-tests googletest fashion-mnist optional-libraries docs
 
 demo: install
 	python examples/demo.py
@@ -78,7 +78,8 @@ test-tsan: install-with-tests
 	$(call native_tests,build/tsan,thread,-E fuzz)
 
 # test-slow runs all of tests/cloud on moto's server. In these, servers could differ.
-SERVER_TESTS := $(patsubst %,tests/cloud/test_cloud_%.py,listing names datasets credentials faults servers)
+SERVER_TESTS := $(patsubst %,tests/cloud/test_cloud_%.py,listing names datasets credentials faults \
+    servers shortcut)
 test-cloud: $(SEAWEEDFS_HOME)/bin/weed install-with-tests
 	SEAWEEDFS="$(CURDIR)/$<" $(PYTEST) -n $(shell expr $(JOBS) \* 2) $(SERVER_TESTS)
 
@@ -102,7 +103,7 @@ test-gpu-without-dali: export PATH := $(OUTER_PATH)
 test-gpu-without-dali:
 	$(PYTHON) tests/gpu/without_dali.py $(OPTIONS)
 
-bench: install $(RIVALS)/installed libdeflate
+bench: install $(RIVALS)/installed optional-libraries
 	missed=0; for part in throughput shapes draws patches scale table_memory far blocks formats sequences \
 	  records; do \
 	  python -m benchmarks.$$part || missed=1; done; \
@@ -123,7 +124,7 @@ clean:
 install: $(VENV)/demo
 	$(INSTALL)
 
-install-with-tests: $(VENV)/test googletest libdeflate
+install-with-tests: $(VENV)/test googletest optional-libraries
 	$(INSTALL) -Ccmake.define.SAMPLETRACK_TESTS=ON
 
 $(VENV)/pip:
@@ -163,10 +164,11 @@ googletest:
 	  { [ "$$(id -u)" = 0 ] && apt-get update -qq && apt-get install -y -qq libgtest-dev; } || \
 	  { echo "The C++ tests need GoogleTest: install libgtest-dev or gtest-devel." >&2; exit 1; }
 
-libdeflate:
-	@$(PYTHON) -c 'import ctypes; ctypes.CDLL("libdeflate.so.0")' 2>/dev/null || \
-	  { [ "$$(id -u)" = 0 ] && apt-get update -qq && apt-get install -y -qq libdeflate0; } || \
-	  { echo "The tests and benchmarks need libdeflate: install libdeflate0 or libdeflate." >&2; exit 1; }
+optional-libraries:
+	@$(PYTHON) -c 'from ctypes import CDLL; CDLL("libdeflate.so.0"), CDLL("libcurl.so.4")' 2>/dev/null || \
+	  { [ "$$(id -u)" = 0 ] && apt-get update -qq && apt-get install -y -qq libdeflate0 libcurl4; } || \
+	  { echo "The tests and benchmarks need libdeflate and libcurl: install libdeflate0 and libcurl4." >&2; \
+	    exit 1; }
 
 fashion-mnist:
 	@[ -d "$${FASHION_MNIST:-/usr/share/datasets/fashion-mnist}" ] || \

@@ -7,13 +7,13 @@ import os
 import random
 import time
 from collections.abc import Awaitable, Callable
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from typing import Any, TypeVar
 
 from .connection import Clients, Connection
-from .faults import SHORT, UNTRUSTED, Failure, Fault, Refusal, diagnose
+from .faults import SHORT, UNTRUSTED, Failure, Fault, NoCredentials, Refusal, diagnose
 from .plain import MOST_IN_FLIGHT
-from .wire import Answer, Entry, Status, tag_of
+from .wire import Answer, Entry, Permit, Status, tag_of
 
 T = TypeVar("T")
 
@@ -64,6 +64,12 @@ class Bucket:
         self.heard_at = 0.0
         #: The server's latest answer to any request that failed, and when it came.
         self._complaint, self._complained_at = "", 0.0
+
+    async def permit(self) -> Permit | None:
+        """Only once a request has succeeded, and so has shown where the bucket is."""
+        with suppress(Refusal, NoCredentials):
+            return (await self._connection.clients()).permit if self.heard_at else None
+        return None
 
     async def get(self, key: str, offset: int, length: int) -> Answer:
         async def ask(clients: Clients) -> Answer:

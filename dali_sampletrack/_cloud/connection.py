@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from .faults import NoCredentials, Refusal
 from .plain import PlainClient
 from .services import SERVICES, Service
+from .wire import Permit
 
 _LONGEST_SILENCE_SECONDS = 30
 # Keys that are about to expire are renewed whenever they are asked for.
@@ -25,6 +26,7 @@ class Clients(NamedTuple):
     listing: Any
     #: None if only obstore has the credentials.
     plain: PlainClient | None
+    permit: Permit | None
 
 
 class Connection:
@@ -113,4 +115,4 @@ class Connection:
             service.store(client, {"max_retries": retries, "retry_timeout": silence})
             for retries in (0, 5)
         )
-        self._clients = Clients(reading, listing, service.plain(client))
+        self._clients = Clients(reading, listing, service.plain(client), service.permit())

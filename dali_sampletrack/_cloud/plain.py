@@ -108,6 +108,10 @@ class PlainClient:
             return Reply(response.status, response.headers, body)
 
 
+def is_proxied(url: str) -> bool:
+    return bool(_proxy_for(url)) and not urllib.request.proxy_bypass(urlsplit(url).netloc)
+
+
 def _proxy_for(url: str) -> dict[str, str]:
     """As obstore's. urllib knows neither ALL_PROXY nor ranges of addresses in NO_PROXY."""
     proxies, parts = urllib.request.getproxies(), urlsplit(url)

@@ -20,12 +20,17 @@ from .wire import PIPE_DESCRIPTOR, UNFIT_KEY, Answer, Kind, Query, Status, Wire
 # A scheduler sends these to all of a job's processes, and the job may read on to its checkpoint.
 _IGNORED = (signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2)
 _PATIENCE_SECONDS = 2
+#: The least time between two permits for one bucket.
+_PERMIT_SECONDS = 1
 
 
 class _Server:
     def __init__(self, wire: Wire) -> None:
         self._wire = wire
-        self._buckets: dict[tuple[str, str], Bucket] = {}
+        #: By their URLs, which end with a slash.
+        self._buckets: dict[str, Bucket] = {}
+        self._permitted_at: dict[str, float] = {}
+        self._renewals: dict[bytes, asyncio.Task[None]] = {}
         #: The queries that have yet to be answered, and when each came.
         self._open: dict[int, tuple[asyncio.Task[None], float]] = {}
         self._hurry_until = 0.0
@@ -38,6 +43,9 @@ class _Server:
                     self._cancel(query.number)
                 elif query.kind == Kind.HURRY:
                     self.hurry(float("inf"))
+                elif query.kind == Kind.PERMIT:
+                    renewal = self._permit(query.url.decode())
+                    self._renewals[query.url] = asyncio.create_task(renewal)
                 else:
                     task = asyncio.create_task(self._serve(query))
                     self._open[query.number] = task, time.monotonic()
@@ -95,13 +103,23 @@ class _Server:
             raise Refusal(f"{name!r} cannot be the name of a bucket")
         if UNFIT_KEY.search(key):
             return Answer(Status.UNFIT)
-        if (bucket := self._buckets.get((scheme, name))) is None:
-            bucket = self._buckets[scheme, name] = Bucket(scheme, name)
+        if (bucket := self._buckets.get(url := f"{scheme}://{name}/")) is None:
+            bucket = self._buckets[url] = Bucket(scheme, name)
         if query.kind == Kind.GET:
-            return await bucket.get(key, query.offset, query.length)
-        if query.kind == Kind.LIST_FOLDER:
-            return await list_folder(bucket, key)
-        return await list_all(bucket, key, query.length)
+            answer = await bucket.get(key, query.offset, query.length)
+        elif query.kind == Kind.LIST_FOLDER:
+            answer = await list_folder(bucket, key)
+        else:
+            answer = await list_all(bucket, key, query.length)
+        await self._permit(url)
+        return answer
+
+    async def _permit(self, url: str) -> None:
+        if (now := time.monotonic()) < self._permitted_at.get(url, 0) + _PERMIT_SECONDS:
+            return
+        self._permitted_at[url] = now
+        if permit := await self._buckets[url].permit():
+            self._send(*permit.as_answer(url))
 
 
 def _fault(cause: str) -> Answer:

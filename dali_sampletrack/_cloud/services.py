@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import hashlib
 import os
 import re
+import ssl
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Protocol
 
 from .faults import Refusal
-from .plain import PlainClient
+from .plain import PlainClient, is_proxied
+from .wire import Permit
 
 
 class Service(Protocol):
@@ -24,6 +27,9 @@ class Service(Protocol):
 
     def plain(self, client: dict[str, Any]) -> PlainClient | None:
         """None if only obstore has the credentials."""
+
+    def permit(self) -> Permit | None:
+        """None if the library should make no requests of its own."""
 
     def trust(self) -> dict[str, Any]:
         """The client's options for TLS."""
@@ -99,6 +105,7 @@ class S3:
         self._endpoint = meta.endpoint_url.rstrip("/")
         if self._is_virtual:
             self._endpoint = self._endpoint.replace("//", f"//{self._bucket}.", 1)
+        self._url = _without_login(self._endpoint) + f"/{self._bucket}" * (not self._is_virtual)
         self.server = _without_login(meta.endpoint_url)
         self.server += "" if self._credentials else ", asked with no credentials"
 
@@ -130,9 +137,7 @@ class S3:
         from botocore.auth import S3SigV4Auth
         from botocore.awsrequest import AWSRequest
 
-        keys, region = self.credentials(), self._region
-        pays = _is_on("AWS_REQUEST_PAYER") or os.environ.get("AWS_REQUEST_PAYER") == "requester"
-        own = {"x-amz-request-payer": "requester"} if pays else {}
+        keys, region, own = self.credentials(), self._region, _payer()
 
         def sign(method: str, url: str, headers: dict[str, str]) -> dict[str, str]:
             request = AWSRequest(method, url, headers | own)
@@ -140,8 +145,22 @@ class S3:
                 S3SigV4Auth(keys, "s3", region).add_auth(request)
             return dict(request.headers)
 
-        url = self._endpoint if self._is_virtual else f"{self._endpoint}/{self._bucket}"
-        return PlainClient(_without_login(url), sign, client)
+        return PlainClient(self._url, sign, client)
+
+    def permit(self) -> Permit | None:
+        from botocore.httpsession import get_cert_path
+
+        if is_proxied(self._url) or _is_on("DALI_S3_NO_VERIFY_SSL"):
+            return None
+        bundle = self._session.get_config_variable("ca_bundle") or _first_of("REQUESTS_CA_BUNDLE")
+        authorities = bundle or ssl.get_default_verify_paths().cafile or get_cert_path(True)
+        headers, signing = _payer(), ("", "", "")
+        if keys := self.credentials():
+            signing = f"aws:amz:{self._region}:s3", keys.access_key, keys.secret_key
+            headers["x-amz-content-sha256"] = hashlib.sha256().hexdigest()
+            headers |= {"x-amz-security-token": keys.token} if keys.token else {}
+        lines = [f"{name}: {value}" for name, value in headers.items()]
+        return Permit(f"{self._url}/", os.path.abspath(authorities), *signing, lines)
 
     def trust(self) -> dict[str, Any]:
         authorities = _authorities(self._session.get_config_variable("ca_bundle"))
@@ -164,6 +183,11 @@ class S3:
             return False
         self._connect(region)
         return True
+
+
+def _payer() -> dict[str, str]:
+    pays = _is_on("AWS_REQUEST_PAYER") or os.environ.get("AWS_REQUEST_PAYER") == "requester"
+    return {"x-amz-request-payer": "requester"} if pays else {}
 
 
 def _is_resolved(name: str) -> bool:
@@ -202,6 +226,9 @@ class Gcs:
         own = {} if is_public else {"Authorization": f"Bearer {token}"}
         endpoint = _without_login(self._endpoint or "https://storage.googleapis.com")
         return PlainClient(f"{endpoint}/{self._bucket}", lambda _, __, given: given | own, client)
+
+    def permit(self) -> None:
+        return None
 
     def trust(self) -> dict[str, Any]:
         return _authorities(None)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import os
 import re
 import socket
 import struct
@@ -24,6 +25,7 @@ class Kind(enum.IntEnum):
     LIST_FOLDER = 2
     CANCEL = 3
     HURRY = 4
+    PERMIT = 5
 
 
 class Status(enum.IntEnum):
@@ -48,6 +50,22 @@ class Answer(NamedTuple):
     body: Any = b""
     size: int = 0
     etag: str = ""
+
+
+class Permit(NamedTuple):
+    """Lets the library fetch a bucket's ranges by itself. Those that fail still come here."""
+
+    url: str
+    authorities: str
+    scope: str
+    key: str
+    secret: str
+    headers: list[str]
+
+    def as_answer(self, bucket_url: str) -> tuple[int, Answer]:
+        """With a number that no query has."""
+        fields = self.url, self.authorities, self.scope, self.key, self.secret, *self.headers
+        return 0, Answer(Status.DONE, os.fsencode("\0".join(fields)), etag=bucket_url)
 
 
 class Entry(NamedTuple):

@@ -3,12 +3,17 @@
 
 #include <dlfcn.h>
 
+#include <cstdlib>
+
 namespace sampletrack {
 
 // It is never unloaded.
 class OptionalLibrary {
  public:
   explicit OptionalLibrary(const char* name) : handle_(::dlopen(name, RTLD_NOW)) {}
+  // The environment's `variable` may name another file.
+  OptionalLibrary(const char* name, const char* variable)
+      : OptionalLibrary(first_of(std::getenv(variable), name)) {}
 
   // Null if the library or the function is missing.
   template <typename Function>
@@ -17,6 +22,10 @@ class OptionalLibrary {
   }
 
  private:
+  static const char* first_of(const char* chosen, const char* usual) {
+    return chosen != nullptr && *chosen != 0 ? chosen : usual;
+  }
+
   void* handle_;
 };
 

@@ -1,6 +1,5 @@
 #include "formats/libdeflate.h"
 
-#include <cstdlib>
 #include <memory>
 
 #include "base/optional_library.h"
@@ -10,15 +9,10 @@ namespace {
 
 // These five have been the same since its first release.
 struct Libdeflate {
-  static const char* name() {
-    const char* chosen = std::getenv("SAMPLETRACK_LIBDEFLATE");
-    return chosen != nullptr && *chosen != 0 ? chosen : "libdeflate.so.0";
-  }
-
   using Inflate = int(void*, const void*, size_t, void*, size_t, size_t*);
   using Checksum = uint32_t(uint32_t, const void*, size_t);
 
-  const OptionalLibrary library{name()};
+  const OptionalLibrary library{"libdeflate.so.0", "SAMPLETRACK_LIBDEFLATE"};
   void* (*const create)() = library.find<void*()>("libdeflate_alloc_decompressor");
   void (*const destroy)(void*) = library.find<void(void*)>("libdeflate_free_decompressor");
   Inflate* const inflate = library.find<Inflate>("libdeflate_deflate_decompress");

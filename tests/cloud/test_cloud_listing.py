@@ -28,7 +28,7 @@ class Pages:
         self.requests = 0
 
     async def persist(self, ask):
-        return await ask(Clients(None, None, self))
+        return await ask(Clients(None, None, self, None))
 
     async def list(self, query):
         self.requests += 1

@@ -3,16 +3,12 @@
 import json
 import re
 import socket
-import ssl
-import subprocess
-import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import pytest
 from support.cloud.fixtures import on
-from support.cloud.proxy import Proxy
 from support.cloud.reading import write_numbered
 from support.make_cases import npy
 from support.media import write_files
@@ -119,28 +115,6 @@ def test_a_short_body_is_asked_for_again(bucket):
         wait_until(lambda: len(bucket.reads()) >= 2 or read.done())
         bucket.inject()
         assert read.result().tolist() == [20] * 40
-
-
-@pytest.fixture
-def tls_endpoint(bucket, cloud_ports, monkeypatch):
-    """Another proxy, whose certificate is by the authority in ca.pem."""
-    new = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2"
-    own = f"-addext subjectAltName=IP:{LOOPBACK} -addext basicConstraints=CA:FALSE"
-    for arguments in (
-        "-keyout ca.key -out ca.pem -subj /CN=ca",
-        f"-keyout own.key -out own.pem -subj /CN=own -CA ca.pem -CAkey ca.key {own}",
-    ):
-        subprocess.run(f"{new} {arguments}".split(), check=True, capture_output=True)
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.load_cert_chain("own.pem", "own.key")
-    monkeypatch.delenv("REQUESTS_CA_BUNDLE", raising=False)
-    with Proxy(cloud_ports[0], False) as proxy:
-        proxy.socket = context.wrap_socket(proxy.socket, server_side=True)
-        threading.Thread(target=proxy.serve_forever, daemon=True).start()
-        for name in ("AWS_ENDPOINT_URL", "DALI_GCS_ENDPOINT_URL"):
-            monkeypatch.setenv(name, f"https://{LOOPBACK}:{proxy.server_port}")
-        yield
-        proxy.shutdown()
 
 
 @pytest.mark.usefixtures("tls_endpoint")

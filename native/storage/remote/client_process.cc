@@ -18,6 +18,7 @@ namespace {
 // dali_sampletrack/_cloud/wire.py has the same numbers.
 constexpr int kPipeDescriptor = 3;
 constexpr int64_t kSmallestPiped = 256 << 10;
+constexpr int64_t kPermitId = 0;  // of an answer that has a bucket's URL in place of an ETag
 
 std::vector<char*> as_pointers(const std::vector<std::string>& texts) {
   std::vector<char*> pointers;
@@ -95,8 +96,11 @@ Pending ClientProcess::ask(const Query& query) {
   const int64_t id = ++last_id_;
   waiting_.emplace(id, std::move(promise));
   lock.unlock();
-  pending.ticket = {nullptr, [self = shared_from_this(), id](void*) { self->withdraw(id); }};
-  send(id, query);
+  // The shortcut's threads may keep the deleter, and must not be left to destroy this.
+  pending.ticket = {nullptr, [self = shared_from_this(), id](void*) mutable {
+                      std::exchange(self, nullptr)->withdraw(id);
+                    }};
+  if (!shortcut_.take(id, query, pending.ticket)) send(id, query);
   return pending;
 }
 
@@ -148,26 +152,27 @@ bool ClientProcess::receive_one() {
   std::array<int64_t, 5> head{};
   if (!receive(head.data(), sizeof(head))) return false;
   const auto [id, status, size, etag_bytes, body_bytes] = head;
-  Answer answer{static_cast<Answer::Status>(status), size, std::string(etag_bytes, '\0'), nullptr,
-                body_bytes};
+  Answer answer{static_cast<Answer::Status>(status), size, std::string(etag_bytes, '\0'),
+                bodies_.take(body_bytes), body_bytes};
   if (!receive(answer.etag.data(), etag_bytes)) return false;
-  if (body_bytes >= kSmallestPiped) {
-    constexpr size_t kMostIdle = 64;
-    auto pool = bodies_.lock();
-    if (!pool) bodies_ = pool = std::make_shared<BufferPool>(kMostIdle, false);
-    const auto both =
-        std::make_shared<std::pair<decltype(pool), Buffer>>(pool, pool->take(body_bytes));
-    answer.body = {both, reinterpret_cast<char*>(both->second.get())};
-    if (!receive_large(answer.body.get(), body_bytes)) return false;
-  } else {
-    answer.body = std::make_unique_for_overwrite<char[]>(body_bytes);
-    if (!receive(answer.body.get(), body_bytes)) return false;
+  char* body = answer.body.get();
+  if (!(body_bytes >= kSmallestPiped ? receive_large(body, body_bytes)
+                                     : receive(body, body_bytes))) {
+    return false;
   }
+  if (id == kPermitId) {
+    shortcut_.permit(answer.etag, answer.text());
+  } else {
+    settle(id, std::move(answer));
+  }
+  return true;
+}
+
+void ClientProcess::settle(int64_t id, Answer answer) {
   std::unique_lock lock(mutex_);
   auto asker = waiting_.extract(id);
   lock.unlock();
   if (asker) asker.mapped().set_value(std::move(answer));
-  return true;
 }
 
 void ClientProcess::receive_all() {

@@ -10,13 +10,14 @@
 #include <thread>
 #include <vector>
 
-#include "base/buffer_pool.h"
 #include "storage/local/descriptor.h"
+#include "storage/remote/bodies.h"
 #include "storage/remote/object_client.h"
+#include "storage/remote/shortcut/shortcut.h"
 
 namespace sampletrack {
 
-class ClientProcess : public std::enable_shared_from_this<ClientProcess> {
+class ClientProcess final : public std::enable_shared_from_this<ClientProcess>, Shortcut::Client {
  public:
   // Throws StoreError if it cannot be started.
   ClientProcess(const std::vector<std::string>& command,
@@ -31,7 +32,8 @@ class ClientProcess : public std::enable_shared_from_this<ClientProcess> {
   void tell(Query::Kind kind, int64_t id = 0) { send(id, {kind, "", 0, 0}); }
 
  private:
-  void send(int64_t id, const Query& query);
+  void send(int64_t id, const Query& query) override;
+  void settle(int64_t id, Answer answer) override;
   void withdraw(int64_t id);
   void receive_all();
   bool receive_one();
@@ -41,13 +43,14 @@ class ClientProcess : public std::enable_shared_from_this<ClientProcess> {
   const pid_t parent_;
   pid_t child_ = 0;
   Descriptor socket_;
-  Descriptor pipe_;                   // for large bodies, which then take one copy and not two
-  std::weak_ptr<BufferPool> bodies_;  // it ends with the last of them
+  Descriptor pipe_;  // for large bodies, which then take one copy and not two
+  Bodies bodies_;
   std::mutex send_mutex_;
   std::mutex mutex_;
   int64_t last_id_ = 0;
   std::map<int64_t, std::promise<Answer>> waiting_;
   std::atomic<bool> ended_ = false;
+  Shortcut shortcut_{*this, bodies_};
   std::thread receiver_;
 };
 

@@ -11,12 +11,6 @@
 namespace sampletrack {
 namespace {
 
-std::string_view take_until_zero(std::string_view& text) {
-  const std::string_view word = text.substr(0, text.find('\0'));
-  text.remove_prefix(std::min(word.size() + 1, text.size()));
-  return word;
-}
-
 // Names from lists and from os.path.join mean what they would on a disk.
 std::string as_key(const std::string& path) {
   if (path.find("./") == path.npos && path.find("//") == path.npos && !path.starts_with('/')) {
@@ -34,7 +28,7 @@ bool is_hidden(std::string_view name) {
 RemoteStore::RemoteStore(const std::string& location, std::shared_ptr<const ObjectClient> client)
     : location_(location), remote_(std::move(client)) {
   const std::string whole = location + "/";
-  bucket_ = whole.substr(0, whole.find('/', whole.find("://") + 3) + 1);
+  bucket_ = bucket_of(whole);
   if (bucket_.ends_with("///")) throw ArgumentError(location, ": the bucket's name is missing");
   folder_ = as_key(whole.substr(bucket_.size()));
 }

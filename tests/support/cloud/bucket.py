@@ -17,6 +17,7 @@ class Request(NamedTuple):
     status: int | None  # None until it is answered.
     size: int  # The bytes of the body that were sent.
     cut: bool
+    by_libcurl: bool
 
 
 class Bucket:

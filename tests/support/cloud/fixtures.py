@@ -2,17 +2,20 @@
 
 import gc
 import os
+import ssl
 import subprocess
 import sys
+import threading
 
 import pytest
 
 from support.cloud.bucket import Bucket
+from support.cloud.proxy import Proxy
 from support.cloud.signing import BEARER_TOKEN, KEYS, REGION
 from support.places import ROOT
 from support.processes import LOOPBACK
 
-__all__ = ["bucket", "cloud_environment", "cloud_folder", "cloud_ports", "no_https"]
+__all__ = ["bucket", "cloud_environment", "cloud_folder", "cloud_ports", "no_https", "tls_endpoint"]
 
 _OUTSIDE = ("AWS_", "BOTO_", "GOOGLE_", "GCE_", "CLOUDSDK_", "DALI_GCS_", "DALI_S3_", "MOTO_")
 
@@ -92,3 +95,25 @@ def no_https(bucket, monkeypatch):
     """For tests of how an endpoint is chosen: a client that chose a real one is refused here."""
     monkeypatch.setenv("HTTPS_PROXY", bucket.endpoint)
     monkeypatch.setenv("AWS_SDK_UA_APP_ID", "no-https")  # So the library starts its process anew.
+
+
+@pytest.fixture
+def tls_endpoint(bucket, cloud_ports, monkeypatch):
+    """Another proxy, whose certificate is by the authority in ca.pem. It gives its log."""
+    new = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2"
+    own = f"-addext subjectAltName=IP:{LOOPBACK} -addext basicConstraints=CA:FALSE"
+    for arguments in (
+        "-keyout ca.key -out ca.pem -subj /CN=ca",
+        f"-keyout own.key -out own.pem -subj /CN=own -CA ca.pem -CAkey ca.key {own}",
+    ):
+        subprocess.run(f"{new} {arguments}".split(), check=True, capture_output=True)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain("own.pem", "own.key")
+    monkeypatch.delenv("REQUESTS_CA_BUNDLE", raising=False)
+    with Proxy(cloud_ports[0], False) as proxy:
+        proxy.socket = context.wrap_socket(proxy.socket, server_side=True)
+        threading.Thread(target=proxy.serve_forever, daemon=True).start()
+        for name in ("AWS_ENDPOINT_URL", "DALI_GCS_ENDPOINT_URL"):
+            monkeypatch.setenv(name, f"https://{LOOPBACK}:{proxy.server_port}")
+        yield proxy.buckets[bucket.name].log
+        proxy.shutdown()

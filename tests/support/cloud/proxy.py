@@ -8,6 +8,7 @@ reaches them with POST /<bucket>/<command>.
 import dataclasses
 import json
 import random
+import re
 import sys
 import threading
 import time
@@ -97,6 +98,7 @@ class Handler(BaseHTTPRequestHandler):
         self.reply(Answer(200, {}, body))
 
     def do_GET(self):
+        self.path = re.sub("^http://[^/]*", "", self.path)  # It was asked as a proxy.
         path, _, query = self.path.partition("?")
         bucket, _, key = unquote(path[1:]).partition("/")
         headers = {name.lower(): value for name, value in self.headers.items()}
@@ -108,6 +110,7 @@ class Handler(BaseHTTPRequestHandler):
             "status": None,
             "size": 0,
             "cut": False,
+            "by_libcurl": "user-agent" not in headers,
         }
         state = self.server.buckets[bucket]
         with state.lock:

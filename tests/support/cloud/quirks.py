@@ -84,3 +84,13 @@ def deflates(ask, query, headers):
 def halves_bodies(ask, query, headers):
     answer = ask(query, headers)
     return answer._replace(body=answer.body[: len(answer.body) // 2])
+
+
+def shifts_ranges(ask, query, headers):
+    first, last = map(int, re.findall(r"\d+", headers["range"]))
+    return ask(query, {"range": f"bytes={first + 1}-{last + 1}"})
+
+
+def weakens_tags(ask, query, headers):
+    answer = ask(query, headers)
+    return _with(answer, etag=f"W/{answer.headers['etag']}")
