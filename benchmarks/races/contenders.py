@@ -49,7 +49,7 @@ IMPORTS = {
     "dataloader": (*_TORCH, "zarr", "obstore"),
     "dali": ("nvidia.dali.fn",),
     "ffcv": ("ffcv.loader", "ffcv.fields.decoders"),
-    LIMIT: ("numcodecs", "obstore"),
+    LIMIT: ("numcodecs",),
 }
 
 
@@ -191,7 +191,7 @@ def _limit(kind: str, place: str) -> Contender:
         return limit(limits.gather, "global", call=["mmap", "pread"])
     if place == "cold":
         return limit(limits.blocks, "blocks", direct=[True, False], threads=[8, 2])
-    return limit(limits.blocks, "blocks", threads=32, mib=[4, 16])
+    return limit(limits.blocks, "blocks", threads=[32, 16], mib=[16, 4])
 
 
 def contenders(kind: str, place: str) -> list[Contender]:

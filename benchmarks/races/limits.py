@@ -12,18 +12,18 @@ import os
 import queue
 import threading
 from collections.abc import Callable, Iterator, Sequence
+from http.client import HTTPConnection
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 import numpy as np
-
-from dali_sampletrack._cloud.heap import keep_freed_memory
 
 from ..far_storage import compiled
 from ..limit import on_huge_pages
 from .kinds import CHUNK_ROWS, ROW_VALUES
 from .rivals import spans
-from .stream import Batch, Job, Stream, key_of, object_store
+from .stream import Batch, Job, Stream
 
 _RUN_BYTES = 32 << 20  # for one call, beside which Python's part is nothing
 
@@ -32,11 +32,20 @@ def library(data: Path) -> Path:
     return compiled("gather.cc", data / "gather.so", "-shared", "-fPIC")
 
 
-def _bucket(job: Job) -> Any:
-    if not job.remote:
-        return None
-    keep_freed_memory()  # as our own client does
-    return object_store()
+_connections = threading.local()
+
+
+def _fetch(url: str, buffer: Any, start: int | None = None) -> int:
+    """Straight from the socket into the buffer. The server asks for no signature."""
+    if not hasattr(_connections, "own"):
+        _connections.own = HTTPConnection(urlsplit(os.environ["AWS_ENDPOINT_URL"]).netloc)
+    wanted = {} if start is None else {"Range": f"bytes={start}-{start + len(buffer) - 1}"}
+    _connections.own.request("GET", url.removeprefix("s3:/"), headers=wanted)
+    answer = _connections.own.getresponse()
+    count: int = answer.readinto(buffer)
+    if answer.status not in (200, 206) or answer.length:
+        raise OSError(f"{url} was answered with {answer.status}, or fell short")
+    return count
 
 
 def _in_threads(
@@ -92,13 +101,12 @@ def blocks(job: Job, form: str, threads: int, mib: int = 4, direct: bool = False
     first, places = spans(job.local(form))
     paths, size = job.paths(form, "bin" if form == "megatron" else "pack/data.npy"), mib << 20
     count = round(size / places[:, 1].mean())
-    store = _bucket(job)
-    files = [os.open(path, os.O_RDONLY | os.O_DIRECT * direct) for path in paths if not store]
+    files = [os.open(path, os.O_RDONLY | os.O_DIRECT * direct) for path in paths if not job.remote]
 
     def read(piece: tuple[int, int], buffer: Any) -> int:
         number, start = piece
-        if store:
-            store.get_range(key_of(paths[number]), start=start, length=size)
+        if job.remote:
+            _fetch(paths[number], buffer, start)
         else:
             os.preadv(files[number], [buffer], start)
         return count
@@ -111,19 +119,19 @@ def blocks(job: Job, form: str, threads: int, mib: int = 4, direct: bool = False
 def decode(job: Job, form: str, threads: int) -> Stream:
     from numcodecs import Zstd
 
-    store, codec = _bucket(job), Zstd()
+    codec = Zstd()
 
     # Many threads may wait for the storage, but only as many decode as there are cores.
     buffers = queue.SimpleQueue[Any]()
     for _ in range(2):
         buffers.put(np.empty((CHUNK_ROWS, ROW_VALUES), np.float32))
 
-    def read(path: str, _buffer: Any) -> int:
-        chunk = store.get(key_of(path)).bytes() if store else Path(path).read_bytes()
+    def read(path: str, buffer: Any) -> int:
+        chunk = buffer[: _fetch(path, buffer)] if job.remote else Path(path).read_bytes()
         codec.decode(chunk, rows := buffers.get())
         buffers.put(rows)
         return CHUNK_ROWS
 
     numbers = range(job.spec.part // CHUNK_ROWS)
     chunks = [f"{path}/c/{number}/0" for path in job.paths(form) for number in numbers]
-    return _in_threads(job, threads, chunks, 0, read)
+    return _in_threads(job, threads, chunks, 4 * CHUNK_ROWS * ROW_VALUES, read)

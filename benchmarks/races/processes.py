@@ -22,7 +22,6 @@ from concurrent.futures import ProcessPoolExecutor
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
 import psutil
 
@@ -122,11 +121,9 @@ def _fork(work: Callable[[], Any], watched: bool, seconds: float) -> Any:
 
 
 class Library:
-    def __init__(self, modules: tuple[str, ...], **environment: str) -> None:
+    def __init__(self, modules: tuple[str, ...]) -> None:
         context = multiprocessing.get_context("spawn")
         self._process = ProcessPoolExecutor(1, context, _import, (modules,))
-        with mock.patch.dict(os.environ, environment):
-            self._process.submit(int).result()  # This starts it.
 
     def run(self, work: Callable[[], Any], watched: bool = False, seconds: float = 60) -> Any:
         """If `watched`, `work` returns a dict, which gains the peak of its processes' memory."""

@@ -46,8 +46,7 @@ Rows = dict[str, dict[str, Row]]
 
 @cache
 def library(name: str) -> Library:
-    as_our_client = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}
-    return Library(IMPORTS[name], **(as_our_client if name == LIMIT else {}))
+    return Library(IMPORTS[name])
 
 
 def _touch_free_memory() -> None:

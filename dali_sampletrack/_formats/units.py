@@ -40,6 +40,14 @@ class Kind(IntEnum):
     MADE = 4
 
 
+class Codec(IntEnum):
+    """Those that the reader undoes by itself, where a unit is nothing but its values under one."""
+
+    OTHER = 0
+    ZSTD = 1
+    ZLIB = 2
+
+
 class Decoded(NamedTuple):
     #: None if the places are the file's.
     values: Bytes | None
@@ -64,8 +72,8 @@ class Units(NamedTuple):
     settings: str
     #: What an error calls a unit.
     title: Callable[[int], str]
-    #: For each or for all: whether its range is nothing but its values under Zstandard.
-    is_zstd: ArrayLike = False
+    #: For each or for all.
+    codec: ArrayLike = Codec.OTHER
 
 
 def for_reader(store: Store, groups: Sequence[Units], hold_many_samples: bool) -> native.Units:
@@ -76,7 +84,7 @@ def for_reader(store: Store, groups: Sequence[Units], hold_many_samples: bool) -
         table[:, 1] += len(files)
         salt = hashlib.blake2b(ascii(group.settings).encode(), digest_size=7).digest()
         salts = int.from_bytes(salt, "little") + np.arange(len(table))
-        tables.append(np.column_stack([table, salts, np.broadcast_to(group.is_zstd, len(table))]))
+        tables.append(np.column_stack([table, salts, np.broadcast_to(group.codec, len(table))]))
         files += group.files
         firsts.append(firsts[-1] + len(table))
     decoders = [(group.decode, group.title) for group in groups]

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from .._base.binding import native
 from .._data.subset import Runs
-from . import blocks
 from .contract import Context, Members, runs_of
 from .portable import Indices
 
@@ -40,7 +40,8 @@ class Grouping:
         """`numbers` has the group of each sample of the dataset."""
         members = Members(ctx)
         numbers = members.own(numbers, what)
-        is_first = np.concatenate([[True], numbers[1:] != numbers[:-1]])
+        is_first = np.ones(len(numbers), bool)
+        np.not_equal(numbers[1:], numbers[:-1], out=is_first[1:])
         if subset := runs_of(ctx):
             is_first[np.cumsum(subset.counts)[:-1]] = True
         if np.count_nonzero(is_first) * _SHORTEST_RUNS > len(numbers):
@@ -72,14 +73,6 @@ class Grouping:
 
 
 def _sorted_by(numbers: NDArray[Any], count: int) -> tuple[Indices, list[int]]:
-    """A stable argsort, and where each number starts in it. A plain sort is much the faster."""
-    bits = len(numbers).bit_length()
-
-    def pack(part: slice) -> Any:
-        return numbers[part].astype(np.int64) << bits | np.arange(part.start, part.stop)
-
-    keys = blocks.computed(len(numbers), np.int64, pack)
-    blocks.sort(keys)
-    edges = np.searchsorted(keys, np.arange(count + 1) << bits).tolist()
-    keys &= (1 << bits) - 1
-    return keys, edges
+    """A stable argsort, and where each number starts in it."""
+    order = np.empty(len(numbers), np.int64)
+    return order, native.sort_by_counting(np.ascontiguousarray(numbers), count, order)

@@ -69,6 +69,7 @@ class Block {
 struct BufferPool::Shelf {
   size_t most_idle = 0;
   bool has_slack = false;
+  int64_t few_bytes = 0;
   std::deque<std::shared_ptr<Block>> idle;  // the warmest in the CPU's cache comes first
   // A huge page is resident as a whole once it is touched. Blocks are cut from this end to end, so
   // that they share huge pages and leave none of them half empty.
@@ -90,18 +91,19 @@ struct BufferPool::Shelf {
   void put(std::shared_ptr<Block> block) {
     const std::scoped_lock lock(fork_safe_mutex(this));
     idle.push_front(std::move(block));
-    constexpr int64_t kFewBytes = 12 << 20;
     int64_t bytes = 0;
     for (size_t i = 0; i < idle.size(); i++) {
       bytes += idle[i]->capacity();
-      if (i >= most_idle && bytes > kFewBytes) idle.resize(i);
+      if (i >= most_idle && bytes > few_bytes) idle.resize(i);
     }
   }
 };
 
-BufferPool::BufferPool(size_t most_idle, bool has_slack) : shelf_(std::make_shared<Shelf>()) {
+BufferPool::BufferPool(size_t most_idle, bool has_slack, int64_t few_bytes)
+    : shelf_(std::make_shared<Shelf>()) {
   shelf_->most_idle = most_idle;
   shelf_->has_slack = has_slack;
+  shelf_->few_bytes = few_bytes;
 }
 
 Buffer BufferPool::take(int64_t bytes) {

@@ -12,9 +12,9 @@ using Buffer = std::shared_ptr<std::byte>;
 
 class BufferPool {
  public:
-  // More than `most_idle` are kept while they are small.
+  // More than `most_idle` are kept while they come to at most `few_bytes`.
   // With `has_slack`, a buffer is made a little larger, so that later ones of varying size fit it.
-  explicit BufferPool(size_t most_idle = 8, bool has_slack = true);
+  explicit BufferPool(size_t most_idle = 8, bool has_slack = true, int64_t few_bytes = 12 << 20);
   Buffer take(int64_t bytes);
 
  private:

@@ -1,4 +1,6 @@
 // The samplers' arithmetic.
+#include <numeric>
+
 #include "binding/binding.h"
 #include "order/portable.h"
 
@@ -38,9 +40,35 @@ std::optional<nb::list> number_texts(const nb::iterable& labels, const Vector<ui
   return left.empty() ? std::optional(places.keys()) : std::nullopt;
 }
 
+// A stable argsort of numbers under `count`. Returns where each starts in it, and then the end.
+template <typename Number>
+std::vector<int64_t> sort_by_counting(const Vector<const Number>& given, size_t count,
+                                      const Vector<int64_t>& out) {
+  const std::span numbers = span_of(given);
+  if (out.size() != numbers.size()) throw ArgumentError("the lengths differ");
+  std::vector<int64_t> edges(count + 1);
+  for (const Number number : numbers) {
+    if (number >= count) throw ArgumentError("a number is out of range");
+    edges[number + size_t{1}]++;
+  }
+  std::partial_sum(edges.begin(), edges.end(), edges.begin());
+  std::vector<int64_t> next = edges;
+  int64_t* order = out.data();
+  for (int64_t i = 0; const Number number : numbers) order[next[number]++] = i++;
+  return edges;
+}
+
+template <typename... Numbers>
+void bind_sorts(nb::module_& module) {
+  (module.def("sort_by_counting", &sort_by_counting<Numbers>, "numbers"_a.noconvert(), "count"_a,
+              "out"_a.noconvert(), Unlocked()),
+   ...);
+}
+
 }  // namespace
 
 void bind_draws(nb::module_& module) {
+  bind_sorts<uint8_t, uint16_t, uint32_t, uint64_t>(module);
   module.def("number_texts", &number_texts, "labels"_a, "out"_a.noconvert());
   module.def(
       "log_in_place", [](const Vector<double>& values) { portable_log(span_of(values)); },

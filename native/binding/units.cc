@@ -79,8 +79,9 @@ SharedUnits units_of(const OpenStore& store, const Names& names, const Numbers& 
   const Interruptible unlocked;
   std::vector<bool> is_read(names.size());
   for (const int64_t* row = table.data(); row != table.data() + table.size(); row += kMembers) {
-    const Unit& unit = units.all.emplace_back(
-        Unit{static_cast<Unit::Kind>(row[0]), row[1], row[2], row[3], row[4], row[5], row[6] != 0});
+    const Unit& unit =
+        units.all.emplace_back(Unit{static_cast<Unit::Kind>(row[0]), row[1], row[2], row[3], row[4],
+                                    row[5], static_cast<Unit::Codec>(row[6])});
     if (unit.kind != Unit::Kind::kMade) is_read.at(unit.file) = true;
   }
   for_each_overlapped(

@@ -37,8 +37,8 @@ Field::Field(std::vector<Piece> pieces) : pieces_(std::move(pieces)), verdicts_(
 }
 
 Field::Place Field::place(const Starts& starts, int64_t number) const {
-  const int64_t piece = starts.group_of(number);
-  return {*pieces_[piece].source, number - starts.first(piece), piece};
+  const Starts::Member own = starts.member_of(number);
+  return {*pieces_[own.group].source, own.within, own.group};
 }
 
 int64_t Field::file_of(int64_t index) const {

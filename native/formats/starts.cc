@@ -14,8 +14,7 @@ Starts Starts::of_counts(const std::vector<int64_t>& counts) {
 std::vector<Starts::Member> Starts::by_group(std::span<const int64_t> numbers) const {
   std::vector<Member> members(numbers.size());
   for (int64_t slot = 0; slot < std::ssize(numbers); slot++) {
-    const int64_t group = group_of(numbers[slot]);
-    members[slot] = {group, numbers[slot] - first(group), slot};
+    members[slot] = member_of(numbers[slot], slot);
   }
   if (std::ranges::is_sorted(members, {}, &Member::group)) return members;
   constexpr size_t kMostGroupsEach = 16;  // for counting to be quicker than comparing

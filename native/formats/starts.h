@@ -37,6 +37,11 @@ class Starts {
     return group;
   }
 
+  Member member_of(int64_t number, int64_t slot = 0) const {
+    const int64_t group = group_of(number);
+    return {group, number - first(group), slot};
+  }
+
   // Calls visit(group, its members in the list's order) for each group that has some, in order.
   // It stops at a false.
   template <typename Visit>

@@ -26,6 +26,15 @@ bool is_row_or_record(std::string_view name) {
          name.find(" at key ") != std::string::npos;
 }
 
+void expect_ends_of(std::string_view bytes) {
+  constexpr size_t kUsualHeader = 12 * kCacheLine;
+  for (size_t at = 0; at < std::min(bytes.size(), kUsualHeader); at += kCacheLine) {
+    __builtin_prefetch(&bytes[at]);
+  }
+  if (!bytes.empty()) __builtin_prefetch(&bytes.back());
+}
+
+constexpr size_t kLead = 4;
 constexpr int64_t kVoters = 9;
 using Verdict = Field::Verdict;
 
@@ -70,10 +79,6 @@ void find_bad_pictures(const Field& field, std::span<const int64_t> indices, con
     if (deferred != column.deferred.end() && deferred->slot == slot) {
       ++deferred;
     } else {
-      constexpr int64_t kUsualHeader = 12 * kCacheLine;
-      for (int64_t i = 0; i < std::min(size, kUsualHeader); i += kCacheLine)
-        __builtin_prefetch(at + i);
-      __builtin_prefetch(at + std::max<int64_t>(size - 1, 0));
       samples.emplace_back(
           slot, std::string_view(std::exchange(at, at + std::max(size, column.pitch)), size));
     }
@@ -82,7 +87,12 @@ void find_bad_pictures(const Field& field, std::span<const int64_t> indices, con
   const auto is_one = [](const auto& sample) { return starts_like_picture(sample.second); };
   const bool is_other = std::ssize(samples) >= kVoters && std::ranges::none_of(samples, is_one) &&
                         !is_named_like_picture(field.exemplar().name);
-  for (const auto& [slot, bytes] : samples) {
+  for (size_t i = 0, expected = 0; i < samples.size(); i++) {
+    // The processor drops these hints if it is given a whole batch's at once.
+    for (; expected < std::min(i + kLead, samples.size()); expected++) {
+      expect_ends_of(samples[expected].second);
+    }
+    const auto& [slot, bytes] = samples[i];
     const int64_t piece = field.sample_starts().group_of(indices[slot]);
     const Verdict known = field.holds_pictures(piece);
     if (is_other && known <= Verdict::kNone) continue;

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ..units import require_sane
+from ..units import Codec, require_sane
 
 _MOST_CHUNKS = 1 << 26
 
@@ -37,8 +37,8 @@ class Chunks(NamedTuple):
     #: All that `read` depends on.
     settings: str
     is_compressed: bool
-    #: Whether a CODED chunk is nothing but its values in C order under Zstandard.
-    is_zstd: bool = False
+    #: Of the CODED chunks, whose values must then be in C order.
+    codec: Codec = Codec.OTHER
     #: About how many bytes an item takes, if it is an object.
     object_bytes: int = 64
 

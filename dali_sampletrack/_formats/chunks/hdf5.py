@@ -17,7 +17,7 @@ from ..._base.locations import is_url
 from ..._base.notices import warn
 from ..._base.signatures import TELLING_BYTES, why_not
 from ..._base.store import Store
-from ..units import Bytes, FileObject, Kind, as_bytes, library
+from ..units import Bytes, Codec, FileObject, Kind, as_bytes, library
 from .array import Chunks, Container, Header, grid_of, part_of, region_of
 from .cf import ATTRIBUTES
 
@@ -118,7 +118,8 @@ class Hdf5File(Container):
         kind = Kind.CODED if codes else Kind.RAW
         if is_found and _find_chunks(array, shape, places, kind) and is_ours:
             read = partial(_decode, dtype, chunk, codes, array.fillvalue)
-            return own(chunk, places=places, read=read)
+            codec = Codec.ZLIB if codes == [_DEFLATE] else Codec.OTHER
+            return own(chunk, places=places, read=read, codec=codec)
         places[:, 0] = Kind.MADE if is_elsewhere else Kind.OPENED
         where = self._path if is_elsewhere else None
         read = partial(_read_with_h5py, where, self._described, path, shape, chunk)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ..units import Decoded, Kind, Units, as_bytes
+from ..units import Codec, Decoded, Kind, Units, as_bytes
 from .array import Chunks, grid_of, part_of, region_of
 from .cf import CfDecoder, conventions_in, meaning_in
 from .hdf5 import run_of_rows
@@ -79,8 +79,8 @@ def values_of(array: Chunks, column: str | None, decode_cf: bool) -> Values:
     inner = (*stored.shape, *[2] * (dtype.kind == "c"))
     size = math.prod(array.chunk) * math.prod(stored.shape) * dtype.itemsize
     units = _units(array, size, decode, f"{column} {sorted(conventions.items())}")
-    if is_as_stored and array.is_zstd:
-        units = units._replace(is_zstd=_are_whole(array))
+    if is_as_stored and array.codec:
+        units = units._replace(codec=np.where(_are_whole(array), array.codec, Codec.OTHER))
     shape, chunk = (*array.shape, *inner), (*array.chunk, *inner)
     chunk, meaning = tuple(max(1, one) for one in chunk), meaning_in(array.attributes, conventions)
     return Values(dtype, shape, chunk, units, array.is_compressed, meaning=meaning)

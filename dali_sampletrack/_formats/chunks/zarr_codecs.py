@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..units import Bytes, as_bytes, largest_block, library
+from ..units import Bytes, Codec, as_bytes, largest_block, library
 
 _OWN_NAMES = ("gzip", "zstd", "blosc", "crc32c", "vlen-utf8", "vlen-bytes")
 _CHECKSUMS = ("crc32c", "crc32", "adler32", "fletcher32", "jenkins_lookup3")
@@ -31,7 +31,8 @@ class Pipeline:
         self.is_compressed = any(one["id"] not in _CHECKSUMS for one in codecs)
         is_in_order = self._axes == tuple(range(len(chunk)))
         self.is_raw = is_in_order and not codecs
-        self.is_zstd = is_in_order and [one["id"] for one in codecs] == ["zstd"]
+        only = codecs[0]["id"] if is_in_order and len(codecs) == 1 else ""
+        self.codec = {"zstd": Codec.ZSTD, "zlib": Codec.ZLIB}.get(only, Codec.OTHER)
         # A filter may widen the values, and the sizes of objects are unknown.
         most = 16 * math.prod(chunk) * dtype.itemsize + (1 << 20)
         self._most_bytes = largest_block() if dtype.hasobject else min(most, largest_block())

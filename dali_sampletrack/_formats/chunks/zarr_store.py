@@ -22,7 +22,7 @@ from ..._base.binding import native
 from ..._base.notices import warn
 from ..._base.overlap import overlapped
 from ..._base.store import Store
-from ..units import Kind, library
+from ..units import Codec, Kind, library
 from .array import Chunks, Container, Header, grid_of, part_of, region_of
 from .zarr_codecs import Pipeline, named
 from .zarr_keys import FolderKeys, Place, ZipKeys, unzipped
@@ -123,7 +123,7 @@ class ZarrStore(Container):
 
         return Chunks(
             *(shape, decode.dtype, chunk, attributes, files, places.reshape(-1, 4), read),
-            *(own.text.decode(), decode.is_compressed, decode.is_zstd and not deflated),
+            *(own.text.decode(), decode.is_compressed, Codec.OTHER if deflated else decode.codec),
         )
 
     def _shard_index(

@@ -4,6 +4,7 @@
 #include <ranges>
 #include <utility>
 
+#include "base/blocks.h"
 #include "formats/npy/survey.h"
 
 namespace sampletrack {
@@ -32,11 +33,6 @@ NpyStacks::NpyStacks(const FieldContext& context, const FieldFiles& files, Stack
   }
 }
 
-NpyStacks::Row NpyStacks::place(int64_t index) const {
-  const int64_t file = starts.group_of(index);
-  return {file, index - starts.first(file)};
-}
-
 void NpyStacks::add_to_fingerprint(Hash& hash) const {
   RowSource::add_to_fingerprint(hash);
   // The shapes tell a pack of the same samples in another order.
@@ -47,7 +43,7 @@ void NpyStacks::add_to_fingerprint(Hash& hash) const {
 }
 
 Sample NpyStacks::find(int64_t index, bool refresh) const {
-  const Row at = place(index);
+  const Row at = starts.member_of(index);
   OpenStack open = cache_.get(at.group, refresh);
   auto near = cache_.with_neighbours(at.group, open, at.within);
   Sample sample;
@@ -167,7 +163,7 @@ bool NpyStacks::plan(std::span<const int64_t> indices, bool with_data, HeldFiles
     Range run = layout->range_of((*rows.begin()).within);
     for (const Row& row : rows) {
       const Range next = layout->range_of(row.within);
-      if (next.offset < run.offset || next.offset > run.end()) {
+      if (next.offset < run.offset || next.offset >= run.end() + kBlock) {
         held.expect(context.store, files.names[file], std::exchange(run, next));
       }
       run.count = std::max(run.count, next.end() - run.offset);
@@ -178,7 +174,7 @@ bool NpyStacks::plan(std::span<const int64_t> indices, bool with_data, HeldFiles
 }
 
 int64_t NpyStacks::stored_bytes(int64_t first, int64_t last) const {
-  const Row at = place(first);
+  const Row at = starts.member_of(first);
   const StackLayout& layout = *listed_[at.group];
   if (!layout.has_ranges()) return (last - first) * layout.sample(0).bytes();
   return layout.range_of(at.within + last - first - 1).end() - layout.range_of(at.within).offset;

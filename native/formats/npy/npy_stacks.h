@@ -39,7 +39,6 @@ class NpyStacks : public RowSource, FastReads {
   Sample find(int64_t index, bool refresh) const override;
   std::optional<Exemplar> probe(int64_t file) const override;
 
-  Row place(int64_t index) const;
   // Groups the rows by file, so that each file is opened and checked once. Stops at a false.
   template <typename Visit>
   bool for_each_stack(std::span<const int64_t> indices, const Visit& visit) const;

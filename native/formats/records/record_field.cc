@@ -52,8 +52,8 @@ class RecordsField final : public ContainerField {
   const Places& places() const { return records_.placed.files().places; }
 
   int64_t number_of(int64_t index) const {
-    const int64_t file = starts.group_of(index);
-    return records_.placed.number_of(file, index - starts.first(file));
+    const Starts::Member own = starts.member_of(index);
+    return records_.placed.number_of(own.group, own.within);
   }
 
   bool has_records_checked() const override { return true; }

@@ -7,6 +7,7 @@
 #include "base/copy.h"
 #include "base/fork.h"
 #include "base/thread_pool.h"
+#include "formats/libdeflate.h"
 #include "formats/zstd.h"
 #include "storage/limits.h"
 
@@ -20,7 +21,8 @@ struct Decoders {
   // One more than the cores, since each waits now and then for that lock.
   ThreadPool threads{static_cast<int>(std::min(read_limits().cores + 1, kMostThreads))};
   BufferPool buffers{static_cast<size_t>(threads.size())};
-  BufferPool values{4 * static_cast<size_t>(threads.size())};
+  // Open blocks end in bursts, and fresh pages cost a tenth as much as inflating into them.
+  BufferPool values{4 * static_cast<size_t>(threads.size()), true, 64 << 20};
 };
 
 Range range_of_unit(const Unit& unit, const Version& version) {
@@ -43,12 +45,30 @@ void move_to_own_memory(Decoded& decoded) {
   decoded.owner = buffer;
 }
 
-std::optional<Decoded> without_python(const Unit& unit, Bytes range) {
-  if (!unit.is_zstd) return std::nullopt;
+std::optional<Decoded> without_python(const Unit& unit, std::span<const std::byte> range) {
+  if (unit.codec == Unit::Codec::kOther) return std::nullopt;
+  const auto decode = unit.codec == Unit::Codec::kZstd ? unzstd_at_once : inflate_zlib_at_once;
   const Buffer buffer = per_process<Decoders>().values.take(unit.bytes);
   const Bytes values(buffer.get(), unit.bytes);
-  if (!unzstd_at_once(range, values)) return std::nullopt;
+  if (!decode(range, values)) return std::nullopt;
   return Decoded{buffer, values, false, {}, 0, {}};
+}
+
+Decoded decode_range(const Units& units, int64_t number, const File& file) {
+  const Unit& unit = units.all[number];
+  const int64_t count = range_of_unit(unit, file.version()).count;
+  if (count > memory_limit() / 2) throw DataError("its block takes ", count, " bytes as stored");
+  const Buffer buffer = per_process<Decoders>().buffers.take(count);
+  const Bytes range(buffer.get(), count);
+  file.read(unit.offset, range);
+  if (auto plain = without_python(unit, range)) return std::move(*plain);
+  Decoded decoded = units.decode(number, range, nullptr);
+  const std::less_equal<const std::byte*> is_at_most;
+  const std::byte* values = decoded.values.data();
+  if (is_at_most(buffer.get(), values) && is_at_most(values, buffer.get() + count)) {
+    decoded.owner = buffer;
+  }
+  return decoded;
 }
 
 }  // namespace
@@ -118,23 +138,8 @@ LoadedUnit UnitLoader::decode(int64_t number) const {
   version_of(unit);  // which names a chunk's file if it is gone
   const std::shared_ptr<const File> file = store_for(unit).open(name, Caching::kCached);
   require_listed(unit, file->version());
-  Decoded decoded;
-  if (unit.kind == Unit::Kind::kCoded) {
-    const int64_t count = range_of_unit(unit, file->version()).count;
-    if (count > memory_limit() / 2) throw DataError("its block takes ", count, " bytes as stored");
-    const Buffer buffer = per_process<Decoders>().buffers.take(count);
-    const Bytes range(buffer.get(), count);
-    file->read(unit.offset, range);
-    auto plain = without_python(unit, range);
-    decoded = plain ? std::move(*plain) : units_->decode(number, range, nullptr);
-    const std::less_equal<const std::byte*> is_at_most;
-    const std::byte* values = decoded.values.data();
-    if (is_at_most(buffer.get(), values) && is_at_most(values, buffer.get() + count)) {
-      decoded.owner = buffer;
-    }
-  } else {
-    decoded = units_->decode(number, {}, file);
-  }
+  Decoded decoded = unit.kind == Unit::Kind::kCoded ? decode_range(*units_, number, *file)
+                                                    : units_->decode(number, {}, file);
   file->require_unchanged();
   move_to_own_memory(decoded);
   LoadedUnit loaded(std::move(decoded), *plain_, name, file->version());

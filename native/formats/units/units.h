@@ -22,14 +22,16 @@ struct Unit {
     kMade,     // the decoder is given nothing
   };
 
+  enum class Codec : uint8_t { kOther, kZstd, kZlib };
+
   Kind kind = Kind::kMade;
   int64_t file = 0;
   int64_t offset = 0;
   int64_t count = 0;  // negative for all of a file
   int64_t bytes = 0;  // about, once it is decoded. Blocks are cut by it
   int64_t salt = 0;   // with the range, it tells the result from any other in a cache
-  // Its range is exactly its `bytes` under Zstandard, so the decoder is only needed for a fault.
-  bool is_zstd = false;
+  // If its range is exactly its `bytes` under one of these, the decoder is only needed for a fault.
+  Codec codec = Codec::kOther;
 };
 
 struct Decoded {

@@ -2,6 +2,7 @@
 // is to make a new version, which gets a folder of its own.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <span>
@@ -14,6 +15,18 @@ namespace sampletrack {
 constexpr const char* kCacheSubfolder = "sampletrack-cache-1";
 // Files are kept in chunks of this size, and a last shorter one.
 constexpr int64_t kChunkBytes = 256 << 10;
+
+// Calls visit(a chunk's number, the range's part of it) for each that the range touches.
+template <typename Visit>
+void for_each_chunk(Range range, const Visit& visit) {
+  while (range.count > 0) {
+    const int64_t within = range.offset % kChunkBytes;
+    const int64_t count = std::min(range.count, kChunkBytes - within);
+    visit(range.offset / kChunkBytes, Range{within, count, range.out});
+    range = {range.offset + count, range.count - count,
+             range.out != nullptr ? range.out + count : nullptr};
+  }
+}
 
 // A hash that is long enough to be taken for what it was made of.
 struct CacheKey {

@@ -18,21 +18,14 @@ constexpr int64_t kLongestFill = 16 << 20;
 
 bool place_in_log(ChunkLog& log, const CachedStore::Pin& pin, std::span<const Range> ranges,
                   std::vector<Range>& places) {
-  const auto fits = [&pin](const Range& one) {
-    return one.offset >= 0 && one.end() <= pin.version.size;
-  };
-  if (!std::ranges::all_of(ranges, fits)) return false;
+  if (!pin.has(ranges)) return false;
   std::vector<CacheKey> chunks;
   chunks.reserve(ranges.size());
-  for (Range range : ranges) {
-    while (range.count > 0) {
-      const int64_t within = range.offset % kChunkBytes;
-      const int64_t count = std::min(range.count, kChunkBytes - within);
-      chunks.push_back(pin.key.with(range.offset / kChunkBytes));
-      places.push_back({within, count, range.out});
-      range = {range.offset + count, range.count - count,
-               range.out != nullptr ? range.out + count : nullptr};
-    }
+  for (const Range& range : ranges) {
+    for_each_chunk(range, [&](int64_t chunk, const Range& within) {
+      chunks.push_back(pin.key.with(chunk));
+      places.push_back(within);
+    });
   }
   if (log.add_offsets(chunks, std::span(places).last(chunks.size()))) return true;
   places.resize(places.size() - chunks.size());

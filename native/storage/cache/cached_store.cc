@@ -86,11 +86,8 @@ std::vector<Request> CachedStore::place_known(const ChunkLog& log,
   for (size_t i = 0; i < keys.size(); i++) {
     const Pin* pin = pins[i];
     const auto& [name, version, ranges, purpose] = requests[i];
-    const auto fits = [pin](const Range& one) {
-      return one.offset >= 0 && one.end() <= pin->version.size;
-    };
     if (pin == nullptr || pin->log != log.number() ||
-        (version != nullptr && *version != pin->version) || !std::ranges::all_of(ranges, fits)) {
+        (version != nullptr && *version != pin->version) || !pin->has(ranges)) {
       others.push_back(requests[i]);
       continue;
     }

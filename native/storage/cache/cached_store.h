@@ -1,6 +1,7 @@
 // Any store, behind a cache that fills as its files are read.
 #pragma once
 
+#include <algorithm>
 #include <memory>
 #include <shared_mutex>
 #include <unordered_map>
@@ -20,6 +21,12 @@ class CachedStore : public Store {
     // A short cut for a file of one chunk: its offset, in the log that has this number.
     int64_t offset = 0;
     int64_t log = 0;
+
+    bool has(std::span<const Range> ranges) const {
+      return std::ranges::all_of(ranges, [this](const Range& one) {
+        return one.offset >= 0 && one.end() <= version.size;
+      });
+    }
   };
 
   // `source` outlives it.

@@ -191,8 +191,8 @@ bool ChunkLog::seem_at_hand(std::span<const Range> ranges) const {
 
 bool ChunkLog::read(std::span<const Range> ranges, bool may_map, Purpose purpose) {
   if (damaged_) return false;
-  const bool mapped = may_map && seem_at_hand(ranges);
-  const auto memory = mapped && MappedFile::is_guarded() ? mapping() : nullptr;
+  const bool is_mapped = may_map && MappedFile::is_guarded() && seem_at_hand(ranges);
+  const auto memory = is_mapped ? mapping() : nullptr;
   try {
     if (!memory) {
       files_.data.read_ranges(ranges);

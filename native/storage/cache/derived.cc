@@ -22,12 +22,9 @@ CacheKey key_of_result(const std::string& address, const Derived::Key& key) {
 }  // namespace
 
 void Derived::Kept::place(Range range, std::vector<Range>& places) const {
-  while (range.count > 0) {
-    const int64_t within = range.offset % kChunkBytes;
-    const int64_t count = std::min(range.count, kChunkBytes - within);
-    places.push_back({chunks.at(range.offset / kChunkBytes) + within, count, range.out});
-    range = {range.offset + count, range.count - count, range.out + count};
-  }
+  for_each_chunk(range, [&](int64_t chunk, const Range& within) {
+    places.push_back({chunks.at(chunk) + within.offset, within.count, within.out});
+  });
 }
 
 void Derived::Kept::read(std::span<const Range> places, bool may_map) const {

@@ -84,8 +84,9 @@ std::optional<std::pair<std::string, int64_t>> SeenObjects::count_miss(std::stri
   const std::scoped_lock lock(fork_safe_mutex());
   widen_to_hold(folder_of_misses_, url);
   misses_++;
-  if (misses_ != 16 && misses_ != 256 && misses_ != 4096) return std::nullopt;
-  return std::pair(folder_of_misses_.value_or(""), misses_ * kPage);
+  if (misses_ != 2 && misses_ != 16 && misses_ != 256 && misses_ != 4096) return std::nullopt;
+  // The first is for the few files of a pack or the like, which are asked about in turn.
+  return std::pair(folder_of_misses_.value_or(""), misses_ == 2 ? kPage : misses_ * kPage);
 }
 
 }  // namespace sampletrack
