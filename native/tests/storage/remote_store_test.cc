@@ -105,7 +105,7 @@ TEST_F(Requests, AListingAnswersForWhatIsThereAndWhatIsNot) {
 TEST_F(Requests, ManyQuestionsAboutOneFolderBecomeAListing) {
   for (int i = 0; i < 500; i++) client_->objects->write("a/" + numbered(i), "x");
   for (int i = 0; i < 600; i++) EXPECT_EQ(store_.has("a/" + numbered(i)), i < 500);
-  EXPECT_EQ(client_->requests, 16);
+  EXPECT_EQ(client_->requests, 2);
 }
 
 TEST_F(Requests, NearRangesShareOneAndFarOnesDoNot) {
