@@ -7,6 +7,7 @@ import importlib.machinery
 import importlib.util
 import os
 import sys
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from types import ModuleType
@@ -52,6 +53,9 @@ def _load() -> ModuleType:
     )
     loader.exec_module(module)
     sys.modules[name] = module  # Its errors can then be pickled.
+    # libcurl would otherwise load the system's OpenSSL, which may be too old for Python's.
+    with suppress(ImportError):
+        importlib.import_module("ssl")
     module.set_cloud_command([os.fsencode(word) for word in _cloud_command()])
     module.set_signatures(SIGNATURES)
     notices.listen_to(module)

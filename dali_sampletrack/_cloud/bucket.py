@@ -7,7 +7,7 @@ import os
 import random
 import time
 from collections.abc import Awaitable, Callable
-from contextlib import nullcontext, suppress
+from contextlib import nullcontext
 from typing import Any, TypeVar
 
 from .connection import Clients, Connection
@@ -21,6 +21,8 @@ T = TypeVar("T")
 _FIRST_CONTACT_SECONDS = 10
 # More would only share the link, so that the first blocks came as late as the last.
 _LARGE_BYTES, _MOST_LARGE_IN_FLIGHT = 2 << 20, 64
+#: The least time between two permits.
+_PERMIT_SECONDS = 1
 _TIME_LIMIT = "SAMPLETRACK_CLOUD_TIMEOUT"
 
 
@@ -59,26 +61,34 @@ class Bucket:
         self._connection = Connection(scheme, name, self._limit)
         self._places = asyncio.Semaphore(MOST_IN_FLIGHT)
         self._large_places = asyncio.Semaphore(_MOST_LARGE_IN_FLIGHT)
-        self._has_answered = False
+        self._has_answered = self._has_read = False
+        self._permitted_at = 0.0
         #: When a request last succeeded.
         self.heard_at = 0.0
         #: The server's latest answer to any request that failed, and when it came.
         self._complaint, self._complained_at = "", 0.0
 
     async def permit(self) -> Permit | None:
-        """Only once a request has succeeded, and so has shown where the bucket is."""
-        with suppress(Refusal, NoCredentials):
-            return (await self._connection.clients()).permit if self.heard_at else None
-        return None
+        """Only once obstore has read, since it must trust the server if it is to take over."""
+        if not self._has_read or time.monotonic() < self._permitted_at + _PERMIT_SECONDS:
+            return None
+        self._permitted_at = time.monotonic()
+        try:
+            return (await self._connection.clients()).permit
+        except (Refusal, NoCredentials):
+            return None
 
     async def get(self, key: str, offset: int, length: int) -> Answer:
         async def ask(clients: Clients) -> Answer:
             async with self._large_places if length > _LARGE_BYTES else nullcontext():
                 try:
-                    return await _get(clients.reading, key, offset, length)
+                    answer = await _get(clients.reading, key, offset, length)
                 except Exception as error:
                     if clients.plain is None or not diagnose(error).is_odd:
                         raise
+                else:
+                    self._has_read = True
+                    return answer
                 return await clients.plain.get(key, offset, length)
 
         return await self.persist(ask, missing=Answer(Status.MISSING))

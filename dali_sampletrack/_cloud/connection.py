@@ -115,4 +115,5 @@ class Connection:
             service.store(client, {"max_retries": retries, "retry_timeout": silence})
             for retries in (0, 5)
         )
-        self._clients = Clients(reading, listing, service.plain(client), service.permit())
+        permit = service.permit(silence.total_seconds() / 3)
+        self._clients = Clients(reading, listing, service.plain(client), permit)

@@ -15,13 +15,11 @@ from .bucket import Bucket
 from .faults import Denial, Refusal
 from .heap import keep_freed_memory, return_freed_memory
 from .listing import list_all, list_folder
-from .wire import PIPE_DESCRIPTOR, UNFIT_KEY, Answer, Kind, Query, Status, Wire
+from .wire import PERMIT, PIPE_DESCRIPTOR, RECALL, UNFIT_KEY, Answer, Kind, Query, Status, Wire
 
 # A scheduler sends these to all of a job's processes, and the job may read on to its checkpoint.
 _IGNORED = (signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2)
 _PATIENCE_SECONDS = 2
-#: The least time between two permits for one bucket.
-_PERMIT_SECONDS = 1
 
 
 class _Server:
@@ -29,7 +27,6 @@ class _Server:
         self._wire = wire
         #: By their URLs, which end with a slash.
         self._buckets: dict[str, Bucket] = {}
-        self._permitted_at: dict[str, float] = {}
         self._renewals: dict[bytes, asyncio.Task[None]] = {}
         #: The queries that have yet to be answered, and when each came.
         self._open: dict[int, tuple[asyncio.Task[None], float]] = {}
@@ -55,6 +52,7 @@ class _Server:
     def hurry(self, seconds: float) -> None:
         """A program that waits for a batch cannot act on Ctrl-C, nor exit, until that fails."""
         self._hurry_until = max(self._hurry_until, time.monotonic() + seconds)
+        self._send(RECALL, Answer(Status.DONE))
 
     async def watch(self) -> None:
         while True:
@@ -115,11 +113,9 @@ class _Server:
         return answer
 
     async def _permit(self, url: str) -> None:
-        if (now := time.monotonic()) < self._permitted_at.get(url, 0) + _PERMIT_SECONDS:
-            return
-        self._permitted_at[url] = now
-        if permit := await self._buckets[url].permit():
-            self._send(*permit.as_answer(url))
+        permit = await self._buckets[url].permit()
+        if permit and time.monotonic() > self._hurry_until:
+            self._send(PERMIT, permit.as_answer(url))
 
 
 def _fault(cause: str) -> Answer:

@@ -28,7 +28,7 @@ class Service(Protocol):
     def plain(self, client: dict[str, Any]) -> PlainClient | None:
         """None if only obstore has the credentials."""
 
-    def permit(self) -> Permit | None:
+    def permit(self, patience: float) -> Permit | None:
         """None if the library should make no requests of its own."""
 
     def trust(self) -> dict[str, Any]:
@@ -147,7 +147,7 @@ class S3:
 
         return PlainClient(self._url, sign, client)
 
-    def permit(self) -> Permit | None:
+    def permit(self, patience: float) -> Permit | None:
         from botocore.httpsession import get_cert_path
 
         if is_proxied(self._url) or _is_on("DALI_S3_NO_VERIFY_SSL"):
@@ -160,7 +160,7 @@ class S3:
             headers["x-amz-content-sha256"] = hashlib.sha256().hexdigest()
             headers |= {"x-amz-security-token": keys.token} if keys.token else {}
         lines = [f"{name}: {value}" for name, value in headers.items()]
-        return Permit(f"{self._url}/", os.path.abspath(authorities), *signing, lines)
+        return Permit(patience, f"{self._url}/", os.path.abspath(authorities), *signing, lines)
 
     def trust(self) -> dict[str, Any]:
         authorities = _authorities(self._session.get_config_variable("ca_bundle"))
@@ -227,7 +227,7 @@ class Gcs:
         endpoint = _without_login(self._endpoint or "https://storage.googleapis.com")
         return PlainClient(f"{endpoint}/{self._bucket}", lambda _, __, given: given | own, client)
 
-    def permit(self) -> None:
+    def permit(self, patience: float) -> None:
         return None
 
     def trust(self) -> dict[str, Any]:

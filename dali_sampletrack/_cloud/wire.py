@@ -16,6 +16,8 @@ from .pipe import Pipe
 _HEAD = struct.Struct("=5q")
 _SMALLEST_PIPED = 256 << 10
 PIPE_DESCRIPTOR = 3
+#: The numbers of answers to no query: a permit, and the end of all permits.
+PERMIT, RECALL = 0, -1
 UNFIT_KEY = re.compile(r"[\x00-\x1f\x7f\udc80-\udcff]|(^|/)\.\.?(/|$)")
 
 
@@ -55,6 +57,8 @@ class Answer(NamedTuple):
 class Permit(NamedTuple):
     """Lets the library fetch a bucket's ranges by itself. Those that fail still come here."""
 
+    #: In seconds, with a silent server.
+    patience: float
     url: str
     authorities: str
     scope: str
@@ -62,10 +66,10 @@ class Permit(NamedTuple):
     secret: str
     headers: list[str]
 
-    def as_answer(self, bucket_url: str) -> tuple[int, Answer]:
-        """With a number that no query has."""
+    def as_answer(self, bucket_url: str) -> Answer:
         fields = self.url, self.authorities, self.scope, self.key, self.secret, *self.headers
-        return 0, Answer(Status.DONE, os.fsencode("\0".join(fields)), etag=bucket_url)
+        text = "\0".join([str(int(1000 * self.patience)), *fields])
+        return Answer(Status.DONE, os.fsencode(text), etag=bucket_url)
 
 
 class Entry(NamedTuple):

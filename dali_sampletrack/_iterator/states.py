@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Mapping
-from contextlib import suppress
 from typing import Any
 
 from .._base.binding import native
+from .._base.notices import warn
 from .._data import sketch
 from .._data.batch_source import STEPS_BETWEEN_COUNTS, Draws
 from .._data.samples import Samples
@@ -31,9 +31,11 @@ class States:
         """With `back`, a resumed run reads that many of this epoch's batches again."""
         if self._incoming is not None:  # A signal's handler asks in the middle of a restore.
             return copy.deepcopy(dict(self._incoming))
-        contents = ""
-        with suppress(native.StoreError):  # An outage is a good reason to save.
+        try:
             contents = self._samples.sketch
+        except native.StoreError as error:  # An outage is a good reason to save.
+            contents = ""
+            warn(f"a resume from this state will not notice changed samples, since {error}")
         progress = self._runner.progress
         self._runner.restored.note_save()
         self._runner.agreement.check_joint_save()

@@ -75,4 +75,5 @@ class Grouping:
 def _sorted_by(numbers: NDArray[Any], count: int) -> tuple[Indices, list[int]]:
     """A stable argsort, and where each number starts in it."""
     order = np.empty(len(numbers), np.int64)
-    return order, native.sort_by_counting(np.ascontiguousarray(numbers), count, order)
+    narrow = np.ascontiguousarray(numbers, np.min_scalar_type(count - 1))
+    return order, native.sort_by_counting(narrow, count, order)

@@ -22,8 +22,10 @@ void release_after_fork() {
   for (std::mutex& one : across_forks) one.unlock();
 }
 
-const int kForkHandlers =
-    ::pthread_atfork(take_before_fork, release_after_fork, release_after_fork);
+// Before any other part of the library, so that a fork takes these locks last.
+[[gnu::constructor(101)]] void register_fork_handlers() {
+  ::pthread_atfork(take_before_fork, release_after_fork, release_after_fork);
+}
 
 }  // namespace
 

@@ -82,7 +82,8 @@ def test_a_server_that_falls_silent_is_quoted(bucket, monkeypatch, fault):
     bucket.inject(slow_down=1)
     with ThreadPoolExecutor(1) as pool:
         read = pool.submit(dataset.__getitem__, 20)
-        wait_until(lambda: read.done() or any(r.status == 503 for r in bucket.requests()))
+        # The first may be libcurl's, which quotes nothing.
+        wait_until(lambda: read.done() or sum(r.status == 503 for r in bucket.requests()) > 1)
         bucket.inject(**{fault: 1})
     with pytest.raises(RuntimeError, match="503 SlowDown"):
         read.result()
@@ -195,3 +196,16 @@ def test_a_cut_read_is_not_finished_from_another_version(bucket):
     bucket.inject()
     bucket.put("data/a.npy", npy(np.full(7, 3)))
     assert st.Dataset(bucket.url("data"))[0].tolist() == [3] * 7
+
+
+def test_a_state_that_is_saved_in_an_outage_says_what_it_lacks(bucket, monkeypatch):
+    shorten_time_limit(bucket, monkeypatch)
+    loader = st.Iterator(st.Reader(as_rows(bucket)(), batch_size=4, seed=1))
+    next(loader)
+    bucket.inject(slow_down=1)
+    with pytest.warns(UserWarning, match="will not notice changed samples.*SlowDown"):
+        state = loader.state_dict()
+    bucket.inject()
+    resumed = st.Iterator(st.Reader(as_rows(bucket)(), batch_size=4, seed=1))
+    resumed.load_state_dict(state)
+    assert [i for batch in resumed for i in batch["index"]] == st.order(COUNT, 1)[4:].tolist()

@@ -1,7 +1,6 @@
 """libcurl fetches S3's ranges in the program's process, and the child takes whatever is unusual."""
 
-import itertools
-import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +11,7 @@ from support.cloud.signing import KEYS, TEMPORARY_KEYS
 from support.make_cases import npy
 from support.media import write_files
 from support.pipelines import python
+from support.processes import wait_until
 
 import dali_sampletrack as st
 
@@ -31,6 +31,7 @@ def test_its_signatures_are_accepted_for_any_name(bucket, monkeypatch, keys):
     bucket.inject(region="eu-west-2", public=keys is None)
     use_keys(monkeypatch, keys)
     dataset = st.Dataset.from_files(url)
+    dataset[0]  # The child reads first.
     bucket.clear_log()
     assert {dataset[i][0].tobytes() for i in range(len(NAMES))} == set(contents.values())
     assert {(one.status, one.by_libcurl) for one in bucket.reads()} == {(206, True)}
@@ -53,11 +54,7 @@ def test_a_weak_tag_is_left_to_the_child_and_so_are_the_next_requests(bucket):
     by_libcurl = [one.by_libcurl for one in bucket.reads()]
     assert by_libcurl[0] and sum(by_libcurl) < 10
     bucket.inject()
-    for index in itertools.cycle(range(60)):
-        assert dataset[index][0] == index
-        if bucket.reads()[-1].by_libcurl and len(bucket.reads()) > len(by_libcurl):
-            break
-        time.sleep(0.1)
+    wait_until(lambda: dataset[30][0] == 30 and bucket.reads()[-1].by_libcurl)
 
 
 def test_another_range_than_was_asked_for_is_never_used(bucket):
@@ -105,10 +102,8 @@ def test_the_requests_in_flight_are_bounded(bucket, before, length, most):
     url = bucket.upload(write_numbered("data", most + 16, length))
     bucket.inject(delay=0.3, kinds=["get"])
     python("-c", before + READ_ALL, url)
-    assert bucket.reads()[0].by_libcurl
-    # A server that is silent for two seconds is the child's, with bounds of its own.
-    if all(one.by_libcurl for one in bucket.reads()):
-        assert 1 < bucket.peak_in_flight() <= most
+    assert all(one.by_libcurl for one in bucket.reads()[1:])
+    assert 1 < bucket.peak_in_flight() <= most
 
 
 def test_a_program_forks_and_exits_while_it_reads_over_tls(bucket, tls_endpoint):
@@ -131,3 +126,24 @@ def test_a_program_forks_and_exits_while_it_reads_over_tls(bucket, tls_endpoint)
     done = python("-c", script, url, env={"AWS_CA_BUNDLE": str(Path("ca.pem").absolute())})
     assert "Error" not in done.stderr
     assert sum(one["by_libcurl"] and one["status"] == 206 for one in tls_endpoint) >= 4
+
+
+def test_a_certificate_that_the_child_refuses_is_never_trusted(bucket, tls_endpoint, monkeypatch):
+    """Python and libcurl would accept a server's own certificate as an authority."""
+    monkeypatch.setenv("AWS_CA_BUNDLE", str(Path("own.pem").absolute()))
+    with pytest.raises(RuntimeError, match="certificate is not trusted"):
+        st.Dataset(bucket.upload(write_numbered("data", 2)))
+    assert not any(one["by_libcurl"] for one in tls_endpoint)
+
+
+def test_the_child_takes_over_from_a_silent_server(bucket, monkeypatch):
+    monkeypatch.setenv("SAMPLETRACK_CLOUD_TIMEOUT", "9")
+    dataset = st.Dataset(bucket.upload(write_numbered("data", 24)))
+    bucket.inject(stall=True)
+    bucket.clear_log()
+    with ThreadPoolExecutor(1) as pool:
+        read = pool.submit(dataset.__getitem__, 20)
+        wait_until(lambda: len(bucket.reads()) >= 2)
+        bucket.inject()
+        assert read.result()[0] == 20
+    assert [one.by_libcurl for one in bucket.reads()[:2]] == [True, False]

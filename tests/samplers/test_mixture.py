@@ -96,6 +96,8 @@ def test_every_spelling_of_the_shares_is_the_same():
     assert ((orders[0] < 9).reshape(-1, 10).sum(axis=1) == 7).all()
     copy = pickle.loads(pickle.dumps(st.MixtureSampler(labels, [3, 7])))
     assert epochs(copy, 14, 10).tolist() == orders[0].tolist()
+    copy._group_of = copy._group_of.astype(np.intp)  # As f34267f pickled it.
+    assert epochs(copy, 14, 10).tolist() == orders[0].tolist()
 
 
 @pytest.mark.parametrize("ranks", [1, 2, 3])

@@ -35,7 +35,7 @@ int close_at_exec(void* /*own*/, int socket, int /*purpose*/) {
 
 }  // namespace
 
-Permit::Permit(std::string_view text) {
+Permit::Permit(std::string_view text) : patience(to_integer(take_until_zero(text)).value_or(0)) {
   for (std::string* field : {&url, &authorities, &scope, &key, &secret}) {
     *field = take_until_zero(text);
   }
@@ -67,7 +67,6 @@ void* Attempt::prepare() {
     is_set = is_set && curl_.easy_set(easy_, option, value) == 0;
   };
   set(Libcurl::kUrl, url.c_str());
-  set(Libcurl::kPathAsIs, 1L);
   set(Libcurl::kRange, range.c_str());
   set(Libcurl::kHeaders, headers_.empty() ? nullptr : &headers_.back());
   set(Libcurl::kProxy, "");
@@ -81,6 +80,7 @@ void* Attempt::prepare() {
   set(Libcurl::kLowSpeedTime, kLongestStall);
   set(Libcurl::kLowSpeedLimit, 1L);
   set(Libcurl::kNoSignal, 1L);
+  set(Libcurl::kQuickExit, 1L);  // Giving up would otherwise wait for a silent name server.
   set(Libcurl::kSocketOptionFunction, close_at_exec);
   set(Libcurl::kBufferSize, std::clamp<long>(query.count, 16 << 10, kBufferBytes));
   set(Libcurl::kWriteFunction, write);

@@ -2,6 +2,7 @@
 // object does not exist.
 #pragma once
 
+#include <chrono>
 #include <memory>
 #include <optional>
 #include <string>
@@ -13,13 +14,14 @@
 
 namespace sampletrack {
 
-// How to reach one bucket. dali_sampletrack/_cloud/services.py writes these in this order.
+// How to reach one bucket. dali_sampletrack/_cloud/wire.py writes these in this order.
 struct Permit {
   explicit Permit(std::string_view text);
 
-  std::string url;          // the bucket's, which ends with a slash
-  std::string authorities;  // a file of certificates
-  std::string scope;        // of the signatures; empty for none
+  std::chrono::milliseconds patience;  // with a silent server
+  std::string url;                     // the bucket's, which ends with a slash
+  std::string authorities;             // a file of certificates
+  std::string scope;                   // of the signatures; empty for none
   std::string key;
   std::string secret;
   std::vector<std::string> headers;

@@ -17,6 +17,9 @@ void wait_for_uses() { ::pthread_rwlock_wrlock(&uses); }
 void allow_uses() { ::pthread_rwlock_unlock(&uses); }
 void allow_uses_in_child() { uses = kUnlocked; }
 
+// These are registered after fork_safe_mutex()'s, and so run first: a use may take one of those.
+const int kUseHandlers = ::pthread_atfork(wait_for_uses, allow_uses, allow_uses_in_child);
+
 void end_uses() {
   wait_for_uses();
   is_exiting = true;
@@ -58,10 +61,8 @@ Libcurl::Use::~Use() { ::pthread_rwlock_unlock(&uses); }
 Libcurl::Use::operator bool() const { return !is_exiting; }
 
 const Libcurl* libcurl() {
-  // It is registered after fork_safe_mutex()'s, and so runs first: a use may take one of those.
-  static const int handlers = ::pthread_atfork(wait_for_uses, allow_uses, allow_uses_in_child);
   const Libcurl::Use use;
-  static const Libcurl* const loaded = use && handlers == 0 ? load() : nullptr;
+  static const Libcurl* const loaded = use && kUseHandlers == 0 ? load() : nullptr;
   return loaded;
 }
 

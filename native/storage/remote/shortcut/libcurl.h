@@ -2,13 +2,14 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 
 #include "base/optional_library.h"
 
 namespace sampletrack {
 
 struct Libcurl {
-  enum Option : int {
+  enum Option : uint16_t {
     kWriteData = 10001,
     kUrl = 10002,
     kProxy = 10004,
@@ -27,11 +28,11 @@ struct Libcurl {
     kSocketOptionFunction = 20148,
     kUser = 10173,
     kPassword = 10174,
-    kPathAsIs = 234,
     kShuffleAddresses = 275,
     kAwsSignature = 10305,
+    kQuickExit = 322,
   };
-  enum MultiOption : int {
+  enum MultiOption : uint16_t {
     kSocketFunction = 20001,
     kSocketData = 10002,
     kTimerFunction = 20004,

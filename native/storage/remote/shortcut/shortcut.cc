@@ -15,11 +15,12 @@ using namespace std::chrono_literals;
 constexpr auto kRenewalAge = 10s;
 constexpr auto kOldestPermit = 30s;
 
-// The child has the words for a name that cannot be a key.
+// The child has the words for a name that cannot be a key. libcurl would resolve its dots.
 bool is_plain(const Query& query) {
   const auto is_control = [](unsigned char c) { return c < ' ' || c == 0x7f; };
-  return query.kind == Query::Kind::kGet && query.count > 0 &&
-         std::ranges::none_of(query.url, is_control);
+  const std::string url = query.url + '/';
+  return query.kind == Query::Kind::kGet && query.count > 0 && url.find("/./") == url.npos &&
+         url.find("/../") == url.npos && std::ranges::none_of(url, is_control);
 }
 
 }  // namespace
@@ -50,21 +51,27 @@ void Shortcut::permit(const std::string& bucket, std::string_view text) {
   own.asked_at = own.permitted_at = Clock::now();
 }
 
+void Shortcut::recall() {
+  const std::scoped_lock lock(mutex_);
+  for (auto& [name, bucket] : buckets_) bucket.permit = nullptr;
+  for (const auto& thread : threads_) thread->recall();
+}
+
 bool Shortcut::take(int64_t id, const Query& query, std::weak_ptr<void> wanted) {
   if (!is_plain(query)) return false;
   const auto now = Clock::now();
   std::unique_lock lock(mutex_);
   const auto found = buckets_.find(bucket_of(query.url));
-  if (found == buckets_.end()) return false;
+  if (found == buckets_.end() || !found->second.permit) return false;
   Bucket& own = found->second;
   if (now < own.paused_until || now > own.permitted_at + kOldestPermit) return false;
   const bool is_due = now > own.asked_at + kRenewalAge;
   if (is_due) own.asked_at = now;
-  Errand errand{id, query, own.permit, std::move(wanted)};
   Transfers& thread = *threads_[taken_++ % threads_.size()];
+  const bool is_taken = thread.add({id, query, own.permit, std::move(wanted)});
   lock.unlock();
   if (is_due) client_.send(0, {Query::Kind::kPermit, found->first, 0, 0});
-  return thread.add(std::move(errand));
+  return is_taken;
 }
 
 void Shortcut::conclude(const Errand& errand, std::optional<Answer> answer) {

@@ -1,7 +1,7 @@
 // Fetches ranges in this process with libcurl, at less than half the cost of the child process.
 //
-// It decides nothing. The child permits a bucket once it has reached it, and says how. It also gets
-// every query that fails here, so retries, time limits and the words for faults are its alone.
+// It decides nothing. The child permits a bucket once it has read from it, and says how. It also
+// gets every query that fails here, so retries, time limits and the words for faults are its alone.
 #pragma once
 
 #include <map>
@@ -29,6 +29,8 @@ class Shortcut {
   Shortcut(Client& client, Bodies& bodies) : client_(client), bodies_(bodies) {}
 
   void permit(const std::string& bucket, std::string_view text);
+  // Ends all the permits, and gives every query back. Only the child heeds Ctrl-C.
+  void recall();
   // If true, the client gets the query back or its answer, unless `wanted` expires first.
   bool take(int64_t id, const Query& query, std::weak_ptr<void> wanted);
 

@@ -11,10 +11,8 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// The child process has the time limits, and heeds Ctrl-C. So it takes over from a silent server.
-constexpr auto kLongestSilence = 2s;
 // Then the connections are closed, whose descriptors are the program's.
-constexpr auto kLongestRest = 20s;
+constexpr std::chrono::milliseconds kLongestRest = 20s;
 
 bool is_large(const Errand& errand) { return errand.query.count > (2 << 20); }
 
@@ -47,6 +45,11 @@ bool Transfers::add(Errand errand) {
   lock.unlock();
   if (is_first) ::eventfd_write(bell_.get(), 1);
   return true;
+}
+
+void Transfers::recall() {
+  is_recalled_ = true;
+  ::eventfd_write(bell_.get(), 1);
 }
 
 int Transfers::watch(int socket, int what) const {
@@ -127,9 +130,13 @@ void Transfers::fail_queued() {
   }
 }
 
+Transfers::Clock::time_point Transfers::closing_time() const {
+  if (running_.empty()) return heard_at_ + kLongestRest;
+  return heard_at_ + running_.begin()->second->errand.permit->patience;
+}
+
 std::span<const epoll_event> Transfers::wait(std::span<epoll_event> room) const {
-  const auto patience = running_.empty() ? kLongestRest : kLongestSilence;
-  const auto left = std::min(due_, heard_at_ + patience) - Clock::now();
+  const auto left = std::min(due_, closing_time()) - Clock::now();
   const auto time = std::max(std::chrono::ceil<std::chrono::milliseconds>(left), 0ms).count();
   const int count = ::epoll_wait(events_.get(), room.data(), static_cast<int>(room.size()),
                                  multi_ == nullptr ? -1 : static_cast<int>(time));
@@ -155,8 +162,9 @@ void Transfers::advance(std::span<const epoll_event> events) {
   while (const auto* message = curl_.next_message(multi_, &count)) {
     finish(message->easy, message->result == 0);
   }
-  if (heard_at_ + (running_.empty() ? kLongestRest : kLongestSilence) <= Clock::now()) {
-    if (!running_.empty()) fail_queued();
+  if (const bool is_recalled = is_recalled_.exchange(false);
+      is_recalled || closing_time() <= Clock::now()) {
+    if (is_recalled || !running_.empty()) fail_queued();
     close();
   }
   while (auto errand = next()) start(std::move(*errand));

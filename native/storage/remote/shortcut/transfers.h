@@ -31,6 +31,8 @@ class Transfers {
 
   // False if the thread has had to end.
   bool add(Errand errand);
+  // Has all of them fail now, as they do when the server has been silent for too long.
+  void recall();
 
  private:
   struct Running {
@@ -45,6 +47,7 @@ class Transfers {
   std::span<const epoll_event> wait(std::span<epoll_event> room) const;
   void advance(std::span<const epoll_event> events);
   void report();
+  Clock::time_point closing_time() const;
   void open();
   void close();
   std::optional<Errand> next();
@@ -64,6 +67,7 @@ class Transfers {
   std::mutex mutex_;
   std::array<std::deque<Errand>, 2> queued_;  // the small, and the large
   std::atomic<bool> is_stopping_ = false;
+  std::atomic<bool> is_recalled_ = false;
 
   // The thread's own.
   void* multi_ = nullptr;
