@@ -41,7 +41,8 @@ class Server {
   static void serve(const Descriptor& peer) {
     std::string request;
     for (char c = 0; ::recv(peer.get(), &c, 1, 0) == 1;) {
-      if (!(request += c).ends_with("\r\n\r\n")) continue;
+      request += c;
+      if (!request.ends_with("\r\n\r\n")) continue;
       const char name = request.at(request.find("/b/") + 3);
       const int64_t last = std::stoll(request.substr(request.find("bytes=0-") + 8));
       const std::string answer =
