@@ -15,7 +15,7 @@ from .bucket import Bucket
 from .faults import Denial, Refusal
 from .heap import keep_freed_memory, return_freed_memory
 from .listing import list_all, list_folder
-from .wire import PERMIT, PIPE_DESCRIPTOR, RECALL, UNFIT_KEY, Answer, Kind, Query, Status, Wire
+from .wire import HURRY, PERMIT, PIPE_DESCRIPTOR, UNFIT_KEY, Answer, Kind, Query, Status, Wire
 
 # A scheduler sends these to all of a job's processes, and the job may read on to its checkpoint.
 _IGNORED = (signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2)
@@ -52,7 +52,7 @@ class _Server:
     def hurry(self, seconds: float) -> None:
         """A program that waits for a batch cannot act on Ctrl-C, nor exit, until that fails."""
         self._hurry_until = max(self._hurry_until, time.monotonic() + seconds)
-        self._send(RECALL, Answer(Status.DONE))
+        self._send(HURRY, Answer(Status.DONE))
 
     async def watch(self) -> None:
         while True:

@@ -16,8 +16,8 @@ from .pipe import Pipe
 _HEAD = struct.Struct("=5q")
 _SMALLEST_PIPED = 256 << 10
 PIPE_DESCRIPTOR = 3
-#: The numbers of answers to no query: a permit, and the end of all permits.
-PERMIT, RECALL = 0, -1
+#: The numbers of answers to no query: a permit, and word of Ctrl-C or of the exit.
+PERMIT, HURRY = 0, -1
 UNFIT_KEY = re.compile(r"[\x00-\x1f\x7f\udc80-\udcff]|(^|/)\.\.?(/|$)")
 
 

@@ -19,7 +19,7 @@ namespace {
 constexpr int kPipeDescriptor = 3;
 constexpr int64_t kSmallestPiped = 256 << 10;
 constexpr int64_t kPermitId = 0;  // of an answer that has a bucket's URL in place of an ETag
-constexpr int64_t kRecallId = -1;
+constexpr int64_t kHurryId = -1;
 
 std::vector<char*> as_pointers(const std::vector<std::string>& texts) {
   std::vector<char*> pointers;
@@ -163,8 +163,8 @@ bool ClientProcess::receive_one() {
   }
   if (id == kPermitId) {
     shortcut_.permit(answer.etag, answer.text());
-  } else if (id == kRecallId) {
-    shortcut_.recall();
+  } else if (id == kHurryId) {
+    shortcut_.hurry();
   } else {
     settle(id, std::move(answer));
   }

@@ -108,14 +108,18 @@ TEST_F(Shortcuts, EachQueryGetsItsOwnBytesAmongOthersThatAreWithdrawn) {
   }
 }
 
-TEST_F(Shortcuts, ARecallGivesBackThoseUnderWayAndThoseQueued) {
+TEST_F(Shortcuts, InAHurryASilentServersQueriesAreGivenBack) {
   constexpr int64_t kCount = 300;
   for (int64_t id = 0; id < kCount; id++) ASSERT_TRUE(take(id, '_', 3 << 20, wanted_));
-  shortcut_.recall();
-  EXPECT_FALSE(take(kCount, 'a', 1, wanted_));
+  shortcut_.hurry();
   std::unique_lock lock(mutex_);
   changed_.wait(lock, [&] { return std::ssize(given_back_) == kCount; });
   EXPECT_TRUE(answers_.empty());
+}
+
+TEST_F(Shortcuts, AHurryAloneTakesNoQueryAway) {
+  shortcut_.hurry();
+  EXPECT_TRUE(take(0, 'a', 1, wanted_));
 }
 
 }  // namespace

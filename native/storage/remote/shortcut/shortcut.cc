@@ -14,6 +14,8 @@ using namespace std::chrono_literals;
 // Temporary keys are renewed minutes before they expire.
 constexpr auto kRenewalAge = 10s;
 constexpr auto kOldestPermit = 30s;
+// As long as the child's, during which it sends no permit.
+constexpr auto kHurry = 6s;
 
 // The child has the words for a name that cannot be a key. libcurl would resolve its dots.
 bool is_plain(const Query& query) {
@@ -51,10 +53,10 @@ void Shortcut::permit(const std::string& bucket, std::string_view text) {
   own.asked_at = own.permitted_at = Clock::now();
 }
 
-void Shortcut::recall() {
+void Shortcut::hurry() {
   const std::scoped_lock lock(mutex_);
-  for (auto& [name, bucket] : buckets_) bucket.permit = nullptr;
-  for (const auto& thread : threads_) thread->recall();
+  hurried_until_ = Clock::now() + kHurry;
+  for (const auto& thread : threads_) thread->hurry(hurried_until_);
 }
 
 bool Shortcut::take(int64_t id, const Query& query, std::weak_ptr<void> wanted) {
@@ -79,7 +81,9 @@ void Shortcut::conclude(const Errand& errand, std::optional<Answer> answer) {
   Bucket& own = buckets_.find(bucket_of(errand.query.url))->second;
   if (answer) {
     own.pause = {};
-  } else if (const auto now = Clock::now(); now >= own.paused_until) {
+  } else if (const auto now = Clock::now(); now < hurried_until_) {
+    own.permit = nullptr;
+  } else if (now >= own.paused_until) {
     own.pause = std::clamp<Clock::duration>(2 * own.pause, 1s, 1h);
     own.paused_until = now + own.pause;
   }

@@ -29,8 +29,8 @@ class Shortcut {
   Shortcut(Client& client, Bodies& bodies) : client_(client), bodies_(bodies) {}
 
   void permit(const std::string& bucket, std::string_view text);
-  // Ends all the permits, and gives every query back. Only the child heeds Ctrl-C.
-  void recall();
+  // At Ctrl-C and at exit, a silent server is soon left to the child, which then gives up on it.
+  void hurry();
   // If true, the client gets the query back or its answer, unless `wanted` expires first.
   bool take(int64_t id, const Query& query, std::weak_ptr<void> wanted);
 
@@ -52,6 +52,7 @@ class Shortcut {
   std::mutex mutex_;
   std::map<std::string, Bucket, std::less<>> buckets_;
   size_t taken_ = 0;
+  Clock::time_point hurried_until_;
   std::vector<std::unique_ptr<Transfers>> threads_;
 };
 

@@ -47,8 +47,8 @@ bool Transfers::add(Errand errand) {
   return true;
 }
 
-void Transfers::recall() {
-  is_recalled_ = true;
+void Transfers::hurry(Clock::time_point until) {
+  hurried_until_ = until;
   ::eventfd_write(bell_.get(), 1);
 }
 
@@ -132,6 +132,7 @@ void Transfers::fail_queued() {
 
 Transfers::Clock::time_point Transfers::closing_time() const {
   if (running_.empty()) return heard_at_ + kLongestRest;
+  if (Clock::now() < hurried_until_.load()) return heard_at_ + 1s;
   return heard_at_ + running_.begin()->second->errand.permit->patience;
 }
 
@@ -162,9 +163,8 @@ void Transfers::advance(std::span<const epoll_event> events) {
   while (const auto* message = curl_.next_message(multi_, &count)) {
     finish(message->easy, message->result == 0);
   }
-  if (const bool is_recalled = is_recalled_.exchange(false);
-      is_recalled || closing_time() <= Clock::now()) {
-    if (is_recalled || !running_.empty()) fail_queued();
+  if (closing_time() <= Clock::now()) {
+    if (!running_.empty()) fail_queued();
     close();
   }
   while (auto errand = next()) start(std::move(*errand));

@@ -31,8 +31,8 @@ class Transfers {
 
   // False if the thread has had to end.
   bool add(Errand errand);
-  // Has all of them fail now, as they do when the server has been silent for too long.
-  void recall();
+  // Until then, all of them fail after a second of silence, whatever their permits say.
+  void hurry(Clock::time_point until);
 
  private:
   struct Running {
@@ -67,7 +67,7 @@ class Transfers {
   std::mutex mutex_;
   std::array<std::deque<Errand>, 2> queued_;  // the small, and the large
   std::atomic<bool> is_stopping_ = false;
-  std::atomic<bool> is_recalled_ = false;
+  std::atomic<Clock::time_point> hurried_until_{};
 
   // The thread's own.
   void* multi_ = nullptr;
