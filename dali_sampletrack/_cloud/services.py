@@ -50,8 +50,12 @@ def _without_login(endpoint: str) -> str:
     return re.sub(r"//.*@", "//", endpoint)
 
 
+def _bundle(configured: str | None = None) -> str | None:
+    return configured or _first_of("REQUESTS_CA_BUNDLE")
+
+
 def _authorities(bundle: str | None) -> dict[str, Any]:
-    if not (bundle := bundle or _first_of("REQUESTS_CA_BUNDLE")):
+    if not bundle:
         return {}
     try:
         # Comments between the certificates need not be ASCII.
@@ -152,7 +156,7 @@ class S3:
 
         if is_proxied(self._url) or _is_on("DALI_S3_NO_VERIFY_SSL"):
             return None
-        bundle = self._session.get_config_variable("ca_bundle") or _first_of("REQUESTS_CA_BUNDLE")
+        bundle = _bundle(self._session.get_config_variable("ca_bundle"))
         authorities = bundle or ssl.get_default_verify_paths().cafile or get_cert_path(True)
         headers, signing = _payer(), ("", "", "")
         if keys := self.credentials():
@@ -163,7 +167,7 @@ class S3:
         return Permit(patience, f"{self._url}/", os.path.abspath(authorities), *signing, lines)
 
     def trust(self) -> dict[str, Any]:
-        authorities = _authorities(self._session.get_config_variable("ca_bundle"))
+        authorities = _authorities(_bundle(self._session.get_config_variable("ca_bundle")))
         return {**authorities, "allow_invalid_certificates": _is_on("DALI_S3_NO_VERIFY_SSL")}
 
     def find_region(self) -> bool:
@@ -231,7 +235,7 @@ class Gcs:
         return None
 
     def trust(self) -> dict[str, Any]:
-        return _authorities(None)
+        return _authorities(_bundle())
 
     def find_region(self) -> bool:
         return False

@@ -120,4 +120,11 @@ Buffer BufferPool::take(int64_t bytes) {
           }};
 }
 
+std::shared_ptr<BufferPool> SharedBufferPool::get(size_t most_idle, bool has_slack) {
+  const std::scoped_lock lock(mutex_);
+  auto pool = pool_.lock();
+  if (!pool) pool_ = pool = std::make_shared<BufferPool>(most_idle, has_slack);
+  return pool;
+}
+
 }  // namespace sampletrack

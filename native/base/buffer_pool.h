@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <mutex>
 
 namespace sampletrack {
 
@@ -20,6 +21,16 @@ class BufferPool {
  private:
   struct Shelf;
   std::shared_ptr<Shelf> shelf_;
+};
+
+// One pool for all its users, which ends with the last of them. Any thread may ask for it.
+class SharedBufferPool {
+ public:
+  std::shared_ptr<BufferPool> get(size_t most_idle, bool has_slack = true);
+
+ private:
+  std::mutex mutex_;
+  std::weak_ptr<BufferPool> pool_;
 };
 
 }  // namespace sampletrack

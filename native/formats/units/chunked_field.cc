@@ -41,9 +41,7 @@ class ChunkedField final : public UnitField {
   static std::span<const int64_t> tail(const Shape& shape) { return std::span(shape).subspan(1); }
 
   const Grid& grid_of(int64_t index) const { return layout_.grids[starts.group_of(index)]; }
-  int64_t first_row(int64_t index) const {
-    return (index - starts.first(starts.group_of(index))) * window_.stride;
-  }
+  int64_t first_row(int64_t index) const { return starts.member_of(index).within * window_.stride; }
   int64_t row_bytes(const Grid& grid) const { return volume(tail(grid.shape)) * dtype_.size; }
   int64_t band_bytes(const Grid& grid) const {
     const int64_t bands = 1 + (window_.length + grid.chunk[0] - 2) / grid.chunk[0];

@@ -40,8 +40,8 @@ class TableField final : public UnitField {
 
   void write_name(int64_t index, std::string& out) const override {
     if (layout_.picks.empty()) return RowSource::write_name(index, out);
-    const int64_t file = file_rows_.group_of(row_of(index));
-    out = concat(files.array_name(file), "[", row_of(index) - file_rows_.first(file), "]");
+    const Starts::Member row = file_rows_.member_of(row_of(index));
+    out = concat(files.array_name(row.group), "[", row.within, "]");
   }
 
   std::optional<int64_t> index_of(std::string_view name) const override {
@@ -49,8 +49,7 @@ class TableField final : public UnitField {
     const auto number =
         to_integer(name.substr(name.rfind('[') + 1, name.size() - name.rfind('[') - 2));
     for (int64_t index = 0; number && index < starts.size(); index++) {
-      const int64_t row = row_of(index);
-      const bool may_be = row - file_rows_.first(file_rows_.group_of(row)) == *number;
+      const bool may_be = file_rows_.member_of(row_of(index)).within == *number;
       if (may_be && name_of(*this, index) == name) return index;
     }
     return std::nullopt;

@@ -52,20 +52,12 @@ class FetchedRanges final : public File {
   Buffer buffer_;
 };
 
-struct SharedPool {
-  std::mutex mutex;
-  std::weak_ptr<BufferPool> pool;
-};
-
 }  // namespace
 
 // Each part of a concatenation has a store, and together they must not keep more idle blocks.
 DirectStore::DirectStore(std::shared_ptr<const Store> source) : HoldingStore(std::move(source)) {
   constexpr size_t kMostIdle = 64;
-  auto& [mutex, pool] = per_process<SharedPool>();
-  const std::scoped_lock lock(mutex);
-  buffers_ = pool.lock();
-  if (!buffers_) pool = buffers_ = std::make_shared<BufferPool>(kMostIdle);
+  buffers_ = per_process<SharedBufferPool>().get(kMostIdle);
 }
 
 std::shared_ptr<const File> DirectStore::fetch(const char* name,

@@ -43,9 +43,10 @@ bool start(const Libcurl& own) {
   // Before 7.87 it cannot sign for S3, and reads the authorities again for each connection.
   constexpr unsigned kOldest = 0x075700;
   constexpr long kEverything = 3;
-  const auto about = own.find<About*(int)>("curl_version_info");
+  const auto about = own.library.find<About*(int)>("curl_version_info");
   if (about == nullptr || about(0)->version < kOldest || own.easy_header == nullptr) return false;
-  return own.find<int(long)>("curl_global_init")(kEverything) == 0 && std::atexit(end_uses) == 0;
+  return own.library.find<int(long)>("curl_global_init")(kEverything) == 0 &&
+         std::atexit(end_uses) == 0;
 }
 
 const Libcurl* load() {

@@ -71,24 +71,21 @@ struct Libcurl {
   };
 
   const OptionalLibrary library{"libcurl.so.4", "SAMPLETRACK_LIBCURL"};
-  template <typename Function>
-  Function* find(const char* name) const {
-    return library.find<Function>(name);
-  }
-  void* (*const easy_init)() = find<void*()>("curl_easy_init");
-  void (*const easy_cleanup)(void*) = find<void(void*)>("curl_easy_cleanup");
-  int (*const easy_set)(void*, int, ...) = find<int(void*, int, ...)>("curl_easy_setopt");
-  int (*const easy_get)(void*, int, ...) = find<int(void*, int, ...)>("curl_easy_getinfo");
+  void* (*const easy_init)() = library.find<void*()>("curl_easy_init");
+  void (*const easy_cleanup)(void*) = library.find<void(void*)>("curl_easy_cleanup");
+  int (*const easy_set)(void*, int, ...) = library.find<int(void*, int, ...)>("curl_easy_setopt");
+  int (*const easy_get)(void*, int, ...) = library.find<int(void*, int, ...)>("curl_easy_getinfo");
   using FindHeader = int(void*, const char*, size_t, unsigned, int, Header**);
-  FindHeader* const easy_header = find<FindHeader>("curl_easy_header");
-  void* (*const multi_init)() = find<void*()>("curl_multi_init");
-  int (*const multi_cleanup)(void*) = find<int(void*)>("curl_multi_cleanup");
-  int (*const multi_set)(void*, int, ...) = find<int(void*, int, ...)>("curl_multi_setopt");
-  int (*const add)(void*, void*) = find<int(void*, void*)>("curl_multi_add_handle");
-  int (*const remove)(void*, void*) = find<int(void*, void*)>("curl_multi_remove_handle");
+  FindHeader* const easy_header = library.find<FindHeader>("curl_easy_header");
+  void* (*const multi_init)() = library.find<void*()>("curl_multi_init");
+  int (*const multi_cleanup)(void*) = library.find<int(void*)>("curl_multi_cleanup");
+  int (*const multi_set)(void*, int, ...) = library.find<int(void*, int, ...)>("curl_multi_setopt");
+  int (*const add)(void*, void*) = library.find<int(void*, void*)>("curl_multi_add_handle");
+  int (*const remove)(void*, void*) = library.find<int(void*, void*)>("curl_multi_remove_handle");
   using Act = int(void*, int, int, int*);
-  Act* const act = find<Act>("curl_multi_socket_action");
-  Message* (*const next_message)(void*, int*) = find<Message*(void*, int*)>("curl_multi_info_read");
+  Act* const act = library.find<Act>("curl_multi_socket_action");
+  Message* (*const next_message)(void*, int*) =
+      library.find<Message*(void*, int*)>("curl_multi_info_read");
 };
 
 // Null unless the machine has one that can be used.

@@ -1,4 +1,4 @@
-// Fetches ranges in this process with libcurl, at less than half the cost of the child process.
+// Fetches ranges in this process with libcurl, which costs less than through the child process.
 //
 // It decides nothing. The child permits a bucket once it has read from it, and says how. It also
 // gets every query that fails here, so retries, time limits and the words for faults are its alone.
